@@ -1,0 +1,1 @@
+"""Timing, checking and recording, shared by every workload. Knows nothing of ecsjobs."""

@@ -1,0 +1,1 @@
+"""The ecsjobs code that several workloads share."""

@@ -1,0 +1,1 @@
+"""The workloads on what a user would pick instead of ecsjobs."""

@@ -1,0 +1,62 @@
+// EnTT at its fastest: plain loops over a storage's pages, which vectorize and split across threads.
+#pragma once
+#include "peer.hpp"
+#include <cstring>
+#include <entt/entity/registry.hpp>
+
+// Calls body(row, components...) for the first `count` rows of storages that are in the same order.
+template <class Body, class... Storage>
+void each_row(long count, int threads, Body body, Storage &...storages) {
+  constexpr long page_size = ENTT_PACKED_PAGE;
+  parallel_for((count + page_size - 1) / page_size, threads, [&](long page) {
+    long first = page * page_size, rows = std::min(page_size, count - first);
+    [&](auto *__restrict... components) {
+      for (long i = 0; i < rows; i++) body(first + i, components[i]...);
+    }(storages.raw()[page]...);
+  });
+}
+
+// The same, for a system that takes only components.
+template <auto system, class... Storage> void run_system(long count, int threads, Storage &...storages) {
+  each_row(count, threads, [](long, auto &...components) { system(components...); }, storages...);
+}
+
+// A component is a struct of floats, held in a state's rows from `row` on. NaN means absent.
+template <class Component, class Registry>
+void load(Registry &registry, typename Registry::entity_type entity, State state, long row, long column) {
+  if (std::isnan(state(row, column))) return;
+  float fields[sizeof(Component) / sizeof(float)];
+  for (float &field : fields) field = state(row++, column);
+  Component component;
+  std::memcpy(&component, fields, sizeof component);
+  registry.template emplace<Component>(entity, component);
+}
+
+template <class Component, class Registry>
+void store(Registry &registry, typename Registry::entity_type entity, State state, long row, long column) {
+  const Component *component = registry.template try_get<Component>(entity);
+  if (!component) return;
+  float fields[sizeof(Component) / sizeof(float)];
+  std::memcpy(fields, component, sizeof fields);
+  for (float field : fields) state(row++, column) = field;
+}
+
+// Moves entities between a registry and a state whose rows are these components' fields, in order.
+template <class... Component> struct Layout {
+  template <class Registry> static void spawn_all(Registry &registry, State state) {
+    for (long column = 0; column < state.count; column++) {
+      auto entity = registry.create();
+      long row = 0;
+      ((load<Component>(registry, entity, state, row, column), row += sizeof(Component) / sizeof(float)), ...);
+    }
+  }
+
+  // An entity's column is its index, which is its place in the order of creation until one is destroyed.
+  template <class Registry> static void read_all(Registry &registry, State state) {
+    for (auto entity : registry.template view<typename Registry::entity_type>()) {
+      long row = 0, column = entt::to_entity(entity);
+      if (column >= state.count) std::abort();
+      ((store<Component>(registry, entity, state, row, column), row += sizeof(Component) / sizeof(float)), ...);
+    }
+  }
+};

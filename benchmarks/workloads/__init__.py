@@ -1,0 +1,25 @@
+"""One module for each workload, with a function `measure(bench)`."""
+
+WORKLOADS = {
+    "frame8": "Eight systems over seven components, from 1k to 10M entities",
+    "mixed8": "frame8 over 32 archetypes, and what that costs to compile",
+    "vec3": "frame8 written with Vec3 fields",
+    "tiny100": "100 systems, each on its own 100 entities",
+    "fragmented": "One system over 1,024 small archetypes, beside 4,096 emptied ones",
+    "compute": "A compute-heavy system on two workers and on one",
+    "uneven": "The same, with nearly all the work in the first tenth of the rows",
+    "changed": "A Changed system when 1% of the chunks were written",
+    "churn": "A tenth of the entities despawn and spawn in each frame",
+    "commands": "churn with ten and a hundred times the commands",
+    "add_remove": "A component added to a tenth of the entities, and removed in the next frame",
+    "boids": "Flocking through a Grid, with about 20 neighbours each",
+    "solve": "A three-clause logic query over 1M links",
+    "one_entity": "Spawn, write, add, remove and despawn from Python",
+    "save_load": "Saving and loading frame8's world",
+    "start": "A new process, up to the end of its first frame",
+    "workers": "The default worker count against the best one",
+    "tracing": "What recording a trace adds to a frame",
+    "memory": "Bytes for each entity, and growth over a long churn",
+    "idle": "CPU use of a parked pool",
+    "growth": "Time and memory as entities, systems and archetypes multiply",
+}
