@@ -1,7 +1,8 @@
 """One module for each workload, with a function `measure(bench)`."""
 
 WORKLOADS = {
-    "frame8": "Eight systems over seven components, from 1k to 10M entities",
+    "frame8": "Eight systems over seven components, at 1k, 100k and 1M entities",
+    "frame8_10m": "The same at 10M entities",
     "mixed8": "frame8 over 32 archetypes, and what that costs to compile",
     "vec3": "frame8 written with Vec3 fields",
     "tiny100": "100 systems, each on its own 100 entities",

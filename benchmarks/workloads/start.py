@@ -11,6 +11,7 @@ from benchmarks.harness.bench import PROCESS_PACE, Bench
 from benchmarks.harness.checks import require
 from benchmarks.harness.side import OURS, Side
 from benchmarks.harness.toolchain import CHECKOUT
+from benchmarks.ours.scene import DEFAULT_WORKERS
 
 IMPORTS = "import numba, networkx"
 FIRST_FRAME = ["-m", "benchmarks.ours.first_frame"]
@@ -34,8 +35,18 @@ def measure(bench: Bench) -> None:
 
         # Cold goes first, and leaves the cache that warm uses.
         sides = [
-            Side(f"{OURS}, cold", cold, lambda _: require(all(cold_counts), "nothing was compiled")),
-            Side(f"{OURS}, warm", warm, lambda _: require(not any(warm_counts), f"compiled {warm_counts}")),
+            Side(
+                f"{OURS}, cold",
+                cold,
+                lambda _: require(all(cold_counts), "nothing was compiled"),
+                DEFAULT_WORKERS,
+            ),
+            Side(
+                f"{OURS}, warm",
+                warm,
+                lambda _: require(not any(warm_counts), f"compiled {warm_counts}"),
+                DEFAULT_WORKERS,
+            ),
             Side(IMPORTS, imports, check=None),
         ]
         race = bench.race("A new process", *sides, pace=PROCESS_PACE)

@@ -9,7 +9,8 @@ enum class WideId : std::uint64_t {};
 
 template <class Id> struct Particles {
   entt::basic_registry<Id> registry;
-  template <class Component> using Storage = typename decltype(registry)::template storage_for_type<Component>;
+  template <class Component>
+  using Storage = typename decltype(registry)::template storage_for_type<Component>;
   Storage<Position> &position = registry.template storage<Position>();
   Storage<Velocity> &velocity = registry.template storage<Velocity>();
   Storage<Force> &force = registry.template storage<Force>();

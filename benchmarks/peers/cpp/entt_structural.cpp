@@ -45,8 +45,9 @@ template <bool grouped> struct Churn {
     auto &life = registry.storage<Lifetime>();
     const entt::entity *moving = position.data(), *living = life.data();
     long count = position.size();
+    auto look_up_and_advance = [&](long row, Position &p) { advance(p, velocity.get(moving[row])); };
     if constexpr (grouped) run_system<advance>(count, threads, position, velocity);
-    else each_row(count, threads, [&](long row, Position &p) { advance(p, velocity.get(moving[row])); }, position);
+    else each_row(count, threads, look_up_and_advance, position);
     expired.reset(threads);
     auto expire = [&](long row, Lifetime &left) {
       if (--left.frames <= 0) expired.add(living[row], velocity.get(living[row]));
@@ -82,9 +83,12 @@ struct AddRemove {
       if (c.value > 0) charged.add(entities[row], {c.value});
     };
     each_row(charge.size(), threads, pick, charge);
-    for (auto &[entities, boosts] : charged.parts) boost.insert(entities.begin(), entities.end(), boosts.begin());
+    for (auto &[entities, boosts] : charged.parts)
+      boost.insert(entities.begin(), entities.end(), boosts.begin());
 
-    auto spend = [&, entities = boost.data()](long row, Boost &b) { position.get(entities[row]).x += b.value; };
+    auto spend = [&, entities = boost.data()](long row, Boost &b) {
+      position.get(entities[row]).x += b.value;
+    };
     each_row(boost.size(), threads, spend, boost);
     registry.clear<Boost>();
   }

@@ -25,7 +25,8 @@ template <bool raw_pages> struct Tiny {
 
   void read(State state) {
     for (int row = 0; row < components; row++)
-      for (long i = 0; i < state.count; i++) state(row, i) = storages[row]->get(storages[row]->data()[i]).value;
+      for (long i = 0; i < state.count; i++)
+        state(row, i) = storages[row]->get(storages[row]->data()[i]).value;
   }
 };
 

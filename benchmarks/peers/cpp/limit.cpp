@@ -49,7 +49,8 @@ public:
 
   void frame(int threads) {
     long share = (count / threads / floats_in_cache_line + 1) * floats_in_cache_line;
-    parallel_for(threads, threads, [&](long part) { update(part * share, std::min(count, (part + 1) * share)); });
+    parallel_for(threads, threads,
+                 [&](long part) { update(part * share, std::min(count, (part + 1) * share)); });
   }
 
   void read(State state) {

@@ -1,6 +1,7 @@
 // EnTT at its fastest: plain loops over a storage's pages, which vectorize and split across threads.
 #pragma once
 #include "peer.hpp"
+#include <cstdlib>
 #include <cstring>
 #include <entt/entity/registry.hpp>
 
@@ -21,11 +22,13 @@ template <auto system, class... Storage> void run_system(long count, int threads
   each_row(count, threads, [](long, auto &...components) { system(components...); }, storages...);
 }
 
+template <class Component> constexpr long field_count = sizeof(Component) / sizeof(float);
+
 // A component is a struct of floats, held in a state's rows from `row` on. NaN means absent.
 template <class Component, class Registry>
 void load(Registry &registry, typename Registry::entity_type entity, State state, long row, long column) {
   if (std::isnan(state(row, column))) return;
-  float fields[sizeof(Component) / sizeof(float)];
+  float fields[field_count<Component>];
   for (float &field : fields) field = state(row++, column);
   Component component;
   std::memcpy(&component, fields, sizeof component);
@@ -36,7 +39,7 @@ template <class Component, class Registry>
 void store(Registry &registry, typename Registry::entity_type entity, State state, long row, long column) {
   const Component *component = registry.template try_get<Component>(entity);
   if (!component) return;
-  float fields[sizeof(Component) / sizeof(float)];
+  float fields[field_count<Component>];
   std::memcpy(fields, component, sizeof fields);
   for (float field : fields) state(row++, column) = field;
 }
@@ -47,7 +50,7 @@ template <class... Component> struct Layout {
     for (long column = 0; column < state.count; column++) {
       auto entity = registry.create();
       long row = 0;
-      ((load<Component>(registry, entity, state, row, column), row += sizeof(Component) / sizeof(float)), ...);
+      ((load<Component>(registry, entity, state, row, column), row += field_count<Component>), ...);
     }
   }
 
@@ -56,7 +59,7 @@ template <class... Component> struct Layout {
     for (auto entity : registry.template view<typename Registry::entity_type>()) {
       long row = 0, column = entt::to_entity(entity);
       if (column >= state.count) std::abort();
-      ((store<Component>(registry, entity, state, row, column), row += sizeof(Component) / sizeof(float)), ...);
+      ((store<Component>(registry, entity, state, row, column), row += field_count<Component>), ...);
     }
   }
 };
