@@ -1,0 +1,1 @@
+"""The worker pool: runs any graph of native jobs, and records spans."""

@@ -1,0 +1,71 @@
+"""The state that a pool's threads share, and how they wait for each other.
+
+Guarantee: no wake-up is lost. A waiter reads `epoch`, looks for work, raises its `parked` flag, and reads
+`epoch` again; a signaller advances `epoch` and then reads the flags. One of the two sees the other. Whoever
+lowers a raised flag, other than its owner, owes exactly one `unpark`.
+"""
+
+from __future__ import annotations
+
+from ecsjobs.jobs.spans import Tape
+from ecsjobs.native.compiler import native
+from ecsjobs.native.structs import Atomic, Many, Padding, Struct
+from ecsjobs.native.system import now, park, pause, unpark
+
+SPIN_NS = 50_000
+CALLER = 0
+
+
+class Seat(Struct):
+    parked: Atomic
+    lock: int
+    _apart: Padding
+
+
+class Crew(Struct):
+    seats: Many[Seat]
+    size: int
+    cpus: int
+    take_part: int  # the address of `parallel.take_part`, once there are helpers
+    eager: int  # use every worker however small the work, to test the pool itself
+    _apart: Padding
+    limit: int  # the most workers that this run may use
+    last_end: int
+    _caller_only: Padding
+    tape: Tape
+    epoch: Atomic
+    graph: Atomic  # the open graph's address, or 0
+    width: Atomic  # workers with a lower number take part
+    stop: Atomic
+    _read_mostly: Padding
+    inside: Atomic  # helpers that may be reading the graph
+    _end: Padding
+
+
+@native
+def signal(crew: Crew, first: int, last: int, wanted: int) -> None:
+    """Tell spinning workers that something changed, and wake `wanted` of those from `first` to `last`."""
+    crew.epoch.add(1)
+    while first < last and wanted > 0:
+        seat = crew.seats[first]
+        if seat.parked.load() and seat.parked.exchange(0):
+            unpark(seat.lock)
+            wanted -= 1
+        first += 1
+
+
+@native
+def wait(crew: Crew, worker: int, seen: int) -> None:
+    """Return once `epoch` may have passed `seen`."""
+    width = crew.width.load()
+    if worker < width <= crew.cpus:  # with more workers than CPUs, spinning would starve the busy ones
+        deadline, spins = now() + SPIN_NS, 0
+        while spins & 31 or now() < deadline:
+            if crew.epoch.load() != seen:
+                return
+            pause()
+            spins += 1
+    seat = crew.seats[worker]
+    seat.parked.store(1)
+    if crew.epoch.load() == seen or seat.parked.exchange(0) == 0:
+        park(seat.lock)

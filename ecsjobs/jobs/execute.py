@@ -1,0 +1,76 @@
+"""Runs one graph: on the caller alone, or on as many workers as its measured cost repays."""
+
+from __future__ import annotations
+
+from ecsjobs.jobs.crew import CALLER, SPIN_NS, Crew
+from ecsjobs.jobs.graph import FINISH, PREPARE, Graph
+from ecsjobs.jobs.parallel import DONE, FAILED
+from ecsjobs.jobs.spans import note
+from ecsjobs.native.compiler import native
+from ecsjobs.native.structs import address
+from ecsjobs.native.system import call, now
+
+# The work, in nanoseconds, that repays one more worker: spinning, parked, or without a CPU of its own.
+SPINNING_NS, PARKED_NS, CROWDED_NS = 6_000.0, 50_000.0, 500_000.0
+
+
+@native
+def _width(crew: Crew, graph: Graph, start: int) -> int:
+    if graph.cost < 0 or crew.eager:
+        return crew.limit
+    price = SPINNING_NS if start - crew.last_end < SPIN_NS // 2 else PARKED_NS
+    repaid = max(min(int(graph.cost / price), crew.cpus), int(graph.cost / CROWDED_NS))
+    return max(1, min(repaid, crew.limit))
+
+
+@native
+def _run_alone(crew: Crew, graph: Graph, start: int) -> int:
+    while graph.position < graph.count:
+        job = graph.jobs[graph.position]
+        if not job.gate or job.gate[0]:
+            if job.run == 0:
+                return graph.position
+            units = call(job.run, job.context, PREPARE, 0, 0) if job.staged else 1
+            items = total = 0
+            while units >= 0:
+                if units:
+                    result = call(job.run, job.context, CALLER, 0, units)
+                    if result < 0:
+                        return FAILED
+                    items += result
+                    total += units
+                units = call(job.run, job.context, FINISH, 0, 0) if job.staged else 0
+                if units == 0:
+                    break
+            if units < 0:
+                return FAILED
+            if crew.tape and total:
+                stop = now()
+                note(crew.tape, CALLER, job.label, start, stop, items, total)
+                start = stop
+        graph.position += 1
+    return DONE
+
+
+@native
+def execute(crew: Crew, graph: Graph) -> int:
+    """DONE, FAILED, or the number of a Python job. Run that, set `failed` if it raised, and call again."""
+    start = now()
+    if graph.width == 0:
+        graph.width, graph.position, graph.spent = _width(crew, graph, start), -1, 0
+    if graph.width > 1:
+        result = call(crew.take_part, crew, CALLER, address(graph))
+    else:
+        graph.position += 1
+        result = FAILED if graph.failed.load() else _run_alone(crew, graph, start)
+    crew.last_end = now()
+    if graph.width == 1:
+        graph.spent += crew.last_end - start
+    if result == DONE:
+        # Quick to rise and slow to fall, for work that comes every few frames.
+        graph.cost = max(float(graph.spent), 0.75 * min(graph.cost, 8.0 * graph.spent + PARKED_NS))
+    elif result == FAILED:
+        graph.failed.store(0)
+    if result < 0:
+        graph.width = 0
+    return result

@@ -1,0 +1,82 @@
+"""A graph of jobs, as the flat records that workers read.
+
+A job is some number of units of work, behind one function:
+
+    run(context, PREPARE, 0, 0) -> units              once its predecessors have ended
+    run(context, worker, begin, end) -> items done    for disjoint ranges of units, on any workers
+    run(context, FINISH, 0, 0) -> units of a further round, or 0
+
+It returns a negative number to fail the graph.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from ecsjobs.native.structs import Atomic, Many, Padding, Struct, run_of
+
+PREPARE, FINISH = -1, -2
+UNMEASURED = -1.0
+
+
+class Share(Struct):
+    """The units that one worker owns: `begin << 32 | end`. It takes from the front, thieves from the back."""
+
+    units: Atomic
+    _apart: Padding
+
+
+class Job(Struct):
+    run: int  # 0 for a job that the caller runs in Python
+    staged: int  # if 0, it is one unit, and is not called to prepare or finish
+    context: int
+    label: int  # what spans call it
+    serial: int  # its units run on one worker, in order
+    gate: Many[int]  # if set, the job is skipped while this holds 0
+    predecessors: int
+    successors: Many[int]
+    successor_count: int
+    shares: Many[Share]
+    unit_cost: float  # nanoseconds, as last measured
+    grain: int
+    units: int
+    _apart: Padding
+    state: Atomic
+    waiting: Atomic
+    remaining: Atomic
+    busy: Atomic
+    _end: Padding
+
+
+class Cell(Struct):
+    value: Atomic
+
+
+class Graph(Struct):
+    jobs: Many[Job]
+    count: int
+    width: int  # workers in this run, or 0 between runs
+    position: int  # the job that the caller is at
+    cost: float  # nanoseconds of native work in a run, as last measured
+    spent: int
+    ready: Many[Cell]  # job numbers plus one, in the order that they became ready
+    _apart: Padding
+    ready_count: Atomic
+    left: Atomic
+    failed: Atomic
+    for_caller: Atomic  # a ready Python job's number plus one
+    _end: Padding
+
+
+def build_graph(jobs: Sequence[Job], edges: Iterable[tuple[int, int]], workers: int) -> Graph:
+    """`jobs` are in an order that respects `edges`, and Python jobs lie on one path."""
+    successors: list[list[int]] = [[] for _ in jobs]
+    for earlier, later in edges:
+        successors[earlier].append(later)
+        jobs[later].predecessors += 1
+    for job, following in zip(jobs, successors, strict=True):
+        job.link(successors=np.array(following, np.int64), successor_count=len(following))
+        job.link(shares=(Share * workers)(), unit_cost=UNMEASURED)
+    return Graph(jobs=run_of(Job, jobs), count=len(jobs), ready=(Cell * len(jobs))(), cost=UNMEASURED)

@@ -1,0 +1,245 @@
+"""Runs a graph on several workers, none of which takes the GIL.
+
+Guarantees: a job starts only after its predecessors end; each unit runs once; after a failure no new task
+starts; and when the caller gets DONE or FAILED, no helper still reads the graph.
+"""
+
+from __future__ import annotations
+
+from ecsjobs.jobs.crew import CALLER, Crew, signal, wait
+from ecsjobs.jobs.graph import FINISH, PREPARE, Graph, Job
+from ecsjobs.jobs.spans import note
+from ecsjobs.native.compiler import native
+from ecsjobs.native.entry import long_entry
+from ecsjobs.native.structs import at
+from ecsjobs.native.system import call, now
+
+DONE, FAILED = -1, -2
+READY, PREPARING, OPEN, ENDED = range(4)
+TASK_NS = 4_000.0
+LOW = 2**32 - 1
+
+
+@native
+def _make_ready(crew: Crew, graph: Graph, number: int) -> None:
+    if graph.jobs[number].run == 0:
+        graph.for_caller.store(number + 1)
+        signal(crew, CALLER, CALLER + 1, 1)
+    else:
+        graph.ready[graph.ready_count.add(1)].value.store(number + 1)
+
+
+@native
+def _end_job(crew: Crew, graph: Graph, job: Job) -> None:
+    job.state.store(ENDED)
+    released = 0
+    for edge in range(job.successor_count):
+        number = job.successors[edge]
+        if graph.jobs[number].waiting.add(-1) == 1:
+            _make_ready(crew, graph, number)
+            released += 1
+    if released > 1:  # this worker will take one of them itself
+        signal(crew, 0, graph.width, released - 1)
+    if graph.left.add(-1) == 1:
+        signal(crew, CALLER, CALLER + 1, 1)
+
+
+@native
+def _fail(crew: Crew, graph: Graph) -> None:
+    graph.failed.store(1)
+    signal(crew, CALLER, CALLER + 1, 1)
+
+
+@native
+def _deal(crew: Crew, graph: Graph, job: Job, units: int) -> None:
+    """Split the units evenly, so that a worker gets the same rows frame after frame.
+
+    `remaining` is set before any share, so a claim is good even for a worker left over from the last round.
+    """
+    width = graph.width
+    if job.serial:
+        grain = units
+    elif job.unit_cost > 0 and not crew.eager:
+        grain = min(int(TASK_NS / job.unit_cost) + 1, units)
+    else:
+        grain = units // (32 * width) + 1
+    owners = min(width, (units + grain - 1) // grain)
+    job.grain = grain
+    job.units += units
+    job.remaining.store(units)
+    for worker in range(width):
+        begin, end = units * worker // owners, units * (worker + 1) // owners
+        job.shares[worker].units.store(begin << 32 | end if worker < owners else 0)
+    job.state.store(OPEN)
+    if owners > 1:
+        signal(crew, 0, width, owners - 1)
+
+
+@native
+def _settle(crew: Crew, graph: Graph, job: Job, units: int) -> None:
+    """Act on what preparing or finishing returned."""
+    if units < 0:
+        _fail(crew, graph)
+    elif units > 0:
+        _deal(crew, graph, job, units)
+    else:
+        _end_job(crew, graph, job)
+
+
+@native
+def _work_on(crew: Crew, graph: Graph, job: Job, worker: int, start: int) -> bool:
+    """Run tasks from this worker's share, then from the others'. Says whether there were any."""
+    done = items = turn = 0
+    while turn < graph.width and not graph.failed.load():
+        share = job.shares[(worker + turn) % graph.width]
+        held = share.units.load()
+        begin, end = held >> 32, held & LOW
+        if begin >= end:
+            turn += 1
+            continue
+        if turn == 0:
+            end = min(begin + job.grain, end)
+            rest = end << 32 | held & LOW
+        else:
+            begin = max(end - job.grain, begin)
+            rest = held & ~LOW | begin
+        if share.units.replace(held, rest):
+            start = start or now()
+            result = call(job.run, job.context, worker, begin, end)
+            if result < 0:
+                _fail(crew, graph)
+                return True
+            done += end - begin
+            items += result
+            if worker == CALLER and graph.for_caller.load():
+                break
+    if done == 0:
+        return False
+    stop = now()
+    job.busy.add(stop - start)
+    if crew.tape:
+        note(crew.tape, worker, job.label, start, stop, items, done)
+    if job.remaining.add(-done) == done:  # the last finisher closes the job
+        _settle(crew, graph, job, call(job.run, job.context, FINISH, 0, 0) if job.staged else 0)
+    return True
+
+
+@native
+def _drain(crew: Crew, graph: Graph, worker: int) -> None:
+    """Work until a whole pass over the ready jobs finds nothing to do."""
+    first, worked = 0, True
+    while worked:
+        worked, position = False, first
+        while position < graph.ready_count.load():
+            if graph.failed.load() or (worker == CALLER and graph.for_caller.load()):
+                return
+            number = graph.ready[position].value.load() - 1
+            position += 1
+            if number < 0:  # not yet written; its writer will come by
+                continue
+            job, start = graph.jobs[number], 0
+            if job.state.load() == READY and job.state.replace(READY, PREPARING):
+                worked, start = True, now()
+                if job.gate and not job.gate[0]:
+                    units = 0
+                else:
+                    units = call(job.run, job.context, PREPARE, 0, 0) if job.staged else 1
+                    if units == 0:
+                        units = call(job.run, job.context, FINISH, 0, 0)
+                _settle(crew, graph, job, units)
+            if job.state.load() == OPEN and _work_on(crew, graph, job, worker, start):
+                worked = True
+            if position == first + 1 and job.state.load() == ENDED:
+                first = position
+
+
+@native
+def _open(crew: Crew, graph: Graph) -> None:
+    for number in range(graph.count):
+        job = graph.jobs[number]
+        job.state.store(READY)
+        job.waiting.store(job.predecessors)
+        job.units = 0
+        graph.ready[number].value.store(0)
+    graph.ready_count.store(0)
+    graph.for_caller.store(0)
+    graph.left.store(graph.count)
+    for number in range(graph.count):
+        if graph.jobs[number].predecessors == 0:
+            _make_ready(crew, graph, number)
+    crew.width.store(graph.width)
+
+
+@native
+def _close(crew: Crew, graph: Graph) -> None:
+    """A helper counts itself inside before it reads `crew.graph`, so none enters after this sees 0."""
+    crew.graph.store(0)
+    while True:
+        seen = crew.epoch.load()
+        if crew.inside.load() == 0:
+            break
+        wait(crew, CALLER, seen)
+    for number in range(graph.count):
+        job = graph.jobs[number]
+        busy = job.busy.exchange(0)
+        graph.spent += busy
+        if job.units:
+            job.unit_cost = (busy + 1) / job.units
+
+
+@native
+def _lead(crew: Crew, graph: Graph, graph_address: int) -> int:
+    if crew.graph.load() == 0:
+        _open(crew, graph)
+        crew.graph.store(graph_address)
+        if graph.ready_count.load() > 1:
+            signal(crew, 1, graph.width, graph.ready_count.load() - 1)
+    elif not graph.failed.load():  # back from a Python job
+        _end_job(crew, graph, graph.jobs[graph.position])
+    while True:
+        seen = crew.epoch.load()
+        _drain(crew, graph, CALLER)
+        if graph.failed.load() or graph.left.load() == 0:
+            _close(crew, graph)
+            return FAILED if graph.failed.load() else DONE
+        if graph.for_caller.load():
+            graph.position = graph.for_caller.exchange(0) - 1
+            job = graph.jobs[graph.position]
+            if job.gate and not job.gate[0]:
+                _end_job(crew, graph, job)
+                continue
+            signal(crew, 1, graph.width, graph.width)  # whatever is ready is now the helpers' to do
+            return graph.position
+        wait(crew, CALLER, seen)
+
+
+@native
+def _help(crew: Crew, worker: int) -> None:
+    while True:
+        seen = crew.epoch.load()
+        if crew.stop.load():
+            return
+        if crew.graph.load() and worker < crew.width.load():
+            crew.inside.add(1)
+            graph = at(Graph, crew.graph.load())
+            if graph and worker < graph.width:
+                _drain(crew, graph, worker)
+            if crew.inside.add(-1) == 1 and crew.graph.load() == 0:
+                signal(crew, CALLER, CALLER + 1, 1)
+        wait(crew, worker, seen)
+
+
+STOP = -1
+
+
+@long_entry
+def take_part(crew: Crew, worker: int, graph_address: int) -> int:
+    """A helper's whole life; or the caller's part in one graph, up to its end or its next Python job."""
+    if worker == CALLER:
+        return _lead(crew, at(Graph, graph_address), graph_address)
+    if worker == STOP:
+        crew.stop.store(1)
+        signal(crew, 1, crew.size, crew.size)
+    else:
+        _help(crew, worker)
+    return DONE

@@ -1,0 +1,76 @@
+"""The threads behind a `Crew`, and who may use them.
+
+A pool serves one run at a time: `borrow` one, and give it back to `idle`. Its threads stop before its memory
+goes, whether it is dropped, the process forks or the process exits.
+"""
+
+from __future__ import annotations
+
+import functools
+import os
+import threading
+import weakref
+
+from ecsjobs.jobs.crew import Crew, Seat
+from ecsjobs.jobs.parallel import STOP, take_part
+from ecsjobs.native.structs import address_of, run_of
+from ecsjobs.native.system import held_lock
+
+
+@functools.cache
+def available_cpus() -> int:
+    """The CPUs that this process may really use, given its affinity and its container's quota."""
+    import joblib
+
+    return joblib.cpu_count()
+
+
+class Pool:
+    def __init__(self, size: int) -> None:
+        self.size = size
+        seats = run_of(Seat, [Seat(lock=held_lock() if size > 1 else 0) for _ in range(size)])
+        self.crew = Crew(seats=seats, size=size, eager=int(os.environ.get("ECSJOBS_EAGER") == "1"))
+        self.address = address_of(self.crew)
+        threads: list[threading.Thread] = []
+        self.close = weakref.finalize(self, _stop, self.crew, threads, os.getpid())
+        if size > 1:
+            self.crew.link(take_part=take_part.address, cpus=available_cpus())
+        for worker in range(1, size):
+            arguments = (self.address, worker, 0)
+            thread = threading.Thread(
+                target=take_part.call, args=arguments, name=f"ecsjobs-{worker}", daemon=True
+            )
+            thread.start()
+            threads.append(thread)
+
+
+def _stop(crew: Crew, threads: list[threading.Thread], owner: int) -> None:
+    if threads and owner == os.getpid():
+        take_part.call(address_of(crew), STOP, 0)
+        for thread in threads:
+            thread.join()
+
+
+idle: list[Pool] = []
+
+
+def borrow(workers: int) -> Pool:
+    try:
+        pool = idle.pop()
+    except IndexError:
+        return Pool(workers)
+    return pool if pool.size >= workers else Pool(workers)
+
+
+def close_idle() -> None:
+    while idle:
+        borrow(1).close()
+
+
+def _after_fork() -> None:
+    idle.clear()
+    available_cpus.cache_clear()
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(before=close_idle, after_in_child=_after_fork)

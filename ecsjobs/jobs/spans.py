@@ -1,0 +1,60 @@
+"""Spans: what each worker did when. A worker writes only its own bounded buffer."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.native.compiler import native
+from ecsjobs.native.log import Log, Logs, reserve
+from ecsjobs.native.structs import Many, Struct, at, size_of
+
+
+class Span(Struct):
+    label: int
+    frame: int
+    start: int
+    end: int
+    items: int
+    units: int
+
+
+SPAN = np.dtype([(name, np.int64) for name in Span.__annotations__])
+
+
+class Tape(Struct):
+    logs: Many[Log]
+    lost: Many[int]
+    limit: int  # bytes a worker
+    frame: int
+
+
+@native
+def note(tape: Tape, worker: int, label: int, start: int, end: int, items: int, units: int) -> None:
+    log = tape.logs[worker]
+    if log.size >= tape.limit or not reserve(log, size_of(Span)):
+        tape.lost[worker] += 1
+        return
+    span = at(Span, log.data + log.size)
+    span.label, span.frame, span.start, span.end = label, tape.frame, start, end
+    span.items, span.units = items, units
+    log.size += size_of(Span)
+
+
+class SpanBuffers:
+    def __init__(self, workers: int, spans_per_worker: int) -> None:
+        self._logs, self.lost = Logs(workers), np.zeros(workers, np.int64)
+        self.tape = Tape(logs=self._logs.run, lost=self.lost, limit=spans_per_worker * SPAN.itemsize)
+
+    def note_on_caller(self, label: int, start: int, end: int, items: int) -> None:
+        log: Any = self._logs.run[0]
+        if log.size >= self.tape.limit:
+            self.lost[0] += 1
+        else:
+            log.append(
+                bytes(Span(label=label, frame=self.tape.frame, start=start, end=end, items=items, units=1))
+            )
+
+    def by_worker(self) -> dict[int, np.ndarray]:
+        return {worker: log.items(SPAN) for worker, log in enumerate(self._logs.run) if log.size}

@@ -1,0 +1,112 @@
+"""Compiles Python functions to LLVM and no further; `linker` optimizes the whole once."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from typing import Any, TypeVar, cast
+
+from numba.core import codegen, compiler, types
+from numba.core.registry import CPUDispatcher
+from numba.core.typed_passes import NoPythonSupportedFeatureValidation
+
+from ecsjobs.native.linker import numba_context
+
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+class _NoEngine:
+    """numba's code generator, for a library that is never executed by itself."""
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(numba_context().codegen(), name)
+
+    def set_env(self, name: str, environment: Any) -> None:
+        pass
+
+
+class _UnoptimizedLibrary(codegen.JITCodeLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        module.data_layout = self._codegen._data_layout
+
+    def _optimize_final_module(self) -> None:
+        pass
+
+    def _finalize_final_module(self) -> None:
+        self._finalize_dynamic_globals()
+        self._finalized = True
+
+    def get_pointer_to_function(self, name: str) -> int:
+        self._ensure_finalized()
+        return 0
+
+
+class Pipeline(compiler.CompilerBase):
+    def define_pipelines(self) -> list[Any]:
+        self.state.library = _UnoptimizedLibrary(_NoEngine(), "ecsjobs")
+        passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
+        # This pass takes any field named `view` for NumPy's method; what else it checks, lowering checks too.
+        passes.passes = [step for step in passes.passes if step[0] is not NoPythonSupportedFeatureValidation]
+        self.extend(passes)
+        passes.finalize()
+        return [passes]
+
+    def extend(self, passes: Any) -> None:
+        """Where a subclass adds passes."""
+
+
+def dispatcher(function: Callable[..., Any], pipeline: type[Pipeline] = Pipeline, **options: Any) -> Any:
+    # Every flag is given: numba would take a missing one from whoever calls first.
+    flags = {
+        "nopython": True,
+        "no_cpython_wrapper": True,
+        "no_cfunc_wrapper": True,
+        "error_model": "numpy",
+        "fastmath": False,
+        "boundscheck": False,
+        "forceinline": False,
+        "_nrt": False,
+    }
+    return CPUDispatcher(function, targetoptions=flags | options, pipeline_class=pipeline)
+
+
+class Native:
+    """A function for compiled code to call. Making its dispatcher waits until something does."""
+
+    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
+        self.function, self.options = function, options
+        functools.update_wrapper(self, function)  # type: ignore[arg-type]
+
+    @functools.cached_property
+    def _numba_type_(self) -> Any:
+        self._dispatcher = dispatcher(self.function, **self.options)
+        return types.Dispatcher(self._dispatcher)
+
+
+def native(function: F) -> F:
+    """Mark a function as callable from compiled code only. It allocates nothing that numba counts."""
+    return cast(F, Native(function))
+
+
+def inline(function: F) -> F:
+    """Like `native`, and always merged into its caller."""
+    return cast(F, Native(function, forceinline=True))
+
+
+def allocating(function: F) -> F:
+    """Like `native`, for a function that makes arrays or raises with a value."""
+    return cast(F, Native(function, _nrt=True))
+
+
+def specialize(function: Any, arguments: Sequence[Any]) -> Any:
+    """numba's compile result for a `native` function or a dispatcher."""
+    target = function._numba_type_.dispatcher
+    target.compile(tuple(arguments))
+    return target.overloads[tuple(arguments)]
+
+
+def invoke(context: Any, builder: Any, function: Any, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
+    """Call a `native` function that cannot raise, from code that is written in LLVM."""
+    compiled = specialize(function, kinds)
+    context.add_linking_libs([compiled.library])
+    return context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)[1]

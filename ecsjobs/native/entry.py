@@ -1,0 +1,138 @@
+"""Compiled functions that Python calls, or that other compiled code calls by address.
+
+Every argument and result is a word. From Python a call costs what a builtin's does.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import inspect
+import typing
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from ecsjobs.native import linker
+from ecsjobs.native.compiler import Native, specialize
+from ecsjobs.native.extension import BYTES, I64
+from ecsjobs.native.structs import numba_type
+from ecsjobs.native.system import call_symbol
+
+_FASTCALL = 0x80
+
+
+class _MethodDefinition(ctypes.Structure):
+    _fields_ = (
+        ("name", ctypes.c_char_p),
+        ("function", ctypes.c_void_p),
+        ("flags", ctypes.c_int),
+        ("doc", ctypes.c_char_p),
+    )
+
+
+_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)(
+    ("PyCFunction_NewEx", ctypes.pythonapi)
+)
+_definitions: list[_MethodDefinition] = []
+
+
+def _builtin(name: str, address: int) -> Callable[..., int]:
+    _definitions.append(_MethodDefinition(name.encode(), address, _FASTCALL, None))
+    return _new_builtin(ctypes.addressof(_definitions[-1]), None, None)
+
+
+def _python_entry(module: linker.Module, count: int) -> tuple[Any, list[Any]]:
+    """Start a METH_FASTCALL function, and unbox its arguments."""
+    function = module.export("python", ir.FunctionType(BYTES, [BYTES, BYTES.as_pointer(), I64]))
+    builder = ir.IRBuilder(function.append_basic_block())
+    objects = [builder.load(builder.gep(function.args[1], [I64(n)])) for n in range(count)]
+    return builder, [call_symbol(builder, "PyLong_AsLongLong", I64, item) for item in objects]
+
+
+class Entry(Native):
+    """Compiled, or loaded from the cache, when `.call` or `.address` is first used."""
+
+    def __init__(self, function: Callable[..., Any], releases_gil: bool) -> None:
+        super().__init__(function)
+        self.releases_gil = releases_gil
+        self.name = f"{function.__module__}.{function.__qualname__}"
+
+    if typing.TYPE_CHECKING:
+
+        def __call__(self, *arguments: Any) -> int: ...
+
+    @functools.cached_property
+    def _code(self) -> linker.Loaded:
+        return linker.load("runtime", self.name, self._build)
+
+    @functools.cached_property
+    def address(self) -> int:
+        return self._code.address("words")
+
+    @functools.cached_property
+    def call(self) -> Callable[..., int]:
+        """Takes Python ints that fit int64; a struct is passed as its address."""
+        return _builtin(self.name, self._code.address("python"))
+
+    def _build(self, module: linker.Module) -> None:
+        hints = typing.get_type_hints(self.function)
+        kinds = [numba_type(hints[name]) for name in inspect.signature(self.function).parameters]
+        compiled, context = specialize(self, kinds), linker.numba_context()
+        module.add_linking_library(compiled.library)
+
+        words = module.export("words", ir.FunctionType(I64, [I64] * len(kinds)))
+        words.attributes.add("noinline")
+        builder = ir.IRBuilder(words.append_basic_block())
+        values = [
+            w if k == types.int64 else builder.inttoptr(w, BYTES)
+            for w, k in zip(words.args, kinds, strict=True)
+        ]
+        _, result = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)
+        returned = compiled.signature.return_type
+        builder.ret(
+            I64(0) if returned == types.none else context.cast(builder, result, returned, types.int64)
+        )
+
+        builder, values = _python_entry(module, len(kinds))
+        thread = call_symbol(builder, "PyEval_SaveThread", BYTES) if self.releases_gil else None
+        result = builder.call(words, values)
+        if thread is not None:
+            call_symbol(builder, "PyEval_RestoreThread", ir.VoidType(), thread)
+        builder.ret(call_symbol(builder, "PyLong_FromLongLong", BYTES, result))
+
+
+def entry(function: Callable[..., Any]) -> Entry:
+    return Entry(function, releases_gil=False)
+
+
+def long_entry(function: Callable[..., Any]) -> Entry:
+    """An entry that lets other Python threads run meanwhile."""
+    return Entry(function, releases_gil=True)
+
+
+@functools.cache
+def _rethrower() -> Callable[..., int]:
+    def build(module: linker.Module) -> None:
+        context = linker.numba_context()
+        builder, (code, details) = _python_entry(module, 2)
+        convention = context.call_conv
+        details_type = convention.get_function_type(types.none, ()).args[1].pointee
+        status = convention._get_return_status(
+            builder, builder.trunc(code, cgutils.int32_t), builder.inttoptr(details, details_type)
+        )
+        convention.raise_error(builder, context.get_python_api(builder), status)
+        builder.ret(BYTES(None))
+
+    return _builtin("rethrow", linker.load("runtime", "rethrow", build).address("python"))
+
+
+def exception_from(code: int, details: int) -> BaseException:
+    """The exception that a compiled function raised, given the status that it returned."""
+    try:
+        _rethrower()(code, details)
+    except BaseException as error:
+        return error.with_traceback(None)
+    raise AssertionError("a failed status always raises")

@@ -1,0 +1,281 @@
+"""Two small doors into numba: `primitive` for a function written in LLVM, `Value` for a new type.
+
+Both answer typing with a `Plan`: the result's type, and how to emit it.
+"""
+
+from __future__ import annotations
+
+import inspect
+import operator
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+from llvmlite import ir
+from numba.core import cgutils, imputils, types
+from numba.core.datamodel import default_manager, models
+from numba.core.errors import TypingError
+from numba.core.registry import cpu_target
+from numba.core.typing import templates
+
+I1, I8, I32, I64 = (ir.IntType(bits) for bits in (1, 8, 32, 64))
+BYTES = I8.as_pointer()
+
+Emit = Callable[..., Any]  # (context, builder, *argument values) -> value
+
+
+class Refusal(TypingError):
+    """A mistake in a body that we can name. `CompileError` shows its text without numba's."""
+
+    latest: ClassVar[Refusal | None] = None  # numba rewraps errors as text, so the original is kept here
+
+    def __init__(self, problem: str, fix: str = "", loc: Any = None) -> None:
+        super().__init__(problem, loc=loc)
+        self.problem, self.fix = problem, fix
+        Refusal.latest = self
+
+
+@dataclass(frozen=True)
+class Plan:
+    result: Any
+    emit: Emit
+    arguments: Sequence[Any] | None = None  # types to convert the arguments to first
+
+
+class _Signature(templates.Signature):
+    __slots__ = ("plan",)
+
+    def as_function(self) -> _Signature:
+        if self.recvr is None:
+            return self
+        return _signature(self.plan, (self.recvr, *self.args))
+
+
+def _signature(plan: Plan, arguments: Sequence[Any], receiver: Any = None, names: Any = None) -> _Signature:
+    signature = _Signature(plan.result, tuple(arguments), receiver, names)
+    signature.plan = plan
+    return signature
+
+
+def _run(plan: Plan, context: Any, builder: Any, values: Sequence[Any]) -> Any:
+    result = plan.emit(context, builder, *values)
+    return context.get_dummy_value() if result is None else result
+
+
+_CALL = "ecsjobs.call"
+
+
+@imputils.lower_builtin(_CALL, types.VarArg(types.Any))
+def _lower_call(context: Any, builder: Any, signature: _Signature, values: Sequence[Any]) -> Any:
+    return _run(signature.plan, context, builder, values)
+
+
+class Value(types.Type):
+    """A compiled type whose behaviour is its methods, so that a new one registers nothing with numba.
+
+    A method named `call_x` types `value.x(...)`; `op_x` types the operator or builtin `x`.
+    """
+
+    def __init__(self, name: str, *identity: Any) -> None:
+        self.identity = (type(self), name, *identity)
+        if type(self) not in default_manager._handlers:
+            default_manager.register(type(self), lambda manager, value: value.model(manager))
+        super().__init__(name)
+
+    @property
+    def key(self) -> Any:
+        return self.identity
+
+    @property
+    def mangling_args(self) -> Any:
+        return f"{type(self).__name__}{self._code}", ()  # users' names stay out of symbols
+
+    def members(self) -> Sequence[Any] | None:
+        """The types that make up a value, or None for a single address."""
+        return None
+
+    def model(self, manager: Any) -> Any:
+        members = self.members()
+        if members is None:
+            return models.PrimitiveModel(manager, self, BYTES)
+        return models.StructModel(manager, self, [(f"m{n}", member) for n, member in enumerate(members)])
+
+    def attribute(self, name: str) -> Plan | None:
+        if hasattr(self, f"call_{name}"):
+            return bind(self, name)
+        return None
+
+    def assign(self, name: str, given: Any) -> Plan | None:
+        return None
+
+    def method(self, name: str) -> Callable[..., Plan]:
+        return getattr(self, f"call_{name}")
+
+
+class _Function(Value, types.Callable):
+    def plan(self, *arguments: Any, **keywords: Any) -> Plan | None:
+        raise NotImplementedError
+
+    def receiver(self) -> Any:
+        return None
+
+    def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
+        keywords = dict(keywords)
+        plan = self.plan(*arguments, **keywords)
+        if plan is None:
+            return None
+        given = [*arguments, *keywords.values()]
+        names = [f"_ecs_{n}" for n in range(len(arguments))] + list(keywords)
+        shape = inspect.Signature(
+            [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
+        )
+        converted = given if plan.arguments is None else plan.arguments[-len(given) :] if given else ()
+        return _signature(plan, converted, self.receiver(), shape)
+
+    def get_call_signatures(self) -> Any:
+        return (), True
+
+    def get_impl_key(self, signature: Any) -> str:
+        return _CALL
+
+
+def _checked_call(name: str, typer: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
+    try:
+        inspect.signature(typer).bind(*arguments, **keywords)
+    except TypeError as error:
+        raise Refusal(f"calls `{name}` wrongly: {error}") from None
+    return typer(*arguments, **keywords)
+
+
+class FunctionType(_Function):
+    def __init__(self, name: str, typer: Callable[..., Plan | None], *identity: Any) -> None:
+        self.typer = typer
+        super().__init__(name, *(identity or [typer]))
+
+    def plan(self, *arguments: Any, **keywords: Any) -> Plan | None:
+        return _checked_call(self.name, self.typer, arguments, keywords)
+
+
+@imputils.lower_constant(FunctionType)
+def _function_constant(context: Any, builder: Any, kind: Any, value: Any) -> Any:
+    return context.get_dummy_value()
+
+
+class _Method(_Function):
+    def __init__(self, owner: Value, name: str) -> None:
+        self.owner, self.method_name = owner, name
+        super().__init__(f"{owner}.{name}", owner)
+
+    def members(self) -> Sequence[Any] | None:
+        return self.owner.members()
+
+    def receiver(self) -> Any:
+        return self
+
+    def plan(self, *arguments: Any, **keywords: Any) -> Plan | None:
+        return _checked_call(self.method_name, self.owner.method(self.method_name), arguments, keywords)
+
+
+def bind(owner: Value, name: str) -> Plan:
+    """`owner.name` as a method, whose plan's `emit` gets the owner's value first."""
+    return Plan(_Method(owner, name), lambda c, b, value: imputils.impl_ret_borrowed(c, b, owner, value))
+
+
+class Primitive:
+    def __init__(self, kind: Any) -> None:
+        self._numba_type_ = kind
+
+
+def primitive(typer: Callable[..., Plan | None]) -> Any:
+    """Make a function for compiled code from one that maps argument types to a `Plan`."""
+    return Primitive(FunctionType(typer.__name__, typer))
+
+
+def calling(function: Any, *arguments: Any, **keywords: Any) -> Plan:
+    """The plan of calling anything that numba can call. `emit` takes values of the types given."""
+    typing = cpu_target.typing_context
+    kind = function if isinstance(function, types.Type) else typing.resolve_value_type(function)
+    signature = typing.resolve_function_type(kind, arguments, keywords)
+    if signature is None:
+        shown = ", ".join(str(types.unliteral(argument)) for argument in arguments)
+        raise Refusal(
+            f"applies `{getattr(function, '__name__', function)}` to ({shown}), which it cannot take"
+        )
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        given = list(zip(values, (*arguments, *keywords.values()), strict=True))
+
+        def convert(index: int, _: Any, pair: Any) -> Any:
+            return context.cast(builder, *pair, signature.args[index])
+
+        def default(index: int, _: Any, value: Any) -> Any:
+            return context.get_constant_generic(builder, signature.args[index], value)
+
+        def star(index: int, _: Any, pairs: Any) -> Any:
+            kinds = signature.args[index]
+            items = [context.cast(builder, *pair, to) for pair, to in zip(pairs, kinds, strict=True)]
+            return context.make_tuple(builder, kinds, items)
+
+        if signature.pysig is None:
+            converted = [convert(index, None, pair) for index, pair in enumerate(given)]
+        else:
+            named = dict(zip(keywords, given[len(arguments) :], strict=True))
+            converted = templates.fold_arguments(
+                signature.pysig, given[: len(arguments)], named, convert, default, star
+            )
+        return context.get_function(kind, signature)(builder, converted)
+
+    return Plan(signature.return_type, emit)
+
+
+def structure(context: Any, builder: Any, kind: Any, members: Sequence[Any]) -> Any:
+    """A value of a type that has members."""
+    return cgutils.make_anonymous_struct(builder, members, context.get_value_type(kind))
+
+
+@templates.infer_getattr
+class _Attributes(templates.AttributeTemplate):
+    key = Value
+
+    def generic_resolve(self, owner: Value, name: str) -> Any:
+        plan = None if name.startswith("__") else owner.attribute(name)
+        return plan and plan.result
+
+
+@imputils.lower_getattr_generic(Value)
+def _lower_attribute(context: Any, builder: Any, owner: Any, value: Any, name: str) -> Any:
+    return owner.attribute(name).emit(context, builder, value)
+
+
+@imputils.lower_setattr_generic(Value)
+def _lower_assignment(context: Any, builder: Any, signature: Any, values: Any, name: str) -> None:
+    owner, given = signature.args
+    owner.assign(name, given).emit(context, builder, *values)
+
+
+def _forward(operation: Any, name: str) -> None:
+    def plan_of(arguments: Sequence[Any]) -> Plan | None:
+        typer = getattr(arguments[0], f"op_{name}", None) if arguments else None
+        return typer(*map(types.unliteral, arguments[1:])) if typer else None
+
+    class Template(templates.AbstractTemplate):
+        key = operation
+
+        def generic(self, arguments: Any, keywords: Any) -> Any:
+            plan = plan_of(arguments)
+            return plan and templates.signature(
+                plan.result, arguments[0], *map(types.unliteral, arguments[1:])
+            )
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        plan = plan_of(signature.args)
+        assert plan is not None
+        return _run(plan, context, builder, values)
+
+    (templates.infer if isinstance(operation, str) else templates.infer_global(operation))(Template)
+    imputils.lower_builtin(operation, Value, types.VarArg(types.Any))(lower)
+
+
+for _operation in (len, bool, operator.getitem, operator.setitem, operator.contains, operator.neg):
+    _forward(_operation, _operation.__name__)
+_forward(operator.not_, "not")

@@ -1,0 +1,86 @@
+"""A run of bytes that grows without Python, for whatever a running body appends."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.structs import Padding, Struct, words_at
+from ecsjobs.native.system import copy_bytes, raw_free, raw_reallocate, reallocate, view
+
+
+class Log(Struct):
+    data: int
+    size: int
+    capacity: int
+    _apart: Padding  # each worker appends to its own log
+
+    def room(self, extra: int) -> None:
+        if self.size + extra > self.capacity:
+            capacity = max(2 * self.capacity, self.size + extra, 256)
+            data = raw_reallocate(self.data, capacity)
+            if not data:
+                raise MemoryError(f"No memory for a log of {capacity:,} bytes.")
+            self.data, self.capacity = data, capacity
+
+    def append(self, content: bytes) -> None:
+        self.room(len(content))
+        ctypes.memmove(self.data + self.size, content, len(content))
+        self.size += len(content)
+
+    def items(self, dtype: Any) -> np.ndarray:
+        """A copy of the content."""
+        return view(self.data, self.size // np.dtype(dtype).itemsize, dtype).copy()
+
+    def release(self, free: Any = raw_free) -> None:
+        free(self.data)
+        self.data = self.size = self.capacity = 0
+
+
+class OwnedLog(Log):
+    def __del__(self) -> None:
+        self.release()
+
+
+class Logs:
+    """`count` logs side by side, freed together."""
+
+    def __init__(self, count: int) -> None:
+        self.run: Any = (Log * count)()
+
+    def __del__(self) -> None:
+        for log in self.run:
+            log.release()
+
+
+@native
+def _grow(log: Log, extra: int) -> bool:
+    capacity = max(2 * log.capacity, log.size + extra + 256)
+    data = reallocate(log.data, capacity)
+    if data == 0:
+        return False
+    log.data, log.capacity = data, capacity
+    return True
+
+
+@inline
+def reserve(log: Log, extra: int) -> bool:
+    """Make room for `extra` more bytes. False if memory ran out."""
+    return log.size + extra <= log.capacity or _grow(log, extra)
+
+
+@inline
+def push(log: Log, word: int) -> None:
+    """Append a word for which there is room."""
+    words_at(log.data + log.size)[0] = word
+    log.size += 8
+
+
+@native
+def extend(log: Log, source: int, size: int) -> None:
+    """Append bytes for which there is room."""
+    copy_bytes(log.data + log.size, source, size)
+    log.size += size

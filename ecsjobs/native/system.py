@@ -1,0 +1,135 @@
+"""What compiled code asks of the machine: time, locks, memory, and calls through an address.
+
+The locks, the clock and the allocator are CPython's own, which need no GIL and exist on every OS.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import platform
+import sys
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from ecsjobs.native.extension import BYTES, I1, I32, I64, Plan, primitive
+
+_WORD = types.int64
+
+
+def call_symbol(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
+    signature = ir.FunctionType(result, [argument.type for argument in arguments])
+    return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
+
+
+def _word_function(name: str, emit: Callable[..., Any], result: Any = _WORD) -> Any:
+    def typer(*arguments: Any) -> Plan:
+        return Plan(result, lambda c, b, *values: emit(b, *values), [_WORD] * len(arguments))
+
+    typer.__name__ = name
+    return primitive(typer)
+
+
+def _now(builder: Any) -> Any:
+    if sys.version_info < (3, 13):
+        return call_symbol(builder, "_PyTime_GetPerfCounter", I64)
+    result = cgutils.alloca_once(builder, I64)
+    call_symbol(builder, "PyTime_PerfCounterRaw", I32, result)
+    return builder.load(result)
+
+
+def _pause(builder: Any) -> None:
+    if platform.machine() in ("x86_64", "AMD64"):
+        call_symbol(builder, "llvm.x86.sse2.pause", ir.VoidType())
+
+
+def _park(builder: Any, lock: Any) -> None:
+    call_symbol(builder, "PyThread_acquire_lock", I32, lock, I32(1))
+
+
+def _unpark(builder: Any, lock: Any) -> None:
+    call_symbol(builder, "PyThread_release_lock", ir.VoidType(), lock)
+
+
+def _reallocate(builder: Any, address: Any, size: Any) -> Any:
+    block = call_symbol(builder, "PyMem_RawRealloc", BYTES, builder.inttoptr(address, BYTES), size)
+    return builder.ptrtoint(block, I64)
+
+
+def _free(builder: Any, address: Any) -> None:
+    call_symbol(builder, "PyMem_RawFree", ir.VoidType(), builder.inttoptr(address, BYTES))
+
+
+def move_bytes(builder: Any, target: Any, source: Any, size: Any) -> None:
+    move = builder.module.declare_intrinsic("llvm.memmove", [BYTES, BYTES, I64])
+    builder.call(move, [builder.bitcast(target, BYTES), builder.bitcast(source, BYTES), size, I1(0)])
+
+
+def _copy(builder: Any, target: Any, source: Any, size: Any) -> None:
+    move_bytes(builder, builder.inttoptr(target, BYTES), builder.inttoptr(source, BYTES), size)
+
+
+def _zero(builder: Any, target: Any, size: Any) -> None:
+    cgutils.memset(builder, builder.inttoptr(target, BYTES), size, 0)
+
+
+def _prefetch(builder: Any, address: Any) -> None:
+    pointer = builder.inttoptr(address, BYTES)
+    call_symbol(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(1), I32(3), I32(1))
+
+
+now = _word_function("now", _now)  # the nanoseconds of time.perf_counter_ns
+pause = _word_function("pause", _pause, types.none)
+park = _word_function("park", _park, types.none)
+unpark = _word_function("unpark", _unpark, types.none)
+reallocate = _word_function("reallocate", _reallocate)  # 0, with the old block intact, if memory ran out
+free = _word_function("free", _free, types.none)
+copy_bytes = _word_function("copy_bytes", _copy, types.none)
+zero_bytes = _word_function("zero_bytes", _zero, types.none)
+prefetch = _word_function("prefetch", _prefetch, types.none)
+shift_right = _word_function("shift_right", lambda builder, value, bits: builder.lshr(value, bits))
+
+
+@primitive
+def call(function: Any, *arguments: Any) -> Plan:
+    """Call the function at an address. Its arguments and result are words: integers or pointers."""
+
+    def emit(context: Any, builder: Any, target: Any, *values: Any) -> Any:
+        words = [builder.ptrtoint(value, I64) if value.type == BYTES else value for value in values]
+        signature = ir.FunctionType(I64, [I64] * len(words))
+        return builder.call(builder.inttoptr(target, signature.as_pointer()), words)
+
+    return Plan(_WORD, emit, [_WORD, *(_WORD if isinstance(a, types.Integer) else a for a in arguments)])
+
+
+def _python_api(name: str, result: Any, *arguments: Any) -> Any:
+    return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
+
+
+_allocate_lock = _python_api("PyThread_allocate_lock", ctypes.c_void_p)
+_acquire_lock = _python_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+raw_reallocate = _python_api("PyMem_RawRealloc", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+raw_free = _python_api("PyMem_RawFree", None, ctypes.c_void_p)
+
+
+def held_lock() -> int:
+    lock = _allocate_lock()
+    _acquire_lock(lock, 1)
+    return lock
+
+
+def view(address: int, count: int, dtype: Any) -> np.ndarray:
+    """An array over raw memory, which the caller keeps alive and in place while it is used."""
+    dtype = np.dtype(dtype)
+    if not count * dtype.itemsize:
+        return np.zeros(count, dtype)
+    return np.frombuffer(_memory_view(address, count * dtype.itemsize, _WRITABLE), dtype)
+
+
+_memory_view = _python_api(
+    "PyMemoryView_FromMemory", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int
+)
+_WRITABLE = 0x200

@@ -1,0 +1,1 @@
+"""Declarations: field types, components, terms, the access each implies, and errors."""

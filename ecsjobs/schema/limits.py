@@ -1,0 +1,15 @@
+"""The stated limits. docs/limits.md explains each."""
+
+ENTITIES = 2**31 - 2
+GENERATIONS = 2**31 - 1
+FIELDS = 256
+ARRAY_LENGTH = 2**16
+BUFFER_LENGTH = 2**31 - 1
+GATHERED_TERMS = 62
+WORKERS = 1024
+CHUNK_BYTES = 2**30
+
+# A receiver this far behind gets a warning; at PENDING_BYTES the next frame is refused.
+PENDING_FRAMES = 5_000
+PENDING_WARNING_BYTES = 2**26
+PENDING_BYTES = 2**30

@@ -1,0 +1,236 @@
+"""What an annotation or a filter means, and the access that it implies.
+
+`vocabulary` holds the names that users write; subscripting one gives a term of this module.
+"""
+
+from __future__ import annotations
+
+import types
+import typing
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from typing import Annotated, Any, ClassVar
+
+import numpy as np
+
+from ecsjobs.schema.access import Access, Mode, Scope
+from ecsjobs.schema.entity import Entity
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.layout import Layout, find_layout, layout_of
+
+TERM = "__ecs_term__"  # on a class that is an annotation by itself, such as Commands
+
+
+class Term:
+    kinds: ClassVar[tuple[str, ...]] = ("system", "chunk_system", "job")  # who may take it as a parameter
+    fuses: ClassVar[bool] = True
+
+    def accesses(self, scope: Scope) -> Iterable[Access]:
+        """What it touches in a system whose own entities lie in `scope`."""
+        return ()
+
+    def serial_reason(self) -> str | None:
+        """Why it keeps its system on one worker, if it does."""
+        return None
+
+    def as_optional(self) -> Term:
+        raise DeclarationError(f"`{self}` cannot be optional. `| None` goes on Read, Write or Parent.")
+
+    def annotated(self, notes: Iterable[Any]) -> Term:
+        return self
+
+    def __or__(self, other: Any) -> Any:
+        return self.as_optional() if other is None or other is types.NoneType else NotImplemented
+
+    __ror__ = __or__
+
+
+@dataclass(frozen=True, repr=False)
+class Id(Term):
+    kinds = ("system", "chunk_system")
+
+    def __repr__(self) -> str:
+        return "Entity"
+
+
+@dataclass(frozen=True, repr=False)
+class Data(Term):
+    """`Read[C]` or `Write[C]` of a component."""
+
+    kinds = ("system", "chunk_system")
+    layout: Layout
+    writes: bool
+    optional: bool = False
+
+    def __post_init__(self) -> None:
+        if self.writes and self.layout.shared:
+            name = self.layout.name
+            raise DeclarationError(
+                f"{name} is shared, so use `Read[{name}]`, and `add` to give another value."
+            )
+
+    def __repr__(self) -> str:
+        return f"{'Write' if self.writes else 'Read'}[{self.layout.name}]{' | None' * self.optional}"
+
+    def as_optional(self) -> Term:
+        return replace(self, optional=True)
+
+    def accesses(self, scope: Scope) -> Iterable[Access]:
+        return [Access(self.layout, Mode.WRITE if self.writes else Mode.READ, scope)]
+
+
+@dataclass(frozen=True, repr=False)
+class Filter(Term):
+    kinds = ()
+    word: str  # "With", "Without", "AnyOf" or "Changed"
+    layouts: tuple[Layout, ...]
+
+    def __repr__(self) -> str:
+        return f"{self.word}[{', '.join(layout.name for layout in self.layouts)}]"
+
+
+@dataclass(frozen=True, repr=False)
+class SharedValue(Term):
+    kinds = ()
+    layout: Layout
+    packed: bytes
+
+    def __repr__(self) -> str:
+        return repr(self.layout.unpack(np.frombuffer(self.packed, self.layout.dtype, 1)[0]))
+
+
+@dataclass(frozen=True, repr=False)
+class Subscripted(Term):
+    """A word with one class in brackets."""
+
+    word: str
+    layout: Layout
+
+    def __repr__(self) -> str:
+        return f"{self.word}[{self.layout.name}]"
+
+
+class Resource(Subscripted):
+    @property
+    def writes(self) -> bool:
+        return self.word == "Write"
+
+    def accesses(self, scope: Scope) -> Iterable[Access]:
+        return [Access(self.layout, Mode.WRITE if self.writes else Mode.READ)]
+
+    def serial_reason(self) -> str | None:
+        return "writes a resource" if self.writes else None
+
+    def as_optional(self) -> Term:
+        raise DeclarationError(f"A resource is always there, with its defaults at first. Write `{self}`.")
+
+
+class Fold(Subscripted):
+    def accesses(self, scope: Scope) -> Iterable[Access]:
+        return [Access(self.layout, Mode.WRITE)]
+
+
+class Sender(Subscripted):
+    def accesses(self, scope: Scope) -> Iterable[Access]:
+        return [Access(self.layout, Mode.APPEND)]
+
+
+class Receiver(Subscripted):
+    kinds = ("job",)
+
+    def accesses(self, scope: Scope) -> Iterable[Access]:
+        return [Access(self.layout, Mode.READ)]
+
+
+class Transitions(Subscripted):
+    """`Added[C]` or `Removed[C]`. They change only at sync points, so they conflict with nothing."""
+
+    kinds = ("job",)
+
+
+class Switch(Subscripted):
+    kinds = ("system", "chunk_system")
+
+    def accesses(self, scope: Scope) -> Iterable[Access]:
+        # Switching counts as a change of the component, hence the second write.
+        return [Access(self.layout, Mode.WRITE, scope, switch=True), Access(self.layout, Mode.WRITE, scope)]
+
+
+class LinkReader(Subscripted):
+    """`Links[R]`. Links change only at sync points."""
+
+
+@dataclass(frozen=True, repr=False)
+class ParentData(Term):
+    kinds = ("system",)
+    fuses = False
+    layout: Layout
+    optional: bool = False
+
+    def __repr__(self) -> str:
+        return f"Parent[{self.layout.name}]{' | None' * self.optional}"
+
+    def as_optional(self) -> Term:
+        return replace(self, optional=True)
+
+    def accesses(self, scope: Scope) -> Iterable[Access]:
+        yield Access(self.layout, Mode.READ)
+        if self.layout.enableable:
+            yield Access(self.layout, Mode.READ, switch=True)
+
+
+@dataclass(frozen=True)
+class CommandBuffer(Term):
+    def __repr__(self) -> str:
+        return "Commands"
+
+
+@dataclass(frozen=True)
+class RandomStream(Term):
+    def __repr__(self) -> str:
+        return "Rng"
+
+
+@dataclass(frozen=True)
+class WholeWorld(Term):
+    kinds = ("job",)
+
+    def __repr__(self) -> str:
+        return "World"
+
+
+def shared_value(layout: Layout, packed: bytes) -> bytes:
+    """The one spelling of a shared value: -0.0 equals 0.0, so it must share its chunks."""
+    if not layout.size:
+        return packed
+    record = np.frombuffer(bytearray(packed), layout.dtype, 1)
+    for name, field in layout.fields.items():
+        if field.type.dtype.kind == "f":
+            record[name] = np.where(np.isnan(record[name]), np.nan, record[name] + 0.0)
+    return record.tobytes()
+
+
+def as_term(written: Any) -> Term | None:
+    """The term that an annotation or a filter stands for, if it stands for one."""
+    origin, arguments = typing.get_origin(written), typing.get_args(written)
+    if origin is Annotated:
+        inner = as_term(arguments[0])
+        return inner and inner.annotated(arguments[1:])
+    if origin in (typing.Union, types.UnionType) and len(arguments) == 2 and types.NoneType in arguments:
+        inner = as_term(arguments[arguments[0] is types.NoneType])
+        return inner and inner.as_optional()
+    if isinstance(written, Term):
+        return written
+    if written is Entity:
+        return Id()
+    if isinstance(written, type):
+        return getattr(written, TERM, None)
+    if find_layout(type(written)):
+        layout = layout_of(written, "component")
+        if not layout.shared:
+            raise DeclarationError(
+                f"Only a shared component's value is a filter. Use `With[{layout.name}]`, or declare "
+                f'{layout.name} with `storage="shared"`.'
+            )
+        return SharedValue(layout, shared_value(layout, layout.pack(written)))
+    return None

@@ -1,0 +1,117 @@
+"""Vec2 and Vec3 as plain Python sees them. `kernels.vectors` does the same arithmetic in the same order."""
+
+from __future__ import annotations
+
+import numbers
+import operator
+from collections.abc import Callable, Iterator
+from typing import Any, ClassVar, Self
+
+import numpy as np
+
+
+def _elementwise(operation: Callable[[Any, Any], Any], flipped: bool = False) -> Callable[[Any, Any], Any]:
+    def apply(self: Vector, other: Any) -> Any:
+        if type(other) is type(self):
+            others = tuple(other)
+        elif isinstance(other, numbers.Real):
+            others = (np.float32(other),) * len(self)  # type: ignore[arg-type]
+        else:
+            return NotImplemented
+        return type(self)(*(map(operation, others, self) if flipped else map(operation, self, others)))
+
+    return apply
+
+
+class Vector:
+    """A value of float32 parts. One read from a field writes `pos.value.x = ...` through to that field."""
+
+    __slots__ = ("_home", "x", "y", "z")
+    __array_ufunc__ = None  # so that `np.float32(2) * vector` reaches __rmul__
+    axes: ClassVar[str]
+    x: Any
+    y: Any
+    _home: tuple[object, str] | None
+
+    def _fill(self, *parts: Any) -> None:
+        object.__setattr__(self, "_home", None)
+        for axis, part in zip(self.axes, parts, strict=True):
+            object.__setattr__(self, axis, self._part(axis, part))
+
+    def _part(self, axis: str, part: Any) -> Any:
+        if np.asarray(part).dtype.kind not in "biuf":
+            raise TypeError(f"{type(self).__name__}.{axis} takes a number, not {part!r}.")
+        return np.float32(part)
+
+    def __setattr__(self, axis: str, part: Any) -> None:
+        if len(axis) != 1 or axis not in self.axes:
+            raise AttributeError(f"{type(self).__name__} has no part `{axis}`, only {', '.join(self.axes)}.")
+        part = self._part(axis, part)
+        if self._home is not None:
+            current = getattr(*self._home)
+            setattr(*self._home, [part if name == axis else getattr(current, name) for name in self.axes])
+        object.__setattr__(self, axis, part)
+
+    def __iter__(self) -> Iterator[Any]:
+        return (getattr(self, axis) for axis in self.axes)
+
+    def __len__(self) -> int:
+        return len(self.axes)
+
+    def __getitem__(self, index: int) -> Any:
+        return getattr(self, self.axes[index])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.stack(np.broadcast_arrays(*self), axis=-1, dtype=dtype)
+
+    def __eq__(self, other: object) -> bool:
+        return type(other) is type(self) and np.array_equal(self, other)
+
+    def __hash__(self) -> int:
+        return hash(tuple(self))
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), tuple(self)
+
+    def __repr__(self) -> str:
+        return f"{type(self).__name__}({', '.join(map(str, self))})"
+
+    __add__, __radd__ = _elementwise(operator.add), _elementwise(operator.add, flipped=True)
+    __sub__, __rsub__ = _elementwise(operator.sub), _elementwise(operator.sub, flipped=True)
+    __mul__, __rmul__ = _elementwise(operator.mul), _elementwise(operator.mul, flipped=True)
+    __truediv__, __rtruediv__ = _elementwise(operator.truediv), _elementwise(operator.truediv, flipped=True)
+
+    def __neg__(self) -> Self:
+        return type(self)(*(-part for part in self))
+
+    def dot(self, other: Self) -> Any:
+        first, *rest = self * other
+        return sum(rest, first)
+
+    def length(self) -> Any:
+        return np.sqrt(self.dot(self))
+
+    def normalized(self) -> Self:
+        """This direction at length 1. Zero stays zero."""
+        length = self.length()
+        return self / (length if length != 0 else 1)
+
+
+class Vec2(Vector):
+    __slots__ = ()
+    axes = "xy"
+
+    def __init__(self, x: Any = 0.0, y: Any = 0.0) -> None:
+        self._fill(x, y)
+
+
+class Vec3(Vector):
+    __slots__ = ()
+    axes = "xyz"
+    z: Any
+
+    def __init__(self, x: Any = 0.0, y: Any = 0.0, z: Any = 0.0) -> None:
+        self._fill(x, y, z)
+
+
+VECTORS: dict[int, type[Vec2] | type[Vec3]] = {2: Vec2, 3: Vec3}

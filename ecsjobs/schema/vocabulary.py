@@ -1,0 +1,135 @@
+"""The words that users write in brackets.
+
+To a type checker `Read[Position]` is `Position`, so that an editor completes its fields.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, TypeVar, TypeVarTuple
+
+import numpy as np
+
+from ecsjobs.schema import terms
+from ecsjobs.schema.builtin import TIME
+from ecsjobs.schema.entity import Entity
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout, layout_of
+
+
+def _layout(word: str, given: Any, *roles: str) -> Layout:
+    if isinstance(given, tuple):
+        raise DeclarationError(f"{word} takes one class. Use one `{word}[...]` for each.")
+    layout = layout_of(given, *roles)
+    if not isinstance(given, type):
+        raise DeclarationError(f"{word} takes a class, as in `{word}[{layout.name}]`, not a value.")
+    if layout is TIME and word != "Read":
+        raise DeclarationError(
+            "Time is set by the schedule. Use `Read[Time]`, and `run(dt=...)` to change it."
+        )
+    return layout
+
+
+def _data(word: str, given: Any) -> terms.Term:
+    layout = _layout(word, given, "component", "resource")
+    return terms.Resource(word, layout) if layout.role == "resource" else terms.Data(layout, word == "Write")
+
+
+def _filter(word: str, given: Any) -> terms.Term:
+    classes = given if isinstance(given, tuple) else (given,)
+    if not classes:
+        raise DeclarationError(f"{word} needs at least one component.")
+    return terms.Filter(word, tuple(_layout(word, cls, "component") for cls in classes))
+
+
+def _fold(word: str, given: Any) -> terms.Term:
+    layout = _layout(word, given, "resource")
+    unfit = [
+        f for f in layout.fields.values() if f.type.shape in (Shape.BUFFER, Shape.NDARRAY) or f.type.enum
+    ]
+    if layout.is_object or unfit:
+        raise DeclarationError(
+            f"{word} folds numbers, vectors and Array fields, which {unfit[0] if unfit else layout} is not. "
+            f"Fold into a resource of its own, or use `Write[{layout.name}]` on one worker."
+        )
+    return terms.Fold(word, layout)
+
+
+def _switch(word: str, given: Any) -> terms.Term:
+    layout = _layout(word, given, "component")
+    require_enableable(layout)
+    return terms.Switch(word, layout)
+
+
+def require_enableable(layout: Layout) -> None:
+    if not layout.enableable:
+        raise DeclarationError(f"{layout.name} has no switch. Declare it with `@component(enableable=True)`.")
+
+
+def _of(term: type[terms.Subscripted], role: str) -> Callable[[str, Any], terms.Term]:
+    return lambda word, given: term(word, _layout(word, given, role))
+
+
+def _word(name: str, meaning: Callable[[str, Any], terms.Term], doc: str) -> type:
+    subscript: Any = classmethod(lambda cls, given: meaning(name, given))
+    return type(name, (), {"__class_getitem__": subscript, "__doc__": doc, "__module__": "ecsjobs"})
+
+
+if TYPE_CHECKING:
+    T = TypeVar("T")
+    Ts = TypeVarTuple("Ts")
+    Read: TypeAlias = Annotated[T, "Read"]
+    Write: TypeAlias = Annotated[T, "Write"]
+    Sum: TypeAlias = Annotated[T, "Sum"]
+    Min: TypeAlias = Annotated[T, "Min"]
+    Max: TypeAlias = Annotated[T, "Max"]
+    Parent: TypeAlias = Annotated[T, "Parent"]
+
+    class With(Generic[*Ts]): ...
+
+    class Without(Generic[*Ts]): ...
+
+    class AnyOf(Generic[*Ts]): ...
+
+    class Changed(Generic[*Ts]): ...
+
+    class Enabled(Generic[T]):
+        value: Any
+
+    class Send(Generic[T]):
+        def send(self, event: T | type[T]) -> None: ...
+
+    class Receive(Generic[T]):
+        def __iter__(self) -> Iterator[T]: ...
+        def __len__(self) -> int: ...
+        def __getitem__(self, index: int) -> T: ...
+
+    class Added(Receive[Entity], Generic[T]): ...
+
+    class Removed(Receive[Entity], Generic[T]): ...
+
+    class Links(Generic[T]):
+        def targets(self, entity: int) -> np.ndarray: ...
+        def sources(self, entity: int) -> np.ndarray: ...
+else:
+    Read = _word("Read", _data, "`Read[C]`: a component or resource that is only read.")
+    Write = _word("Write", _data, "`Write[C]`: a component or resource that may be written.")
+    With = _word("With", _filter, "`With[A, ...]`: only entities that have all of these.")
+    Without = _word("Without", _filter, "`Without[A, ...]`: only entities that have none of these.")
+    AnyOf = _word("AnyOf", _filter, "`AnyOf[A, ...]`: only entities that have one of these.")
+    Changed = _word("Changed", _filter, "`Changed[A, ...]`: only chunks written since this system last ran.")
+    Sum = _word("Sum", _fold, "`Sum[R]`: a resource to add into, in parallel. The total replaces it.")
+    Min = _word("Min", _fold, "`Min[R]`: a resource that takes the lowest of the chunks' values.")
+    Max = _word("Max", _fold, "`Max[R]`: a resource that takes the highest of the chunks' values.")
+    Enabled = _word("Enabled", _switch, "`Enabled[C]`: this entity's switch, as `.value`.")
+    Send = _word("Send", _of(terms.Sender, "event"), "`Send[E]`: sends events with `.send(event)`.")
+    Receive = _word("Receive", _of(terms.Receiver, "event"), "`Receive[E]`: the events not yet seen.")
+    Added = _word("Added", _of(terms.Transitions, "component"), "`Added[C]`: the ids that gained C.")
+    Removed = _word("Removed", _of(terms.Transitions, "component"), "`Removed[C]`: the ids that lost C.")
+    Links = _word("Links", _of(terms.LinkReader, "relation"), "`Links[R]`: `.targets(e)` and `.sources(e)`.")
+    Parent = _word(
+        "Parent",
+        lambda word, given: terms.ParentData(_layout(word, given, "component")),
+        "`Parent[C]`: the parent's C. Parents run first.",
+    )
