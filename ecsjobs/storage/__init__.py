@@ -1,0 +1,1 @@
+"""The entity index, tables, sparse sets, links, mail, and the playback of commands."""

@@ -1,0 +1,213 @@
+"""Structural changes from Python, and the Python half of playback: providing what a command needs."""
+
+from __future__ import annotations
+
+import ctypes
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.native.structs import address_of
+from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK, Entity
+from ecsjobs.schema.errors import CycleError, DeadEntityError, MissingComponentError
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage import encoding, parts, rows, sites
+from ecsjobs.storage.moves import destination, plan_move
+from ecsjobs.storage.playback import play
+from ecsjobs.storage.records import ARRIVALS, Rows
+from ecsjobs.storage.sites import HEADER, Site
+from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
+from ecsjobs.storage.table import field_array
+
+
+def dead_entity(entity: int, action: str) -> DeadEntityError:
+    return DeadEntityError(
+        f"Cannot {action} {Entity(entity)!r}: it was despawned, or never existed in this world. "
+        "Test with `world.alive(entity)` first."
+    )
+
+
+def _payload(store: Store, site: Site) -> bytes:
+    return ctypes.string_at(store.state.cursor + HEADER, site.payload_size)
+
+
+def provide(store: Store, status: int) -> None:
+    """Give the command at the cursor what it stopped for, or raise its error."""
+    state = store.state
+    site, entity = sites.site_at(state.needs_site), state.needs_entity
+    match status:
+        case rows.NEEDS_MOVE:
+            place = None if site.operation == sites.SPAWN else store.place(entity)
+            source, payload = place and place[0], _payload(store, site)
+            move = plan_move(store, source, site, payload)
+            if move.part_count:
+                state.parts_function = parts.attend.address
+            words = [int.from_bytes(payload[at : at + 8], "little", signed=True) for at in site.shared_words]
+            store.moves.insert(source, state.needs_site, words, move)
+        case rows.NEEDS_ROWS:
+            dense = {entry.dense.address: entry.dense for entry in store.sparse.values()}
+            store.reserve_rows(
+                dense.get(state.needs) or store.numbered[Rows.from_address(state.needs).number], 1
+            )
+        case rows.NEEDS_SLOTS:
+            store.reserve_slots(1)
+        case rows.NEEDS_LINKS:
+            store.relation(site.layouts[0]).reserve(1)
+        case rows.DEAD:
+            raise dead_entity(entity, _action(site))
+        case rows.CYCLE:
+            target = Entity(int.from_bytes(_payload(store, site)[:8], "little"))
+            raise CycleError(
+                f"Cannot relate {Entity(entity)!r} to {target!r}: {site.layouts[0]} is acyclic, and this link "
+                "would close a cycle. Unrelate a link of that cycle first."
+            )
+        case _:
+            raise MemoryError(f"No memory to {_action(site)} an entity.")
+
+
+def _action(site: Site) -> str:
+    names = ", ".join(layout.name for layout in site.layouts)
+    joint = {sites.ADD: " to", sites.REMOVE: " from", sites.SPAWN: " as"}.get(
+        site.operation, " on" if names else ""
+    )
+    return f"{site.name} {names}{joint}".strip()
+
+
+def do_chores(store: Store) -> None:
+    chores, store.state.chores = store.state.chores, 0
+    if chores & parts.RETIRE_TABLES:
+        store.retire_empty_shared_tables()
+    tickets = store.released.items(np.int64).tolist()
+    store.released.size = 0
+    released = [store.objects.pop(ticket) for ticket in tickets]
+    if chores & parts.LOST_A_BUFFER:
+        raise MemoryError("No memory for a buffer's items; it was left empty.")
+    del released  # last: an object's finalizer may use the world
+
+
+def play_on(store: Store, status: int) -> int:
+    """Finish the commands that `play` began with `status`. Returns the last entity changed or made."""
+    try:
+        while status < 0 and status != rows.CHORES:
+            provide(store, status)
+            status = play.call(store.address, 0, 0)
+    except BaseException:
+        store.doomed.size = store.state.doomed_cursor = 0
+        store.state.chores |= parts.RETIRE_TABLES
+        raise
+    return store.state.needs_entity
+
+
+def begin_change(store: Store) -> None:
+    store.epoch += 1
+    if store.leases.held:
+        store.leases.revoke(store.state.version)
+
+
+def apply_one(store: Store, site: Site, entity: int, payload: bytes = b"") -> int:
+    store.epoch += 1
+    if payload:
+        if len(payload) + HEADER > len(store.request):
+            store.set_request_size(2 * len(payload) + HEADER)
+        store.request[HEADER : HEADER + len(payload)] = payload
+    result = play.call(store.address, site.address, entity)
+    if result < 0:
+        result = play_on(store, result)
+    if store.leases.held:
+        store.leases.revoke(store.state.version)
+    if store.state.chores:
+        do_chores(store)
+    return result
+
+
+def apply_many(
+    store: Store, site: Site, ids: np.ndarray, values: encoding.Values, targets: np.ndarray | None = None
+) -> np.ndarray:
+    """Apply one kind of command to each of `ids`, which are checked. Returns the entities spawned."""
+    if not len(ids):
+        return np.zeros(0, np.int64)
+    _reserve(store, site, ids)
+    begin_change(store)
+    spawned = []
+    for block in encoding.blocks(store, site, ids, values, targets):
+        store.state.link(cursor=address_of(block), end=address_of(block) + block.nbytes)
+        play_on(store, play.call(store.address, 0, 0))
+        spawned.append(store.spawned.items(np.int64))
+    do_chores(store)
+    return np.concatenate(spawned)
+
+
+def _reserve(store: Store, site: Site, ids: np.ndarray) -> None:
+    """Take the memory for a whole batch first, so that running out changes nothing."""
+    for layout in site.layouts:
+        if layout.role == "relation":
+            store.relation(layout).reserve(len(ids))
+        elif (entry := store.component(layout)).layout.sparse and site.operation in (sites.SPAWN, sites.ADD):
+            lacking = (
+                len(ids) if site.operation == sites.SPAWN else np.sum(entry.positions[ids & INDEX_MASK] == 0)
+            )
+            store.reserve_rows(entry.dense, int(lacking))
+    if site.operation == sites.SPAWN:
+        store.reserve_slots(len(ids))
+    if site.operation not in (sites.SPAWN, sites.ADD, sites.REMOVE) or site.shared_words:
+        return
+    groups: Any = [(None, ids, None)] if site.operation == sites.SPAWN else store.by_table(ids)
+    arriving: dict[Any, int] = {}
+    for source, places, _ in groups:
+        target = None if source and source.dead else destination(store, source, site, b"")
+        if target and target is not source:
+            arriving[target] = arriving.get(target, 0) + len(places)
+    for target, count in arriving.items():
+        store.reserve_rows(target, count)
+
+
+def spawn_many(store: Store, site: Site, count: int, values: encoding.Values) -> np.ndarray:
+    store.reserve_slots(count)
+    if not count or not all(store.component(c).is_plain and not c.shared for c in site.layouts):
+        return apply_many(store, site, np.broadcast_to(np.int64(0), count), values)
+    # Plain components fill whole columns, and get the ids that playback would give them.
+    table, state = store.table(site.layouts, {}), store.state
+    store.reserve_rows(table, count)
+    reused, new_rows = min(count, state.free_count), slice(len(table), len(table) + count)
+    recycled = store.free[state.free_count - reused : state.free_count][::-1]
+    unused = slice(state.slot_count, state.slot_count + count - reused)
+    ids = np.arange(unused.start - reused, unused.stop) + (1 << INDEX_BITS)
+    generations = 1 - store.slots[recycled, GENERATION].astype(np.int64)
+    ids[:reused] = generations << INDEX_BITS | recycled
+    numbers = np.arange(new_rows.start, new_rows.stop, dtype=np.int32)
+    for layout, fields in values.items():
+        for name, field in layout.fields.items():
+            field_array(field, table.columns[layout])[new_rows] = fields[name]
+    begin_change(store)
+    table.ids[new_rows] = ids
+    for slots, generation, placed in (
+        (recycled, generations, numbers[:reused]),
+        (unused, 1, numbers[reused:]),
+    ):
+        store.slots[slots, GENERATION], store.slots[slots, TABLE] = generation, table.number
+        store.slots[slots, ROW] = placed
+    if state.watches:
+        table.versions[new_rows.start >> table.chunk_shift :, ARRIVALS] = state.version
+    table.native.count = new_rows.stop
+    state.link(slot_count=unused.stop, free_count=state.free_count - reused)
+    state.link(alive=state.alive + count, epoch=state.epoch + 1)
+    return ids
+
+
+def set_switches(store: Store, layout: Layout, ids: np.ndarray, on: bool) -> None:
+    """Switch a component of live entities. No row moves, so queries and lent arrays stay good."""
+    entry, groups = store.component(layout), list(store.by_table(ids))
+    if layout.sparse:
+        positions = entry.positions[ids & INDEX_MASK]
+        lacking = ids[positions == 0]
+    else:
+        lacking = np.array([ids[places[0]] for table, places, _ in groups if layout not in table.first])
+    if len(lacking):
+        raise MissingComponentError(f"{Entity(lacking[0])!r} has no {layout} to switch. `add` it first.")
+    if layout.sparse:
+        entry.dense.columns[layout][-1][positions - 1] = on
+    for table, _, table_rows in groups:
+        if not layout.sparse:
+            table.columns[layout][-1][table_rows] = on
+        if entry.watch:
+            table.versions[table_rows >> table.chunk_shift, entry.watch] = store.state.version

@@ -1,0 +1,104 @@
+"""Writes commands from Python, in the form that compiled bodies write them (see `sites`)."""
+
+from __future__ import annotations
+
+import copy
+import struct
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, Site, padded
+from ecsjobs.storage.store import Store
+
+# For each class, its checked fields (see `Field.many`); or, for an object component, one object an entity.
+Values = Mapping[Layout, Any]
+
+pack_header = struct.Struct("<qq").pack
+pack_word = struct.Struct("<q").pack
+_BLOCK = 16384
+
+
+def payload(store: Store, site: Site, given: Sequence[Any]) -> bytes:
+    """The payload of a spawn or an add of one entity. Objects get tickets once all else has passed its checks."""
+    if site.is_simple:
+        packed = b"".join([layout.pack(value) for layout, value in zip(site.layouts, given)])  # noqa: B905
+        return packed.ljust(site.payload_size, b"\0")
+    pairs = [(layout, layout.instance(value)) for layout, value in zip(site.layouts, given, strict=True)]
+    fixed, lists = bytearray(site.payload_size), []
+    for layout, value in pairs:
+        if not layout.is_object:
+            start = site.offsets[layout]
+            fixed[start : start + layout.size] = layout.pack(value)
+            lists += [
+                (start + field.offset, field.one(getattr(value, field.name))) for field in layout.buffers
+            ]
+    for layout, value in pairs:
+        if layout.is_object:
+            start = site.offsets[layout]
+            fixed[start : start + 8] = pack_word(store.issue_ticket(value))
+    return _with_tail(fixed, lists)
+
+
+def _with_tail(fixed: bytearray, lists: Sequence[tuple[int, np.ndarray]]) -> bytes:
+    size = len(fixed)
+    for offset, items in lists:
+        fixed[offset : offset + 8] = pack_word(len(fixed) << 32 | len(items))
+        fixed += items.tobytes().ljust(padded(items.nbytes), b"\0")
+    if lists:
+        fixed[:8] = pack_word(len(fixed) - size)
+    return bytes(fixed)
+
+
+def checked_values(layouts: Sequence[Layout], given: Sequence[Any], count: int) -> Values:
+    values: dict[Layout, Any] = {}
+    for layout, value in zip(layouts, given, strict=True):
+        if not layout.is_object:
+            instance = layout.instance(value)
+            values[layout] = {
+                name: f.many(getattr(instance, name), count) for name, f in layout.fields.items()
+            }
+        elif isinstance(value, type):
+            values[layout] = [value() for _ in range(count)]
+        else:  # as with columns, each entity gets a value of its own
+            values[layout] = [value] if count == 1 else [copy.deepcopy(value) for _ in range(count)]
+    return values
+
+
+def blocks(
+    store: Store, site: Site, ids: np.ndarray, values: Values, targets: np.ndarray | None = None
+) -> Iterator[np.ndarray]:
+    """One command for each of `ids`, as blocks of bytes. A block's spawns are one call's, so they are listed."""
+    for begin in range(0, len(ids), _BLOCK):
+        rows = slice(begin, begin + _BLOCK)
+        count = len(ids[rows])
+        block = np.zeros((count, HEADER + site.payload_size), np.uint8)
+        words = block.view(np.int64)
+        words[:, 0], words[:, 1] = site.address, ids[rows]
+        words[0, 0] |= FIRST_OF_CALL
+        if targets is not None:
+            words[:, 2] = targets[rows]
+        lists = []
+        for layout, fields in values.items():
+            start, stride = site.offsets[layout], block.strides[:1]
+            if layout.is_object:
+                tickets = np.ndarray(count, np.int64, block, HEADER + start, stride)
+                tickets[:] = [store.issue_ticket(value) for value in fields[rows]]
+            for name, field in layout.fields.items():
+                if field in layout.buffers:
+                    lists.append((start + field.offset, fields[name][rows]))
+                else:
+                    column = np.ndarray(count, layout.dtype, block, HEADER + start, stride)[name]
+                    column[:] = (
+                        fields[name][rows] if fields[name].ndim > len(field.item_shape) else fields[name]
+                    )
+        if lists:
+            commands = (
+                row[:HEADER].tobytes()
+                + _with_tail(bytearray(row[HEADER:]), [(at, each[n]) for at, each in lists])
+                for n, row in enumerate(block)
+            )
+            block = np.frombuffer(bytearray().join(commands), np.uint8)
+        yield block

@@ -1,0 +1,45 @@
+"""Zero-copy arrays that users hold: they turn read-only at a structural change, and count as writes."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.storage.table import Table
+
+
+class _Anchor:
+    """As an array's base, this makes slices of the array keep the array itself alive."""
+
+    def __init__(self, array: np.ndarray) -> None:
+        self.array, self.__array_interface__ = array, array.__array_interface__
+
+
+class Leases:
+    def __init__(self) -> None:
+        self.held: dict[tuple[Table, Any, int | None], list[weakref.ref[np.ndarray]]] = {}
+
+    def lend(self, array: np.ndarray, table: Table, component: Any, chunk: int | None = None) -> np.ndarray:
+        """A writable view of `array`, which lies in `component` (its entry in the store) in one chunk or all."""
+        lent = np.asarray(_Anchor(array))
+        others = [held for held in self.held.get((table, component, chunk), ()) if held() is not None]
+        self.held[table, component, chunk] = [*others, weakref.ref(lent)]
+        return lent
+
+    def stamp(self, version: int) -> None:
+        """Count every lent column as written now, including those let go since the last call."""
+        for (table, component, chunk), arrays in list(self.held.items()):
+            if component.watch and table.capacity:
+                table.versions[slice(None) if chunk is None else chunk, component.watch] = version
+            if all(array() is None for array in arrays):
+                del self.held[table, component, chunk]
+
+    def revoke(self, version: int) -> None:
+        self.stamp(version)
+        for arrays in self.held.values():
+            for held in arrays:
+                if (array := held()) is not None:
+                    array.flags.writeable = False
+        self.held.clear()

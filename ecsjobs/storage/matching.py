@@ -1,0 +1,95 @@
+"""Which tables and rows a selection matches, for Python. `views` is the same for compiled code."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ecsjobs.schema.builtin import PREFAB
+from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.selection import Selection
+from ecsjobs.storage.records import ARRIVALS
+from ecsjobs.storage.store import Store
+from ecsjobs.storage.table import Table
+
+
+def table_matches(selection: Selection, table: Table) -> bool:
+    """Whether any row of the table could match."""
+    held = table.first
+    if PREFAB in held and PREFAB not in selection.parts:
+        return False
+    if table.dead and not any(layout.cleanup for layout in selection.required):
+        return False
+    for clause in selection.clauses:
+        if clause.negated:
+            if clause.layouts[0] in held and not selection.varies_by_row(clause.layouts[0]):
+                return False
+        elif not any(layout in held or layout.sparse for layout in clause.layouts):
+            return False
+    return all(table.values[value.layout] == value.packed for value in selection.values)
+
+
+class Matcher:
+    """The tables that a selection matches in one store, in the order they were created."""
+
+    def __init__(self, store: Store, selection: Selection) -> None:
+        self.store, self.selection = store, selection
+        self.entries = {layout: store.component(layout) for layout in selection.parts}
+        self._tables: list[Table] = []
+        self._shape = self._retirements = -1
+        self._examined = 0
+        needed = [self.entries[layout] for layout in selection.required if not layout.sparse]
+        self._rarest = min(needed, key=lambda entry: len(entry.tables), default=None)
+
+    @property
+    def tables(self) -> list[Table]:
+        """The same list for as long as the matches stay the same."""
+        store = self.store
+        if self._shape != store.shape:
+            if self._retirements != store.retirements:
+                self._tables, self._examined = [], 0
+            candidates = self._rarest.tables if self._rarest else list(store.tables.values())
+            if found := [
+                table for table in candidates[self._examined :] if table_matches(self.selection, table)
+            ]:
+                self._tables = self._tables + found
+            self._shape, self._retirements, self._examined = store.shape, store.retirements, len(candidates)
+        return self._tables
+
+    def matches(self, table: Table) -> bool:
+        return table_matches(self.selection, table)
+
+    def rows_of(self, layout: Layout, table: Table, rows: np.ndarray) -> np.ndarray:
+        """For rows of a table, the component's own rows; -1 where it is absent or counts as off."""
+        entry = self.entries[layout]
+        if layout.sparse:
+            own = entry.positions[table.ids[rows] & INDEX_MASK].astype(np.int64) - 1
+        else:
+            own = rows if layout in table.first else np.full(len(rows), -1)
+        if self.selection.tests_switch(layout) and (held := own >= 0).any():
+            held[held] = self.columns(layout, table)[-1][own[held]]
+            own = np.where(held, own, -1)
+        return own
+
+    def columns(self, layout: Layout, table: Table) -> list[np.ndarray]:
+        return (self.entries[layout].dense if layout.sparse else table).columns[layout]
+
+    def changed_chunks(self, table: Table, seen: int) -> np.ndarray:
+        changed = np.ones(table.chunks(len(table)), bool)
+        for layouts in self.selection.changed:
+            watches = [ARRIVALS, *(self.entries[layout].watch for layout in layouts)]
+            changed &= (table.versions[: len(changed), watches] > seen).any(axis=1)
+        return changed
+
+    def filter(self, table: Table, rows: np.ndarray, seen: int = -1) -> np.ndarray:
+        """Those of a matched table's rows that match."""
+        if self.selection.changed:
+            rows = rows[self.changed_chunks(table, seen)[rows >> table.chunk_shift]]
+        for clause in self.selection.row_clauses:
+            present = np.any([self.rows_of(layout, table, rows) >= 0 for layout in clause.layouts], axis=0)
+            rows = rows[present != clause.negated]
+        return rows
+
+    @property
+    def takes_whole_tables(self) -> bool:
+        return not (self.selection.changed or self.selection.row_clauses)

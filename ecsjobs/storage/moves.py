@@ -1,0 +1,189 @@
+"""A move is what one site does to the entities of one table, worked out once in Python.
+
+Playback finds it by (table, site), and then by each word of any shared values, in a hash table that only
+Python writes.
+"""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from ecsjobs.native.compiler import inline
+from ecsjobs.native.structs import Many, Struct, address_of, run_of
+from ecsjobs.schema.builtin import PREFAB
+from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.terms import shared_value
+from ecsjobs.storage import sites
+from ecsjobs.storage.records import Column, Component, Relation, Rows, State
+from ecsjobs.storage.table import Table
+
+if TYPE_CHECKING:
+    from ecsjobs.storage.store import Store
+
+PUT, DROP, SWITCH_ON, SWITCH_OFF, COPY = range(5)
+NO_TABLE = 1  # stands for the source of a spawn in a key
+_MIX = 0x2545F4914F6CDD1D
+
+
+class Carry(Struct):
+    source: Column
+    target: Column
+
+
+class Fill(Struct):
+    target: Column
+    offset: int
+
+
+class Part(Struct):
+    """A component that needs more than its bytes copied: it is sparse, watched, switched, or owns memory."""
+
+    action: int
+    component: Component
+    columns: Many[Column]
+    offset: int
+    fresh: int
+
+
+class Move(Struct):
+    target: Rows  # null if the entity is gone afterwards
+    carries: Many[Carry]
+    carry_count: int
+    fills: Many[Fill]
+    fill_count: int
+    parts: Many[Part]
+    part_count: int
+    relation: Relation
+    refused: int  # the entity is dead, and this is not a removal of cleanup components
+    in_python: int
+
+
+@inline
+def lookup(state: State, first: int, second: int) -> int:
+    place = (first ^ second * _MIX) * _MIX >> 32
+    while True:
+        place &= state.move_mask
+        held = state.moves[3 * place]
+        if held == 0 or (held == first and state.moves[3 * place + 1] == second):
+            return state.moves[3 * place + 2]
+        place += 1
+
+
+class MoveIndex:
+    def __init__(self, state: State) -> None:
+        self._state = state
+        self.clear()
+
+    def clear(self) -> None:
+        self._values: dict[tuple[int, int], int] = {}
+        self._moves: list[Move] = []
+        self._rebuild(16)
+
+    def _rebuild(self, size: int) -> None:
+        self._entries = np.zeros((size, 3), np.int64)
+        self._state.link(moves=self._entries, move_mask=size - 1)
+        for key, value in self._values.items():
+            self._write(key, value)
+
+    def _write(self, key: tuple[int, int], value: int) -> None:
+        place, mask = (key[0] ^ key[1] * _MIX) * _MIX >> 32, len(self._entries) - 1
+        while (held := self._entries[place & mask]).any() and tuple(held[:2]) != key:
+            place += 1
+        held[:] = *key, value
+
+    def _set(self, key: tuple[int, int], value: int) -> None:
+        if 4 * len(self._values) > len(self._entries):
+            self._rebuild(4 * len(self._entries))
+        self._values[key] = value
+        self._write(key, value)
+
+    def insert(self, source: Table | None, site_address: int, words: list[int], move: Move) -> None:
+        key = (source.address if source else NO_TABLE, site_address)
+        for word in words:
+            if key not in self._values:
+                self._set(key, -1 - len(self._values))  # a step on the way: negative, so no address
+            key = (self._values[key], word)
+        self._moves.append(move)
+        self._set(key, address_of(move))
+
+
+def destination(store: Store, source: Table | None, site: sites.Site, payload: bytes) -> Table | None:
+    """The table in which an entity of `source` ends up."""
+    layouts, values = set(source.layouts if source else ()), dict(source.values if source else {})
+    dead = bool(source and source.dead)
+    match site.operation:
+        case sites.SPAWN | sites.ADD:
+            layouts.update(layout for layout in site.layouts if not layout.sparse)
+            for layout in (layout for layout in site.layouts if layout.shared):
+                start = site.offsets[layout]
+                values[layout] = shared_value(layout, payload[start : start + layout.size])
+        case sites.REMOVE:
+            layouts.difference_update(site.layouts)
+        case sites.DESPAWN:
+            layouts, dead = {layout for layout in layouts if layout.cleanup}, True
+        case sites.CLONE:
+            layouts = {layout for layout in layouts if not layout.cleanup and layout is not PREFAB}
+    if dead and not layouts and not any(layout.cleanup for layout in store.sparse):
+        return None
+    return store.table(layouts, {layout: values[layout] for layout in layouts if layout.shared}, dead)
+
+
+def plan_move(store: Store, source: Table | None, site: sites.Site, payload: bytes) -> Move:
+    operation = site.operation
+    if source and source.dead and not (operation == sites.REMOVE and all(c.cleanup for c in site.layouts)):
+        return Move(refused=1)
+    if operation in (sites.RELATE, sites.UNRELATE):
+        return Move(relation=store.relation(site.layouts[0]).native)
+    for layout in site.layouts:
+        store.component(layout)
+    target = destination(store, source, site, payload)
+    held = source.layouts if source else ()
+    kept = [layout for layout in held if target and layout in target.first]
+    carries, fills, parts = [], [], []
+
+    def attend(action: int, layout: Layout, table: Table | None, fresh: bool = False) -> None:
+        holder = store.sparse[layout].dense if layout.sparse else table
+        assert holder is not None
+        component, offset = store.component(layout).native, site.offsets.get(layout, 0)
+        columns = holder.column_address(layout)
+        parts.append(
+            Part(action=action, component=component, columns=columns, offset=offset, fresh=int(fresh))
+        )
+
+    if source and target and (target is not source or operation == sites.CLONE):
+        for layout in kept:
+            for column in range(layout.value_columns if layout.shared else 0, len(layout.columns)):
+                ends = (table.column_address(layout, column) for table in (source, target))
+                carries.append(Carry(source=next(ends), target=next(ends)))
+    match operation:
+        case sites.SPAWN | sites.ADD:
+            assert target is not None
+            for layout in site.layouts:
+                if not store.component(layout).is_plain:
+                    attend(PUT, layout, target, fresh=layout not in held)
+                    continue
+                offset = site.offsets[layout]
+                for column, dtype in enumerate(() if layout.shared else layout.columns):
+                    fills.append(Fill(target=target.column_address(layout, column), offset=offset))
+                    offset += dtype.itemsize
+        case sites.REMOVE | sites.DESPAWN:
+            sparse = [c for c in store.sparse if (c in site.layouts if site.layouts else not c.cleanup)]
+            for layout in (*(layout for layout in held if layout not in kept), *sparse):
+                if not store.component(layout).is_plain:
+                    attend(DROP, layout, source)
+        case sites.ENABLE | sites.DISABLE:
+            for layout in (layout for layout in site.layouts if layout.sparse or layout in held):
+                attend(SWITCH_ON if operation == sites.ENABLE else SWITCH_OFF, layout, source)
+        case sites.CLONE:
+            for layout in kept:
+                if not store.component(layout).is_plain or store.component(layout).holds_entities:
+                    attend(COPY, layout, source)
+    move = Move(target=target.native if target else None)
+    move.link(in_python=int(operation == sites.CLONE and any(c.buffers or c.is_object for c in kept)))
+    move.link(carries=run_of(Carry, carries), carry_count=len(carries))
+    move.link(
+        fills=run_of(Fill, fills), fill_count=len(fills), parts=run_of(Part, parts), part_count=len(parts)
+    )
+    return move

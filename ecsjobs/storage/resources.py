@@ -1,0 +1,75 @@
+"""A resource is a table of one row, so that it has the columns of a component."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.native.structs import address_of
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.fields import Field
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage import buffers
+from ecsjobs.storage.table import Table, field_array
+
+_UNSET: Any = object()
+
+
+class ResourceEntry:
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        self.table = Table([layout])
+        self.table.resize(1)
+        self.table.native.count = 1
+        self.columns = self.table.columns[layout]
+        for column in self.columns:
+            column[:] = 0
+        self.address = self.table.column_address(layout)
+        self.arrays: dict[str, np.ndarray] = {}
+        self._object = _UNSET
+        if not layout.is_object:
+            self.set(layout.cls())
+
+    @property
+    def has_object(self) -> bool:
+        return self._object is not _UNSET
+
+    @property
+    def object(self) -> Any:
+        if self._object is _UNSET:
+            try:
+                self._object = self.layout.cls()
+            except TypeError as error:
+                raise DeclarationError(
+                    f"{self.layout} was never set, and has no defaults. Call `world.set_resource({self.layout}(...))`."
+                ) from error
+        return self._object
+
+    def set(self, value: Any) -> None:
+        if self.layout.is_object:
+            self._object = value
+            return
+        checked = [
+            (field, field.one(getattr(value, name)).copy()) for name, field in self.layout.fields.items()
+        ]
+        for field, stored in checked:
+            self.write(field, stored)
+
+    def write(self, field: Field, stored: np.ndarray) -> None:
+        """`stored` is checked, and not shared with the user."""
+        if field.type.shape is Shape.NDARRAY:
+            self.arrays[field.name] = stored
+            self.columns[field.column][0] = address_of(stored), *stored.shape
+        elif field.type.shape is Shape.BUFFER:
+            buffers.assign(self.columns[field.column], 0, stored)
+        else:
+            field_array(field, self.columns)[0] = stored
+
+    def read(self, field: Field) -> np.ndarray:
+        if field.type.shape is Shape.NDARRAY:
+            return self.arrays[field.name]
+        if field.type.shape is Shape.BUFFER:
+            return buffers.items(self.columns[field.column], 0, field.type.dtype)
+        return field_array(field, self.columns)[0, ...]

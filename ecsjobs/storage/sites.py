@@ -1,0 +1,88 @@
+"""The form of a command: what it does, to which classes, and where its values lie.
+
+A command is the words (site address, entity), then its payload. A site is a run of constant words, so a
+cached kernel carries its own. The lowest bit of the first word marks the first command of a body call.
+"""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+
+import numpy as np
+
+from ecsjobs.native.structs import Struct, address_of
+from ecsjobs.native.system import view
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout, layout_by_key
+
+NAMES = ("spawn", "clone", "despawn", "add", "remove", "enable", "disable", "relate", "unrelate")
+SPAWN, CLONE, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE = range(len(NAMES))
+HEADER = 16
+FIRST_OF_CALL = 1
+
+
+class SiteHeader(Struct):
+    """Followed by the offsets counted here, in this order, and by the classes' keys."""
+
+    operation: int
+    size: int  # of a command, not counting buffers' items
+    has_tail: int  # the payload's first word is the bytes of buffers' items that follow it
+    entity_fields: int
+    entity_buffers: int
+    shared_words: int
+    classes: int
+
+
+def padded(size: int) -> int:
+    return -(-size // 8) * 8
+
+
+class Site:
+    """A buffer's place in a payload holds `offset of its items << 32 | length`.
+
+    A clone's payload is its provisional id; a link's is its target, then its data.
+    """
+
+    def __init__(self, operation: int, layouts: Sequence[Layout]) -> None:
+        self.operation, self.layouts, self.name = operation, tuple(layouts), NAMES[operation]
+        carried = self.layouts if operation in (SPAWN, ADD, RELATE) else ()
+        for layout in carried:
+            if carried.count(layout) > 1:
+                raise DeclarationError(f"`{self.name}` is given {layout} twice. An entity holds one of each.")
+        self.has_tail = any(layout.buffers for layout in carried)
+        size = 8 if self.has_tail or operation in (CLONE, RELATE, UNRELATE) else 0
+        self.offsets: dict[Layout, int] = {}
+        entity_fields = [0] if operation in (RELATE, UNRELATE) else []
+        entity_buffers: list[int] = []
+        self.shared_words: list[int] = []
+        for layout in carried:
+            self.offsets[layout] = size
+            for field in layout.fields.values():
+                if field.type.holds_entities:
+                    listed = entity_buffers if field.type.shape is Shape.BUFFER else entity_fields
+                    listed += range(size + field.offset, size + field.offset + field.size, 8)
+            if layout.shared:
+                self.shared_words += range(size, size + layout.size, 8)
+            size += padded(layout.size) if layout.shared else layout.size
+        self.payload_size = padded(size)
+        self.is_simple = not any(layout.buffers or layout.shared or layout.is_object for layout in carried)
+        lists = (entity_fields, entity_buffers, self.shared_words, [layout.key for layout in layouts])
+        header = [operation, HEADER + self.payload_size, self.has_tail, *map(len, lists)]
+        self.words = np.array([*header, *(word for listed in lists for word in listed)], np.int64)
+        self.address = address_of(self.words)
+
+
+@functools.cache
+def site_for(operation: int, layouts: tuple[Layout, ...] = ()) -> Site:
+    return Site(operation, layouts)
+
+
+def site_at(address: int) -> Site:
+    header = SiteHeader.from_address(address)
+    before = (
+        len(SiteHeader.__annotations__) + header.entity_fields + header.entity_buffers + header.shared_words
+    )
+    keys = view(address, before + header.classes, np.int64)[before:]
+    return site_for(header.operation, tuple(map(layout_by_key, keys.tolist())))

@@ -1,0 +1,131 @@
+"""Copies entities, within a world (`clone`) or between two (`merge`), remapping the ids among them."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema.builtin import CHILD_OF, PREFAB
+from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage import buffers, changes, sites
+from ecsjobs.storage.linking import IN, OUT
+from ecsjobs.storage.sites import site_for
+from ecsjobs.storage.store import Store
+from ecsjobs.storage.table import field_array
+
+
+def read_values(store: Store, layout: Layout, columns: list[np.ndarray], rows: Any) -> Any:
+    """Copies of a component's fields at some rows, in the form of `encoding.Values`. Objects are not copied."""
+    if layout.is_object:
+        return [store.objects[ticket] for ticket in columns[0][rows].tolist()]
+    values: dict[str, Any] = {}
+    for name, field in layout.fields.items():
+        if field in layout.buffers:
+            cells = columns[field.column][rows]
+            values[name] = [buffers.items(cells, row, field.type.dtype).copy() for row in range(len(cells))]
+        else:
+            values[name] = np.array(field_array(field, columns)[rows])
+    return values
+
+
+def clone(store: Store, entity: int, count: int) -> np.ndarray:
+    family = [entity]
+    if CHILD_OF in store.relations:
+        for member in family:  # grows as it is walked
+            family += store.relations[CHILD_OF].others(member, IN).tolist()
+    store.reserve_slots(count * len(family))
+    copier = _Copier(store, store, np.array(family, np.int64), count, keeps_strangers=True)
+    return copier.run(lambda layout: not layout.cleanup and layout is not PREFAB)[:, 0].copy()
+
+
+def merge(store: Store, other: Store) -> dict[int, int]:
+    ids = np.concatenate(
+        [np.zeros(0, np.int64), *(t.ids[: len(t)] for t in other.tables.values() if not t.dead)]
+    )
+    store.reserve_slots(len(ids))
+    new = _Copier(other, store, ids, 1, keeps_strangers=False).run(lambda layout: True)
+    return dict(zip(ids.tolist(), new[0].tolist(), strict=True))
+
+
+class _Copier:
+    """Makes `count` copies of the entities `ids`. An id outside them is a stranger: kept, or set to none."""
+
+    def __init__(
+        self, source: Store, target: Store, ids: np.ndarray, count: int, keeps_strangers: bool
+    ) -> None:
+        self.source, self.target, self.ids, self.count = source, target, ids, count
+        self.keeps_strangers = keeps_strangers
+        self.new = np.zeros((count, len(ids)), np.int64)
+        self._order = np.argsort(ids)
+
+    def run(self, wanted: Callable[[Layout], bool]) -> np.ndarray:
+        """The new ids, by copy and by place in `ids`."""
+        if not self.new.size:
+            return self.new
+        # Everything is read first: objects may refuse to be copied, and the source may be the target.
+        groups = [
+            (places, {c: self._read(c, table.columns[c], rows) for c in table.layouts if wanted(c)})
+            for table, places, rows in self.source.by_table(self.ids)
+        ]
+        later = [(places, c, *read) for places, held in groups for c, read in held.items()]
+        for layout, entry in list(self.source.sparse.items()):
+            positions = entry.positions[self.ids & INDEX_MASK]
+            if wanted(layout) and len(places := np.flatnonzero(positions)):
+                later.append(
+                    (places, layout, *self._read(layout, entry.dense.columns[layout], positions[places] - 1))
+                )
+        for places, held in groups:
+            site, values = (
+                site_for(sites.SPAWN, tuple(held)),
+                {layout: read[0] for layout, read in held.items()},
+            )
+            spawned = changes.spawn_many(self.target, site, self.count * len(places), values)
+            self.new[:, places] = spawned.reshape(self.count, -1)
+        for places, layout, values, switches in later:
+            ids = self.new[:, places].ravel()
+            if self._remap_fields(layout, values, len(places)) or layout.sparse:
+                changes.apply_many(self.target, site_for(sites.ADD, (layout,)), ids, {layout: values})
+            if switches is not None:
+                changes.apply_many(self.target, site_for(sites.DISABLE, (layout,)), ids[~switches], {})
+        self._copy_links()
+        return self.new
+
+    def _read(self, layout: Layout, columns: list[np.ndarray], rows: np.ndarray) -> tuple[Any, Any]:
+        repeated = np.tile(rows, self.count)
+        values = read_values(self.source, layout, columns, repeated)
+        if layout.is_object:
+            values = [copy.deepcopy(value) for value in values]
+        return values, columns[-1][repeated] if layout.enableable else None
+
+    def _remap(self, ids: np.ndarray, copies: Any) -> np.ndarray:
+        places = self._order[np.searchsorted(self.ids, ids, sorter=self._order) % len(self.ids)]
+        return np.where(self.ids[places] == ids, self.new[copies, places], ids if self.keeps_strangers else 0)
+
+    def _remap_fields(self, layout: Layout, values: Any, per_copy: int) -> bool:
+        copies = np.repeat(np.arange(self.count), per_copy)
+        fields = [field for field in layout.fields.values() if field.type.holds_entities]
+        for field in fields:
+            held = values[field.name]
+            if field in layout.buffers:
+                values[field.name] = [self._remap(items, n) for items, n in zip(held, copies, strict=True)]
+            else:
+                values[field.name] = self._remap(held, copies[:, None] if field.item_shape else copies)
+        return bool(fields)
+
+    def _copy_links(self) -> None:
+        for layout, relation in list(self.source.relations.items()):
+            sources = self.ids[relation.heads[self.ids & INDEX_MASK, OUT] != 0].tolist()
+            if not sources:
+                continue
+            links = np.concatenate([relation.links_of(source, OUT) for source in sources])
+            repeated, copies = np.tile(links, self.count), np.repeat(np.arange(self.count), len(links))
+            ends = self._remap(relation.ends[repeated], copies[:, None])
+            values = {name: relation.data[name][repeated] for name in layout.fields}
+            self._remap_fields(layout, values, len(links))
+            changes.apply_many(
+                self.target, site_for(sites.RELATE, (layout,)), ends[:, OUT], {layout: values}, ends[:, IN]
+            )

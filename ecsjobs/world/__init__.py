@@ -1,0 +1,1 @@
+"""`World`, with its queries, handles, snapshots and export."""

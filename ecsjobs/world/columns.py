@@ -1,0 +1,57 @@
+"""A component over many rows, with NumPy arrays as its fields."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema.errors import FieldError
+from ecsjobs.schema.fields import Field
+from ecsjobs.schema.layout import Layout
+from ecsjobs.world.handles import Rights, for_body, refuse_write
+
+
+class Columns:
+    """Assigning to a field fills its array, so `pos.x += 1` and `pos.x = 0` both write in place."""
+
+    def __init__(
+        self, layout: Layout, rights: Rights, count: int, fetch: Callable[[Field], np.ndarray]
+    ) -> None:
+        arrays = {name: fetch(field) for name, field in layout.fields.items() if field not in layout.buffers}
+        if rights is Rights.READ:
+            arrays = {name: read_only(array) for name, array in arrays.items()}
+        vars(self).update(arrays, _ecs_layout=layout, _ecs_rights=rights, _ecs_count=count)
+
+    def __getattr__(self, name: str) -> Any:
+        layout = vars(self).get("_ecs_layout")
+        if layout is None or name.startswith("__"):
+            raise AttributeError(name)
+        try:
+            field = layout.field(name)
+        except FieldError as error:
+            raise AttributeError(str(error)) from None
+        raise FieldError(f"{field} is a Buffer, which has no array form. Reach it one entity at a time.")
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        field = self._ecs_layout.field(name)
+        if self._ecs_rights is Rights.READ:
+            refuse_write(field, self._ecs_layout)
+        array = getattr(self, name)
+        if value is not array:
+            array[:] = field.many(
+                for_body(field, value) if self._ecs_rights is Rights.BODY else value, len(array)
+            )
+
+    def __len__(self) -> int:
+        return self._ecs_count
+
+    def __repr__(self) -> str:
+        return f"<{self._ecs_layout} of {len(self):,} entities>"
+
+
+def read_only(array: np.ndarray) -> np.ndarray:
+    view = array.view()
+    view.flags.writeable = False
+    return view

@@ -1,0 +1,319 @@
+"""Live handles: objects of a component's class whose fields are the world's memory."""
+
+from __future__ import annotations
+
+import enum
+import functools
+from collections.abc import Callable, Iterable, Iterator, MutableSequence
+from typing import Any, NoReturn
+
+import numpy as np
+
+from ecsjobs.schema.entity import Entity
+from ecsjobs.schema.errors import FieldError, MissingComponentError
+from ecsjobs.schema.fields import Field
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout, alias
+from ecsjobs.schema.vectors import VECTORS
+from ecsjobs.storage import buffers
+from ecsjobs.storage.changes import dead_entity
+from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.storage.store import Store
+
+
+class Rights(enum.IntEnum):
+    READ = 0
+    WRITE = 1  # a value that does not fit raises
+    BODY = 2  # an integer wraps, as it does in a compiled body
+
+
+def locate(store: Store, layout: Layout, entity: int) -> tuple[list[np.ndarray], int]:
+    place = store.place(entity)
+    cell = place and store.cell(layout, entity, *place)
+    if cell:
+        return cell
+    if place is None or (place[0].dead and not layout.cleanup):
+        raise dead_entity(entity, f"get {layout} of")
+    raise MissingComponentError(
+        f"{Entity(entity)!r} has no {layout}. Test with `world.has(entity, {layout})`, or `add` it first."
+    )
+
+
+class Cursor:
+    """Where an entity's component lay when the store was at `epoch`."""
+
+    __slots__ = ("columns", "entity", "epoch", "layout", "row", "stamps", "store")
+
+    def __init__(self, store: Any, layout: Layout, entity: int, columns: Any, row: int, stamps: bool) -> None:
+        self.store, self.layout, self.entity, self.epoch = store, layout, entity, store.epoch
+        self.columns, self.row = columns, row
+        self.stamps = stamps  # a running system's writes are stamped for it
+
+    def follow(self) -> None:
+        self.columns, self.row = locate(self.store, self.layout, self.entity)
+        self.epoch, self.stamps = self.store.epoch, True
+
+    def current(self) -> Cursor:
+        if self.epoch != self.store.epoch:
+            self.follow()
+        return self
+
+    def stamp(self) -> None:
+        store = self.store
+        if self.stamps and (watch := store.components[self.layout].watch):
+            table, row = store.place(self.entity)
+            table.versions[row >> table.chunk_shift, watch] = store.state.version
+
+
+class _ResourceHome:
+    """Stands for the store in a resource's cursor: its row never moves."""
+
+    epoch, watched = 0, ()
+
+    def __init__(self, entry: ResourceEntry) -> None:
+        self.entry = entry
+
+
+def for_body(field: Field, value: Any) -> np.ndarray:
+    """Numbers as a compiled body stores them: integers wrap, floats are truncated or overflow to infinity."""
+    dtype = field.type.dtype
+    array = np.asarray(value)
+    if array.dtype.kind not in "biufO":
+        return field.items(value)
+    if dtype.kind in "iu" and array.dtype.kind == "f":
+        edge = float(2**63 - 1024)
+        array = np.where(
+            array >= 2.0**63,
+            2**63 - 1,
+            np.clip(np.nan_to_num(array.astype(float)), -(2.0**63), edge).astype(np.int64),
+        )
+    elif dtype.kind in "iu" and array.dtype.kind == "O":
+        array = np.asarray(array % 2**64, np.uint64)
+    with np.errstate(all="ignore"):
+        return array.astype(dtype)
+
+
+def as_stored(layout: Layout, value: Any) -> Any:
+    """A value that a Python body built, with its numbers as a compiled body would have kept them."""
+    if layout.is_object or isinstance(value, type):
+        return value
+    try:
+        layout.pack(value)
+    except FieldError:
+        return layout.build(
+            {name: for_body(field, getattr(value, name)) for name, field in layout.fields.items()}
+        )
+    return value
+
+
+def _checked(field: Field, rights: Rights, value: Any) -> np.ndarray:
+    return field.one(for_body(field, value) if rights is Rights.BODY and not field.type.enum else value)
+
+
+def refuse_write(field: Field, layout: Layout) -> NoReturn:
+    if layout.shared:
+        raise FieldError(f"{field} is shared, so it cannot change. `add` another {layout} to the entity.")
+    raise FieldError(f"{field} is written, but it was asked for as `Read`. Ask for `Write[{layout}]`.")
+
+
+def _reader(field: Field, layout: Layout, rights: Rights) -> Callable[[Any], Any]:
+    column, kind, convert = field.column, field.type, field.item_to_python
+
+    def number(handle: Any) -> Any:
+        cursor = handle._ecs_cursor
+        if cursor.epoch != cursor.store.epoch:
+            cursor.follow()
+        return cursor.columns[column][cursor.row]
+
+    def vector(handle: Any) -> Any:
+        cursor = handle._ecs_cursor.current()
+        value = VECTORS[kind.length](
+            *(part[cursor.row] for part in cursor.columns[column : column + kind.length])
+        )
+        object.__setattr__(value, "_home", (handle, field.name))
+        return value
+
+    def array(handle: Any) -> Any:
+        cursor = handle._ecs_cursor.current()
+        store = cursor.store
+        items = (
+            store.entry.arrays[field.name]
+            if kind.shape is Shape.NDARRAY
+            else cursor.columns[column][cursor.row]
+        )
+        if rights is Rights.READ:
+            items = items.view()
+            items.flags.writeable = False
+        elif cursor.stamps:
+            table, row = store.place(cursor.entity)
+            items = store.leases.lend(items, table, store.components[layout], row >> table.chunk_shift)
+        return items
+
+    if kind.shape is Shape.SCALAR:
+        return number if kind.dtype.kind == "f" and not kind.weak else lambda handle: convert(number(handle))
+    if kind.shape is Shape.BUFFER:
+        return lambda handle: BufferHandle(handle._ecs_cursor, field, rights)
+    return vector if kind.shape is Shape.VECTOR else array
+
+
+def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, Any], None]:
+    column, kind = field.column, field.type
+    low, high = field.exact_range
+    quick = {"f": (float, int, kind.dtype.type), "b": (bool,)}.get(kind.dtype.kind, (int, Entity))
+
+    def scalar(cursor: Cursor, value: Any) -> None:
+        if kind.enum or type(value) not in quick or not low <= value <= high:
+            value = _checked(field, rights, value)
+        cursor.columns[column][cursor.row] = value
+
+    def other(cursor: Cursor, value: Any) -> None:
+        if kind.shape is Shape.NDARRAY:
+            if value is not cursor.store.entry.arrays[field.name]:
+                cursor.store.entry.write(field, _checked(field, rights, value).copy())
+            return
+        stored = _checked(field, rights, value)
+        if kind.shape is Shape.BUFFER:
+            buffers.assign(cursor.columns[column], cursor.row, stored)
+        else:
+            for number, part in enumerate(stored if kind.shape is Shape.VECTOR else [stored], column):
+                cursor.columns[number][cursor.row] = part
+
+    if rights is Rights.READ:
+        return lambda cursor, value: refuse_write(field, layout)
+    return scalar if kind.shape is Shape.SCALAR else other
+
+
+def detached(handle: Any) -> Any:
+    """A plain instance with the handle's present values."""
+    layout = handle._ecs_cursor.layout
+    return layout.build(
+        {
+            name: f.to_python(np.array(getattr(handle, name), f.type.dtype))
+            for name, f in layout.fields.items()
+        }
+    )
+
+
+@functools.cache
+def handle_maker(layout: Layout, rights: Rights) -> Callable[[Cursor], Any]:
+    rights = Rights.READ if layout.shared else rights
+    writers = {name: _writer(field, layout, rights) for name, field in layout.fields.items()}
+
+    def assign(handle: Any, name: str, value: Any) -> None:
+        if name not in writers:
+            if not isinstance(getattr(layout.cls, name, None), property):
+                layout.field(name)
+            return object.__setattr__(handle, name, value)
+        cursor = handle._ecs_cursor
+        if cursor.epoch != cursor.store.epoch:
+            cursor.follow()
+        writers[name](cursor, value)
+        if cursor.store.watched:
+            cursor.stamp()
+
+    body: dict[str, Any] = {
+        name: property(_reader(field, layout, rights)) for name, field in layout.fields.items()
+    }
+    body |= {
+        "__slots__": ("_ecs_cursor",),
+        "__module__": layout.cls.__module__,
+        "__setattr__": assign,
+        "__new__": lambda cls, *values, **named: layout.cls(*values, **named),  # for `dataclasses.replace`
+        "__copy__": detached,
+        "__reduce_ex__": lambda handle, protocol: (layout.build, (vars(detached(handle)),)),
+    }
+    cls: Any = type(layout.cls)(layout.name, (layout.cls,), body)
+    alias(cls, layout)
+    new, attach = object.__new__, cls._ecs_cursor.__set__
+
+    def make(cursor: Cursor) -> Any:
+        handle = new(cls)
+        attach(handle, cursor)
+        return handle
+
+    return make
+
+
+def resource_handle(entry: ResourceEntry, rights: Rights) -> Any:
+    if entry.layout.is_object:
+        return entry.object
+    return handle_maker(entry.layout, rights)(
+        Cursor(_ResourceHome(entry), entry.layout, 0, entry.columns, 0, False)
+    )
+
+
+class BufferHandle(MutableSequence[Any]):
+    """A Buffer field as a live list."""
+
+    def __init__(self, cursor: Cursor, field: Field, rights: Rights) -> None:
+        self._cursor, self._field, self._rights = cursor, field, rights
+
+    def _items(self) -> np.ndarray:
+        cursor = self._cursor.current()
+        return buffers.items(cursor.columns[self._field.column], cursor.row, self._field.type.dtype)
+
+    def _checked(self, values: Iterable[Any]) -> np.ndarray:
+        if self._rights is Rights.READ:
+            refuse_write(self._field, self._cursor.layout)
+        return _checked(self._field, self._rights, list(values))
+
+    def _resize(self, count: int) -> np.ndarray:
+        cursor = self._cursor.current()
+        cursor.stamp()
+        return buffers.resize(cursor.columns[self._field.column], cursor.row, count, self._field.type.dtype)
+
+    def _replace(self, values: list[Any]) -> None:
+        stored = self._checked(values)
+        self._resize(len(stored))[:] = stored
+
+    def __len__(self) -> int:
+        return len(self._items())
+
+    def __getitem__(self, index: Any) -> Any:
+        found = self._items()[index]
+        return self._field.to_python(found) if isinstance(index, slice) else self._field.item_to_python(found)
+
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(index, slice):
+            values = list(self)
+            values[index] = value
+            return self._replace(values)
+        (stored,) = self._checked([value])
+        self._items()[index] = stored
+        self._cursor.stamp()
+
+    def __delitem__(self, index: Any) -> None:
+        self._checked(())
+        places = range(len(self))[index]
+        if places == len(self) - 1:
+            self._resize(places)
+        else:
+            self._replace(np.delete(self._items(), places).tolist())
+
+    def __iter__(self) -> Iterator[Any]:
+        index = 0
+        while index < len(self):
+            yield self[index]
+            index += 1
+
+    def insert(self, index: int, value: Any) -> None:
+        self[index:index] = [value]
+
+    def extend(self, values: Iterable[Any]) -> None:
+        stored, count = self._checked(values), len(self)
+        self._resize(count + len(stored))[count:] = stored
+
+    def append(self, value: Any) -> None:
+        self.extend([value])
+
+    def clear(self) -> None:
+        self._replace([])
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._items(), dtype)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BufferHandle | list | tuple | np.ndarray) and list(self) == list(other)
+
+    def __repr__(self) -> str:
+        return f"[{', '.join(map(str, self))}]"

@@ -1,0 +1,46 @@
+"""Entity ids as users give them: one, or an array or list of them."""
+
+from __future__ import annotations
+
+import operator
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema.errors import DeclarationError
+
+Ids = int | np.integer | np.ndarray | Iterable[int]
+
+
+def is_one(entities: Any) -> bool:
+    return isinstance(entities, int | np.integer) or getattr(entities, "shape", None) == ()
+
+
+def one_id(entity: Any) -> int:
+    try:
+        if isinstance(entity, bool):
+            raise TypeError
+        number = operator.index(entity)
+    except TypeError:
+        raise DeclarationError(
+            f"Expected an entity's id, as `spawn` returns it, not {entity!r:.80}."
+        ) from None
+    return number if -(2**63) <= number < 2**63 else -1
+
+
+def many_ids(entities: Any) -> np.ndarray:
+    ordered = sorted(entities) if isinstance(entities, set | frozenset) else entities
+    if (
+        isinstance(ordered, Iterable)
+        and not isinstance(ordered, str | list | tuple)
+        and not hasattr(ordered, "dtype")
+    ):
+        ordered = list(ordered)
+    ids = np.asarray(ordered)
+    if ids.size and ids.dtype.kind == "O" and ids.ndim:
+        return np.array([one_id(entity) for entity in ids.flat], np.int64)
+    if ids.size and ids.dtype.kind not in "iu":
+        hint = " To choose by a mask, pass `ids[mask]`." if ids.dtype.kind == "b" else ""
+        raise DeclarationError(f"Expected entity ids, which are integers, not {entities!r:.80}.{hint}")
+    return ids.astype(np.int64).ravel()

@@ -1,0 +1,256 @@
+"""`Query`, as Python sees it: from `world.query`, or as a parameter of a Python body."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+import operator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
+
+import numpy as np
+
+from ecsjobs.schema import terms
+from ecsjobs.schema.entity import NO_ENTITY, Entity
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.fields import Field
+from ecsjobs.schema.layout import Layout, layout_of
+from ecsjobs.schema.selection import QueryTerm, query_term
+from ecsjobs.storage import transfer
+from ecsjobs.storage.grid import GridIndex, shortest
+from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.table import Table, field_array
+from ecsjobs.storage.views import BoundView
+from ecsjobs.world.columns import Columns, read_only
+from ecsjobs.world.handles import Cursor, Rights, handle_maker
+from ecsjobs.world.ids import one_id
+
+Ts = TypeVarTuple("Ts")
+_BLOCK = 4096
+
+
+def values_of(
+    matcher: Matcher, term: terms.Term, table: Table, rows: np.ndarray, rights: Rights
+) -> list[Any]:
+    """A data term's value at each of some matching rows."""
+    ids, store = table.ids[rows].tolist(), matcher.store
+    if not isinstance(term, terms.Data):
+        return list(map(Entity, ids))
+    layout, own_rows = term.layout, matcher.rows_of(term.layout, table, rows).tolist()
+    if max(own_rows, default=-1) < 0:
+        return [None] * len(ids)
+    columns = matcher.columns(layout, table)
+    if layout.is_object:
+        return [None if row < 0 else store.objects[columns[0].item(row)] for row in own_rows]
+    make, stamps = handle_maker(layout, rights if term.writes else Rights.READ), rights is Rights.WRITE
+    return [
+        None if row < 0 else make(Cursor(store, layout, entity, columns, row, stamps))
+        for entity, row in zip(ids, own_rows, strict=True)
+    ]
+
+
+class Query(Generic[*Ts]):
+    """The entities that match some terms. It iterates over their data, bare when there is one term.
+
+    As an annotation, `Query[Entity, Read[Position], With[Enemy]]` gives a system other entities.
+    """
+
+    if not TYPE_CHECKING:
+
+        def __class_getitem__(cls, written: Any) -> QueryTerm:
+            return QueryTerm(tuple(map(query_term, written if isinstance(written, tuple) else (written,))))
+
+    def __init__(self, matcher: Matcher, rights: Rights, grid: Callable[[], GridIndex] | None = None) -> None:
+        self._matcher, self._store, self._selection = matcher, matcher.store, matcher.selection
+        self._rights, self._grid = rights, grid
+
+    def __repr__(self) -> str:
+        return f"<Query[{', '.join(map(repr, self._selection.terms))}] of {len(self):,} entities>"
+
+    def _filter(self, table: Table, rows: np.ndarray) -> np.ndarray:
+        matcher = self._matcher
+        return matcher.filter(table, rows, matcher.memory.seen if isinstance(matcher, BoundView) else -1)
+
+    def _matches(self) -> Iterator[tuple[Table, np.ndarray]]:
+        for table in self._matcher.tables:
+            if len(table) and len(rows := self._filter(table, np.arange(len(table)))):
+                yield table, rows
+
+    def _stamp(self, table: Table, rows: np.ndarray) -> None:
+        """Handles stamp as they are written. A system, or an object, is taken to write what it is given."""
+        matcher = self._matcher
+        for layout in self._selection.written if self._store.watched else ():
+            if (watch := matcher.entries[layout].watch) and (self._rights is Rights.BODY or layout.is_object):
+                in_system = isinstance(matcher, BoundView) and self._rights is Rights.BODY
+                version = matcher.version if in_system else self._store.state.version  # type: ignore[attr-defined]
+                table.versions[rows >> table.chunk_shift, watch] = version
+
+    def _items(self, table: Table, rows: np.ndarray) -> Any:
+        self._stamp(table, rows)
+        values = [values_of(self._matcher, term, table, rows, self._rights) for term in self._selection.data]
+        return values[0] if len(values) == 1 else list(zip(*values, strict=True))
+
+    @contextlib.contextmanager
+    def _rows_held_still(self) -> Iterator[None]:
+        self._store.locks += 1
+        try:
+            yield
+        finally:
+            self._store.locks -= 1
+
+    def __iter__(self) -> Iterator[Any]:
+        with self._rows_held_still():
+            for table, rows in self._matches():
+                for start in range(0, len(rows), _BLOCK):
+                    yield from self._items(table, rows[start : start + _BLOCK])
+
+    def __len__(self) -> int:
+        if self._matcher.takes_whole_tables:
+            return sum(map(len, self._matcher.tables))
+        return sum(len(rows) for _, rows in self._matches())
+
+    def _find(self, entity: int) -> tuple[Table, np.ndarray] | None:
+        place = self._store.place(one_id(entity))
+        if (
+            place
+            and self._matcher.matches(place[0])
+            and len(rows := self._filter(place[0], np.array(place[1:])))
+        ):
+            return place[0], rows
+        return None
+
+    def __contains__(self, entity: int) -> bool:
+        return self._find(entity) is not None
+
+    def __getitem__(self, entity: int) -> Any:
+        found = self._find(entity)
+        if found is None:
+            raise KeyError(f"{Entity(entity)!r} does not match the query. Test with `entity in query`.")
+        return self._items(*found)[0]
+
+    def single(self) -> Any:
+        """The one match. Raises `ValueError` unless there is exactly one."""
+        if (count := len(self)) != 1:
+            raise ValueError(f"`single` needs exactly one match, but the query has {count:,}.")
+        return self._items(*next(self._matches()))[0]
+
+    def entities(self) -> np.ndarray:
+        """The matching ids, as a new array: safe to loop over while changing the world."""
+        return np.concatenate([np.zeros(0, np.int64), *(table.ids[rows] for table, rows in self._matches())])
+
+    def column(self, component: type, field: str) -> Any:
+        """A copy of one field, in the order of `entities()`. A Buffer field gives a list of arrays."""
+        layout = layout_of(component, "component")
+        if layout.is_object:
+            return np.array([getattr(value, field) for value in self._gather(layout, None)])
+        wanted = layout.field(field)
+        pieces = list(self._gather(layout, wanted))
+        if wanted in layout.buffers:
+            return list(itertools.chain(*pieces))
+        return np.concatenate([np.zeros((0, *wanted.item_shape), wanted.type.dtype), *pieces])
+
+    def _gather(self, layout: Layout, field: Field | None) -> Iterator[Any]:
+        matcher = (
+            self._matcher if layout in self._matcher.entries else Matcher(self._store, _optional(layout))
+        )
+        for table, rows in self._matches():
+            own = matcher.rows_of(layout, table, rows)
+            if (own < 0).any():
+                raise DeclarationError(f"Some matches have no {layout}. Add `With[{layout}]` to the query.")
+            columns = matcher.columns(layout, table)
+            if field is None:
+                yield from transfer.read_values(self._store, layout, columns, own)
+            elif field in layout.buffers:
+                yield transfer.read_values(self._store, layout, columns, own)[field.name]
+            else:
+                yield field_array(field, columns)[own]
+
+    def arrays(self) -> Iterator[Any]:
+        """For each table, the data terms with zero-copy arrays as fields.
+
+        An array is good until the next structural change. Where sparse or switched-off components break a
+        table up, each unbroken run of rows comes by itself.
+        """
+        with self._rows_held_still():
+            for table, rows in self._matches():
+                own = {
+                    term: self._matcher.rows_of(term.layout, table, rows)
+                    for term in self._selection.components
+                }
+                breaks = np.diff(rows) != 1
+                for held in own.values():
+                    breaks |= np.where(held[:-1] < 0, held[1:] >= 0, np.diff(held) != 1)
+                for start, stop in itertools.pairwise([0, *(np.flatnonzero(breaks) + 1), len(rows)]):
+                    self._stamp(table, rows[start:stop])
+                    values = [
+                        self._columns(term, table, own[term][start], stop - start)
+                        if isinstance(term, terms.Data)
+                        else read_only(table.ids[rows[start] : rows[stop - 1] + 1])
+                        for term in self._selection.data
+                    ]
+                    yield values[0] if len(values) == 1 else tuple(values)
+
+    def _columns(self, term: terms.Data, table: Table, first: int, count: int) -> Any:
+        if first < 0:
+            return None
+        layout, run = term.layout, slice(first, first + count)
+        columns = self._matcher.columns(layout, table)
+        if layout.is_object:
+            return transfer.read_values(self._store, layout, columns, run)
+
+        def fetch(field: Field) -> np.ndarray:
+            array = field_array(field, columns)[run]
+            return (
+                self._store.leases.lend(array, table, self._matcher.entries[layout]) if term.writes else array
+            )
+
+        return Columns(layout, self._rights if term.writes else Rights.READ, int(count), fetch)
+
+    def to_arrow(self) -> Any:
+        """A `pyarrow.Table` with the columns `entity`, `Position.x`, ..."""
+        from ecsjobs.world.export import to_arrow
+
+        return to_arrow(self._matcher, list(self._matches()))
+
+    def to_pandas(self) -> Any:
+        """A `pandas.DataFrame` with the columns `entity`, `Position.x`, ..."""
+        from ecsjobs.world.export import to_pandas
+
+        return to_pandas(self._matcher, list(self._matches()))
+
+    def _index(self) -> GridIndex:
+        if self._grid is None:
+            raise DeclarationError(
+                "This query has no index. Use `Annotated[Query[...], Grid(Position, cell=...)]`."
+            )
+        return self._grid()
+
+    def within(self, *place_and_radius: float, **named: float) -> Iterator[Any]:
+        """`within(x, y, radius)`: the matches at a distance of at most `radius`. In 3-D, `z` follows `y`."""
+        index = self._index()
+        *place, radius = index.grid.arguments("within", place_and_radius, named, "radius")
+        return self._each(index.within(tuple(place), radius))
+
+    def _each(self, ids: np.ndarray) -> Iterator[Any]:
+        with self._rows_held_still():
+            items = []
+            for table, places, rows in self._store.by_table(ids):
+                items += zip(places.tolist(), self._items(table, rows.astype(np.int64)), strict=True)
+            yield from (item for _, item in sorted(items, key=operator.itemgetter(0)))
+
+    def nearest(self, *place_and_radius: float, **named: float) -> Entity:
+        """`nearest(x, y, radius, exclude=NO_ENTITY)`: the closest match, or `NO_ENTITY`. Ties go to the lowest id."""
+        index = self._index()
+        given = index.grid.arguments("nearest", place_and_radius, named, "radius", exclude=NO_ENTITY)
+        *place, radius, exclude = given
+        return Entity(index.nearest(tuple(place), radius, one_id(exclude)))
+
+    def offset(self, *displacement: Any, **named: Any) -> tuple[Any, ...]:
+        """`offset(dx, dy)`: the shortest form of a displacement on a wrapping field."""
+        grid = self._index().grid
+        parts = grid.arguments("offset", displacement, named, prefix="d")
+        return tuple(map(shortest, parts, grid.wrap)) if grid.wrap else tuple(parts)
+
+
+def _optional(layout: Layout) -> Any:
+    return QueryTerm((terms.Data(layout, writes=False, optional=True),)).selection

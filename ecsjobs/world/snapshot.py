@@ -1,0 +1,263 @@
+"""A world as plain data: all that decides how it goes on, and no addresses.
+
+`copy`, `pickle` and `save` all go through an `Image`. Its arrays may be views of the live world.
+"""
+
+from __future__ import annotations
+
+import copy
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage import buffers
+from ecsjobs.storage.records import NOWHERE
+from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
+from ecsjobs.storage.table import Table, field_array
+
+
+@dataclass
+class Ragged:
+    """A Buffer field over many rows."""
+
+    lengths: np.ndarray
+    items: np.ndarray
+
+
+@dataclass
+class Block:
+    """One component over the rows of a table. A shared one has only its switches here."""
+
+    fields: dict[str, np.ndarray | Ragged]
+    objects: list[Any] | None
+    switches: np.ndarray | None
+
+
+@dataclass
+class TableImage:
+    ids: np.ndarray
+    blocks: dict[Layout, Block]
+    values: dict[Layout, bytes]  # packed shared values
+    dead: bool
+    versions: np.ndarray  # by chunk and watch
+    chunk_shift: int
+
+
+@dataclass
+class RelationImage:
+    ends: np.ndarray
+    rings: np.ndarray
+    heads: np.ndarray
+    data: np.ndarray
+    free: int
+
+
+@dataclass
+class ReceiverImage:
+    pending: np.ndarray  # packed events, or ids
+    waited: int
+    warned: int
+
+
+@dataclass
+class MailingImage:
+    recent: np.ndarray
+    began: int  # in events
+    ended: int
+    receivers: dict[str, ReceiverImage]
+
+
+@dataclass
+class Image:
+    seed: int
+    strict: bool
+    chunk_bytes: int
+    version: int
+    dropped: int
+    slot_count: int
+    vacant: (
+        np.ndarray
+    )  # the last id of each slot that is in no table: those to be reused first, in stack order
+    free_count: int
+    tables: list[TableImage]  # in the order they were created, empty ones too
+    sparse: dict[Layout, TableImage]
+    relations: dict[Layout, RelationImage]
+    resources: dict[Layout, Any]  # a dict of arrays by field, or the object
+    watched: list[Layout]
+    memories: dict[str, tuple[int, int]]  # runs, and the version last seen
+    group_memories: dict[str, dict[str, float]]
+    mail: dict[tuple[str, Layout], MailingImage]
+
+
+def block_of(store: Store, table: Table, layout: Layout) -> Block:
+    count, columns = len(table), table.columns[layout]
+    fields: dict[str, np.ndarray | Ragged] = {}
+    for name, field in () if layout.shared else layout.fields.items():
+        if field in layout.buffers:
+            lists = [buffers.items(columns[field.column], row, field.type.dtype) for row in range(count)]
+            items = np.concatenate([np.zeros(0, field.type.dtype), *lists])
+            fields[name] = Ragged(np.array(list(map(len, lists)), np.int64), items)
+        else:
+            fields[name] = field_array(field, columns)[:count]
+    objects = [store.objects[ticket] for ticket in columns[0][:count].tolist()] if layout.is_object else None
+    return Block(fields, objects, columns[-1][:count] if layout.enableable else None)
+
+
+def _table_image(store: Store, table: Table) -> TableImage:
+    blocks = {layout: block_of(store, table, layout) for layout in table.layouts}
+    versions = table.versions[: table.chunks(len(table))]
+    return TableImage(
+        table.ids[: len(table)], blocks, dict(table.values), table.dead, versions, table.chunk_shift
+    )
+
+
+def capture(store: Store, seed: int, strict: bool) -> Image:
+    state = store.state
+    store.leases.stamp(state.version)
+    vacant = store.free[: state.free_count].astype(np.int64)
+    if sum(map(len, store.tables.values())) + state.free_count < state.slot_count:  # some slots are retired
+        unplaced = np.flatnonzero(store.slots[: state.slot_count, TABLE] == NOWHERE)
+        vacant = np.concatenate([vacant, np.setdiff1d(unplaced, vacant)])
+    relations = {}
+    for layout, entry in store.relations.items():
+        used, heads = entry.native.used, entry.heads[: state.slot_count]
+        relations[layout] = RelationImage(
+            entry.ends[:used], entry.rings[:used], heads, entry.data[:used], entry.native.free
+        )
+    mail = {}
+    for subject, mailing in store.mail.mailings.items():
+        size, topic = mailing.dtype.itemsize, mailing.native
+        receivers = {
+            name: ReceiverImage(
+                receiver.log.items(mailing.dtype), receiver.native.waited, receiver.native.warned
+            )
+            for name, receiver in mailing.receivers.items()
+        }
+        mail[subject] = MailingImage(
+            mailing.recent.items(mailing.dtype), topic.began // size, topic.ended // size, receivers
+        )
+    return Image(
+        seed=seed,
+        strict=strict,
+        chunk_bytes=store.chunk_bytes,
+        version=state.version,
+        dropped=state.dropped,
+        slot_count=state.slot_count,
+        vacant=-store.slots[vacant, GENERATION].astype(np.int64) << INDEX_BITS | vacant,
+        free_count=state.free_count,
+        tables=[_table_image(store, table) for table in store.tables.values()],
+        sparse={layout: _table_image(store, entry.dense) for layout, entry in store.sparse.items()},
+        relations=relations,
+        resources={
+            layout: entry.object
+            if layout.is_object
+            else {name: entry.read(f) for name, f in layout.fields.items()}
+            for layout, entry in store.resources.items()
+            if entry.has_object or not layout.is_object
+        },
+        watched=list(store.watched),
+        memories={name: (memory.runs, memory.seen) for name, memory in store.memories.items()},
+        group_memories=copy.deepcopy(store.group_memories),
+        mail=mail,
+    )
+
+
+def with_own_objects(image: Image) -> Image:
+    """The image with deep copies of its objects. Those that referred to each other still do."""
+    memo: dict[int, Any] = {}
+    for table in image.tables:
+        for block in table.blocks.values():
+            block.objects = block.objects and [copy.deepcopy(value, memo) for value in block.objects]
+    held = image.resources.items()
+    return replace(
+        image, resources={c: copy.deepcopy(value, memo) if c.is_object else value for c, value in held}
+    )
+
+
+def _fill(store: Store, table: Table, image: TableImage) -> None:
+    count = len(image.ids)
+    store.reserve_rows(table, count)
+    table.ids[:count] = image.ids
+    for layout in table.layouts:
+        for field in layout.buffers:
+            table.columns[layout][field.column][:count] = 0
+    table.native.count = count
+    for layout, block in image.blocks.items():
+        columns = table.columns[layout]
+        for name, values in block.fields.items():
+            field = layout.fields[name]
+            if isinstance(values, Ragged):
+                for row, items in enumerate(np.split(values.items, np.cumsum(values.lengths))[:count]):
+                    buffers.assign(columns[field.column], row, items)
+            else:
+                field_array(field, columns)[:count] = values
+        if block.objects is not None:
+            columns[0][:count] = [store.issue_ticket(value) for value in block.objects]
+        if block.switches is not None:
+            columns[-1][:count] = block.switches
+
+
+def _restore_table(store: Store, image: TableImage) -> None:
+    table = store.table(image.blocks, image.values, image.dead)
+    _fill(store, table, image)
+    if store.watched and table.chunk_shift == image.chunk_shift:
+        table.versions[: len(image.versions)] = image.versions
+    elif store.watched:  # a field was added, so the chunks differ: count them all as changed
+        table.versions[:] = store.state.version
+    slots = np.empty((len(table), 3), np.int32)
+    slots[:, GENERATION] = -(image.ids >> INDEX_BITS) if image.dead else image.ids >> INDEX_BITS
+    slots[:, TABLE], slots[:, ROW] = table.number, np.arange(len(table), dtype=np.int32)
+    store.slots.view("V12")[image.ids & INDEX_MASK, 0] = slots.view("V12")[:, 0]
+    store.state.alive += 0 if image.dead else len(table)
+
+
+def restore(store: Store, image: Image) -> None:
+    """Fill a new store. The image must be sound: compiled code trusts what is written here."""
+    state = store.state
+    store.reserve_slots(image.slot_count)
+    state.link(
+        slot_count=image.slot_count, free_count=image.free_count, version=image.version, dropped=image.dropped
+    )
+    vacant = image.vacant & INDEX_MASK
+    store.slots[vacant, GENERATION], store.slots[vacant, TABLE] = -(image.vacant >> INDEX_BITS), NOWHERE
+    store.free[: image.free_count] = vacant[: image.free_count]
+    for layout in image.watched:
+        store.watch(layout)
+    for table in image.tables:
+        _restore_table(store, table)
+    for layout, table in image.sparse.items():
+        entry = store.component(layout)
+        _fill(store, entry.dense, table)
+        entry.positions[table.ids & INDEX_MASK] = np.arange(1, len(table.ids) + 1)
+    for layout, links in image.relations.items():
+        relation, used = store.relation(layout), len(links.ends)
+        relation.reserve(used)
+        relation.ends[:used], relation.rings[:used], relation.data[:used] = (
+            links.ends,
+            links.rings,
+            links.data,
+        )
+        relation.heads[: len(links.heads)] = links.heads
+        relation.native.link(used=used, free=links.free, count=int(np.count_nonzero(links.ends[:, 0])))
+    for layout, value in image.resources.items():
+        if layout.is_object:
+            store.resource(layout).set(value)
+        for name, field in layout.fields.items():
+            store.resource(layout).write(field, np.array(value[name], order="C"))
+    for name, (runs, seen) in image.memories.items():
+        store.memory(name).link(runs=runs, seen=seen)
+    store.group_memories.update(copy.deepcopy(image.group_memories))
+    for subject, saved in image.mail.items():
+        mailing = store.mail.mailing(subject)
+        for name, held in saved.receivers.items():
+            receiver = store.receiver(subject, name)
+            receiver.clear()
+            receiver.log.append(held.pending.tobytes())
+            receiver.native.link(waited=held.waited, warned=held.warned)
+        mailing.recent.append(saved.recent.tobytes())
+        mailing.native.link(
+            began=saved.began * mailing.dtype.itemsize, ended=saved.ended * mailing.dtype.itemsize
+        )

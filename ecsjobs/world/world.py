@@ -1,0 +1,452 @@
+"""`World`: entities, their components and links, resources and events."""
+
+from __future__ import annotations
+
+import functools
+import operator
+import os
+import threading
+import weakref
+from collections.abc import Iterable
+from typing import Any, NoReturn, Self, TypeVar
+
+import numpy as np
+
+from ecsjobs.schema import limits, terms
+from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK, Entity
+from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError, MissingComponentError, suggestion
+from ecsjobs.schema.layout import Layout, layout_of
+from ecsjobs.schema.selection import QueryTerm, query_term
+from ecsjobs.schema.vocabulary import require_enableable
+from ecsjobs.storage import changes, encoding, sites, transfer
+from ecsjobs.storage.grid import GridIndex
+from ecsjobs.storage.linking import IN, OUT
+from ecsjobs.storage.mail import PYTHON_RECEIVER
+from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.sites import Site
+from ecsjobs.storage.store import Memory, Store
+from ecsjobs.storage.views import BoundView
+from ecsjobs.world import audit, digest, snapshot
+from ecsjobs.world.handles import Cursor, Rights, handle_maker, locate, resource_handle
+from ecsjobs.world.ids import Ids, is_one, many_ids, one_id
+from ecsjobs.world.query import Query
+
+T = TypeVar("T")
+_DESPAWN = sites.site_for(sites.DESPAWN)
+_sites: dict[tuple[Any, ...], Site] = {}
+
+
+def site_of(operation: int, given: tuple[Any, ...]) -> Site:
+    """The site for these classes or instances."""
+    key = (operation, *[value if isinstance(value, type) else type(value) for value in given])
+    site = _sites.get(key)
+    if site is None:
+        role = "relation" if operation in (sites.RELATE, sites.UNRELATE) else "component"
+        layouts = tuple(layout_of(value, role) for value in given)
+        if operation in (sites.ENABLE, sites.DISABLE):
+            for layout in layouts:
+                require_enableable(layout)
+        site = _sites[key] = sites.site_for(operation, layouts)
+    return site
+
+
+def whole_number(name: str, value: Any, least: int) -> int:
+    try:
+        if not isinstance(value, bool) and (number := operator.index(value)) >= least:
+            return number
+    except TypeError:
+        pass
+    raise ValueError(f"`{name}` is a whole number, at least {least}, not {value!r:.80}.")
+
+
+class World:
+    """Entities and resources. Worlds share nothing, and a call that raises has changed nothing.
+
+    `seed` fixes every `Rng`. `chunk_bytes` is the size of the chunks in which rows are versioned, folded and
+    handed to workers. With `strict`, a command on a dead entity raises, where it would be dropped.
+    """
+
+    __ecs_term__ = terms.WholeWorld()
+
+    def __init__(self, seed: int = 0, chunk_bytes: int = 16384, strict: bool = False) -> None:
+        if whole_number("chunk_bytes", chunk_bytes, 1) > limits.CHUNK_BYTES:
+            raise LimitError(f"`chunk_bytes` is at most {limits.CHUNK_BYTES:,}. The default is 16384.")
+        self._seed, self._strict = whole_number("seed", seed, -(2**255)), bool(strict)
+        self._store = Store(int(chunk_bytes))
+        self._running = threading.Lock()
+        self._matchers: dict[QueryTerm, Matcher] = {}
+        # Schedules keep here what they have bound to this world, so that it dies with the world.
+        self._bindings: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
+        self._last_binding: Any = None
+
+    @property
+    def seed(self) -> int:
+        return self._seed
+
+    @property
+    def chunk_bytes(self) -> int:
+        return self._store.chunk_bytes
+
+    @property
+    def strict(self) -> bool:
+        return self._strict
+
+    @property
+    def dropped_commands(self) -> int:
+        """How many commands have been dropped because their entity was dead."""
+        return self._store.state.dropped
+
+    def __len__(self) -> int:
+        return self._store.state.alive
+
+    def __bool__(self) -> bool:
+        return True
+
+    def __repr__(self) -> str:
+        from ecsjobs.world.display import world_text
+
+        return world_text(self._store)
+
+    def _repr_html_(self) -> str:
+        from ecsjobs.world.display import world_html
+
+        return world_html(self._store)
+
+    def _refuse_change(self, call: str) -> NoReturn:
+        if self._running.locked():
+            raise BusyError(
+                f"`{call}` cannot change a world in the middle of a frame or a query's loop. In a system, use a "
+                "`Commands` parameter, or a `World` one with `@job(python=True)`; loop over `query.entities()`."
+            )
+        raise BusyError(
+            f"`{call}` would move rows while a query is being iterated. Loop over `query.entities()`, which is "
+            "a copy, or use `Commands` in a system. An unfinished iterator counts until it is dropped."
+        )
+
+    def _living(self, entities: Any, action: str, or_awaiting_cleanup: bool = False) -> np.ndarray:
+        ids = many_ids(entities)
+        alive = self._store.are_alive(ids, or_awaiting_cleanup)
+        if not alive.all():
+            raise changes.dead_entity(int(ids[~alive][0]), action)
+        return ids
+
+    def _living_one(self, entity: Any, action: str) -> int:
+        if not self.alive(entity):
+            raise changes.dead_entity(one_id(entity), action)
+        return one_id(entity)
+
+    # Entities and components
+
+    def spawn(self, *components: Any) -> Entity:
+        """Make one entity. Each component is an instance, or a class for its defaults."""
+        store, site = self._store, site_of(sites.SPAWN, components)
+        if store.locks:
+            self._refuse_change("spawn")
+        return Entity(changes.apply_one(store, site, 0, encoding.payload(store, site, components)))
+
+    def spawn_batch(self, count: int, *components: Any) -> np.ndarray:
+        """Make `count` entities. A field is one value for all, or an array or list with one for each."""
+        store, site, count = self._store, site_of(sites.SPAWN, components), whole_number("count", count, 0)
+        if store.locks:
+            self._refuse_change("spawn_batch")
+        store.check_room(count)
+        return changes.spawn_many(
+            store, site, count, encoding.checked_values(site.layouts, components, count)
+        )
+
+    def despawn(self, entities: Ids) -> None:
+        """Dead and repeated ids are ignored."""
+        if self._store.locks:
+            self._refuse_change("despawn")
+        if type(entities) is Entity:
+            changes.apply_one(self._store, _DESPAWN, entities)
+        elif is_one(entities):
+            changes.apply_one(self._store, _DESPAWN, one_id(entities))
+        else:
+            changes.apply_many(self._store, _DESPAWN, many_ids(entities), {})
+
+    def add(self, entities: Ids, *components: Any) -> None:
+        """Give components, overwriting those already there. Fields are as in `spawn_batch`."""
+        store, site = self._store, site_of(sites.ADD, components)
+        if store.locks:
+            self._refuse_change("add")
+        if type(entities) is Entity or is_one(entities):
+            entity = entities if type(entities) is Entity else one_id(entities)
+            if not site.is_simple:  # or an object would be left with a ticket and no entity
+                self._living_one(entity, "add to")
+            changes.apply_one(store, site, entity, encoding.payload(store, site, components))
+        else:
+            ids = self._living(entities, "add to")
+            changes.apply_many(store, site, ids, encoding.checked_values(site.layouts, components, len(ids)))
+
+    def remove(self, entities: Ids, *types: type) -> None:
+        """Take components away. One that is absent is ignored."""
+        store, site = self._store, site_of(sites.REMOVE, types)
+        if store.locks:
+            self._refuse_change("remove")
+        if type(entities) is Entity or is_one(entities):
+            changes.apply_one(store, site, entities if type(entities) is Entity else one_id(entities))
+        else:
+            ids = self._living(entities, "remove from", all(layout.cleanup for layout in site.layouts))
+            changes.apply_many(store, site, ids[np.sort(np.unique(ids, return_index=True)[1])], {})
+
+    def alive(self, entity: int) -> bool:
+        entity, words = one_id(entity), self._store.slot_words
+        start = 3 * (entity & INDEX_MASK)
+        return entity > INDEX_MASK and start < len(words) and words[start] == entity >> INDEX_BITS
+
+    def has(self, entity: int, component: type) -> bool:
+        """True also if the component is switched off. False for a dead entity, but for cleanup components."""
+        entity, layout = one_id(entity), layout_of(component, "component")
+        place = self._store.place(entity)
+        return bool(place and self._store.cell(layout, entity, *place))
+
+    def get(self, entity: int, component: type[T]) -> T:
+        """A live handle: writes go to the world, and it follows the entity. `copy.copy` detaches it."""
+        store, (layout, make) = self._store, _getter(component)
+        entity = entity if type(entity) is Entity else one_id(entity)
+        cursor = Cursor(store, layout, entity, *locate(store, layout, entity), True)
+        if make is not None:
+            return make(cursor)
+        cursor.stamp()  # what is done to an object cannot be seen, so getting it counts as a write
+        return store.objects[cursor.columns[0].item(cursor.row)]
+
+    def enable(self, entities: Ids, component: type) -> None:
+        self._switch(sites.ENABLE, entities, component)
+
+    def disable(self, entities: Ids, component: type) -> None:
+        """Switch a component off: it stays, but queries count it as absent."""
+        self._switch(sites.DISABLE, entities, component)
+
+    def _switch(self, operation: int, entities: Any, component: type) -> None:
+        store, site = self._store, site_of(operation, (component,))
+        if self._running.locked() and store.locks:
+            self._refuse_change(site.name)
+        (layout,) = site.layouts
+        ids = self._living([one_id(entities)] if is_one(entities) else entities, f"{site.name} {layout} on")
+        changes.set_switches(store, layout, ids, operation == sites.ENABLE)
+
+    def enabled(self, entity: int, component: type) -> bool:
+        """Whether the entity has the component, switched on."""
+        layout = layout_of(component, "component")
+        require_enableable(layout)
+        try:
+            columns, row = locate(self._store, layout, one_id(entity))
+        except MissingComponentError:
+            return False
+        return bool(columns[-1][row])
+
+    def clone(self, entity: int, count: int = 1) -> np.ndarray:
+        """Copy an entity with its children and links, but without cleanup components or `Prefab`."""
+        if self._store.locks:
+            self._refuse_change("clone")
+        return transfer.clone(self._store, self._living_one(entity, "clone"), whole_number("count", count, 0))
+
+    def query(self, *terms: Any) -> Query:
+        """The entities that match. A bare class stands for `Write[C]`."""
+        if len(terms) == 1 and isinstance(whole := _as_query(terms[0]), QueryTerm):
+            term = whole
+        else:
+            term = QueryTerm(tuple(query_term(written, bare_class_writes=True) for written in terms))
+        if term.selection.changed:
+            raise DeclarationError(
+                "`Changed` means since a system last ran, so only a system's terms take it."
+            )
+        if term.grid is not None:
+            return _indexed_query(self._store, term)
+        if term not in self._matchers:
+            if len(self._matchers) > 1024:  # filters by value are without number
+                self._matchers.clear()
+            self._matchers[term] = Matcher(self._store, term.selection)
+        return Query(self._matchers[term], Rights.WRITE)
+
+    def inspect(self, entity: int) -> Any:
+        """Every component, value and link of an entity, in a form that prints well."""
+        from ecsjobs.world.display import inspect_entity
+
+        return inspect_entity(self._store, one_id(entity))
+
+    # Resources and events
+
+    def set_resource(self, value: Any) -> None:
+        layout = layout_of(value, "resource")
+        if self._store.locks and self._running.locked():
+            self._refuse_change("set_resource")
+        self._store.resource(layout).set(layout.instance(value))
+
+    def resource(self, resource: type[T]) -> T:
+        """A live handle. A resource that was never set has its defaults."""
+        return resource_handle(self._store.resource(layout_of(resource, "resource")), Rights.WRITE)
+
+    def send(self, event: Any) -> None:
+        layout = layout_of(event, "event")
+        if self._store.locks and self._running.locked():
+            self._refuse_change("send")
+        self._store.mail.send(layout, layout.pack(event))
+
+    def receive(self, event: type[T]) -> list[T]:
+        """The events since the last call. A first call gets the last frame's, and those sent around it."""
+        layout, mail = layout_of(event, "event"), self._store.mail
+        if self._store.locks and self._running.locked():
+            self._refuse_change("receive")
+        mailing = mail.mailing(("Receive", layout))
+        if PYTHON_RECEIVER not in mailing.receivers:
+            mail.subscribe(("Receive", layout), PYTHON_RECEIVER, mailing.recent.items(np.uint8).tobytes())
+        receiver = mailing.receivers[PYTHON_RECEIVER]
+        events = [layout.unpack(record) for record in receiver.log.items(receiver.dtype)]
+        receiver.clear()
+        return events
+
+    def forget(self, system: str) -> None:
+        """Stop keeping events and notices for a system that will not run again, or for "world.receive"."""
+        if self._running.locked():
+            self._refuse_change("forget")
+        mail = self._store.mail
+        names = sorted({name for mailing in mail.mailings.values() for name in mailing.receivers})
+        if not mail.forget(system):
+            raise ValueError(
+                f"This world keeps nothing for `{system}`. {suggestion(system, names, 'receivers')}"
+            )
+        self._bindings.clear()
+        self._last_binding = None
+
+    # Links
+
+    def relate(self, source: Ids, relation: Any, target: Ids) -> None:
+        """Link a source to a target, or many in pairs. `relation` is the class, or an instance with data."""
+        self._link(sites.RELATE, source, relation, target)
+
+    def unrelate(self, source: Ids, relation: type, target: Ids) -> None:
+        """Cut a link. One that is absent is ignored."""
+        self._link(sites.UNRELATE, source, relation, target)
+
+    def _link(self, operation: int, source: Any, relation: Any, target: Any) -> None:
+        store, site = self._store, site_of(operation, (relation,))
+        if store.locks:
+            self._refuse_change(site.name)
+        (layout,), carries = site.layouts, operation == sites.RELATE
+        if is_one(source) and is_one(target):
+            payload = encoding.pack_word(one_id(target)) + (layout.pack(relation) if carries else b"")
+            changes.apply_one(store, site, one_id(source), payload)
+            return
+        ends = [self._living([one_id(end)] if is_one(end) else end, site.name) for end in (source, target)]
+        if len(ends[0]) != len(ends[1]) and not (is_one(source) or is_one(target)):
+            raise ValueError(
+                f"`{site.name}` got {len(ends[0])} sources and {len(ends[1])} targets. Pair them up."
+            )
+        sources, targets = np.broadcast_arrays(*ends)
+        values = encoding.checked_values(site.layouts, [relation], len(sources)) if carries else {}
+        with store.relation(layout).undone_by_a_cycle():
+            changes.apply_many(store, site, sources, values, targets)
+
+    def _linked(self, relation: type, entity: int, side: int) -> np.ndarray:
+        entry = self._store.relations.get(layout_of(relation, "relation"))
+        return entry.others(one_id(entity), side) if self.alive(entity) and entry else np.zeros(0, np.int64)
+
+    def targets(self, source: int, relation: type) -> np.ndarray:
+        """What `source` links to, oldest link first."""
+        return self._linked(relation, source, OUT)
+
+    def sources(self, relation: type, target: int) -> np.ndarray:
+        """What links to `target`, oldest link first."""
+        return self._linked(relation, target, IN)
+
+    def link(self, source: int, relation: type[T], target: int) -> T:
+        """A copy of a link's data. To change it, `relate` again."""
+        layout, places = (
+            layout_of(relation, "relation"),
+            np.flatnonzero(self.targets(source, relation) == target),
+        )
+        if not len(places):
+            raise KeyError(f"{Entity(source)!r} has no {layout} link to {Entity(target)!r}.")
+        entry = self._store.relations[layout]
+        return layout.unpack(entry.data[entry.links_of(one_id(source), OUT)[places[0]]])
+
+    def solve(self, *clauses: Any) -> dict[str, np.ndarray]:
+        """A logic query: each distinct binding of the clauses' variables, as a column of ids for each."""
+        from ecsjobs.world.logic import solve
+
+        return solve(self._store, clauses)
+
+    # The world as a whole
+
+    def _at_rest(self, call: str) -> Store:
+        if self._store.locks and self._running.locked():
+            raise BusyError(f"`{call}` needs the whole world. Call it between frames, or from a `World` job.")
+        return self._store
+
+    def digest(self) -> str:
+        """A hash of ids, components, links and resources. It does not depend on the order of rows."""
+        return digest.digest(self._at_rest("digest"))
+
+    def check(self) -> None:
+        """Raise `EcsError` if an internal invariant is broken."""
+        audit.check(self._at_rest("check"))
+
+    def merge(self, other: World) -> dict[Entity, Entity]:
+        """Copy another world's entities in. Returns the new id of each old one."""
+        if not isinstance(other, World):
+            raise DeclarationError(f"`merge` takes a World, not {other!r:.80}.")
+        if self._store.locks:
+            self._refuse_change("merge")
+        pairs = transfer.merge(self._store, other._at_rest("merge"))
+        return {Entity(old): Entity(new) for old, new in pairs.items()}
+
+    def _capture(self, call: str) -> snapshot.Image:
+        return snapshot.capture(self._at_rest(call), self._seed, self._strict)
+
+    @classmethod
+    def _restore(cls, image: snapshot.Image) -> Self:
+        world = cls.__new__(cls)
+        World.__init__(world, image.seed, image.chunk_bytes, image.strict)
+        snapshot.restore(world._store, image)
+        return world
+
+    def copy(self) -> Self:
+        """A world that goes on bit for bit as this one would."""
+        return self._restore(snapshot.with_own_objects(self._capture("copy")))
+
+    __copy__ = copy
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._restore, (self._capture("pickle"),)
+
+    def save(self, path: str | os.PathLike[str], allow_pickle: bool = False) -> None:
+        """Write the world to one file, atomically. Object components need `allow_pickle`."""
+        from ecsjobs.world.saving import save
+
+        save(self._capture("save"), path, allow_pickle)
+
+    @classmethod
+    def load(
+        cls, path: str | os.PathLike[str], types: Iterable[type] = (), allow_pickle: bool = False
+    ) -> Self:
+        """Read a saved world. `types` lists your classes that it holds."""
+        from ecsjobs.world.saving import load
+
+        return load(path, types, allow_pickle, cls._restore)
+
+
+_as_query = terms.as_term
+
+
+@functools.cache
+def _getter(component: type) -> tuple[Layout, Any]:
+    layout = layout_of(component, "component")
+    return layout, None if layout.is_object else handle_maker(layout, Rights.WRITE)
+
+
+def _indexed_query(store: Store, term: QueryTerm) -> Query:
+    """Indexed when first searched, and again after a frame or a structural change."""
+    assert term.grid is not None
+    view = BoundView(store, term.selection, Memory(seen=-1), 0)
+    index, built = GridIndex(view, term.grid), [-1]
+
+    def current() -> GridIndex:
+        if built[0] != store.epoch:
+            view.refresh(random_access=False)
+            index.rebuild()
+            built[0] = store.epoch
+        return index
+
+    return Query(view, Rights.WRITE, current)
