@@ -1,0 +1,110 @@
+"""A multithreaded, deterministic entity component system: plain Python systems at native speed."""
+
+from ecsjobs.params.commands import Commands
+from ecsjobs.params.rng import Rng
+from ecsjobs.planning.items import group, sync
+from ecsjobs.runtime.schedule import Schedule
+from ecsjobs.schema.builtin import ChildOf, Prefab, Time
+from ecsjobs.schema.declare import component, event, relation, resource
+from ecsjobs.schema.entity import NO_ENTITY, Entity
+from ecsjobs.schema.errors import (
+    BusyError,
+    CompileError,
+    CycleError,
+    DeadEntityError,
+    DeclarationError,
+    EcsError,
+    FieldError,
+    LimitError,
+    MissingComponentError,
+    ScheduleError,
+    SystemFailed,
+)
+from ecsjobs.schema.fieldtypes import Array, Buffer, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from ecsjobs.schema.selection import Grid
+from ecsjobs.schema.vectors import Vec2, Vec3
+from ecsjobs.schema.vocabulary import (
+    Added,
+    AnyOf,
+    Changed,
+    Enabled,
+    Links,
+    Max,
+    Min,
+    Parent,
+    Read,
+    Receive,
+    Removed,
+    Send,
+    Sum,
+    With,
+    Without,
+    Write,
+)
+from ecsjobs.systems.decorators import chunk_system, job, system
+from ecsjobs.world.query import Query
+from ecsjobs.world.world import World
+
+__all__ = [
+    "NO_ENTITY",
+    "Added",
+    "AnyOf",
+    "Array",
+    "Buffer",
+    "BusyError",
+    "Changed",
+    "ChildOf",
+    "Commands",
+    "CompileError",
+    "CycleError",
+    "DeadEntityError",
+    "DeclarationError",
+    "EcsError",
+    "Enabled",
+    "Entity",
+    "FieldError",
+    "Grid",
+    "LimitError",
+    "Links",
+    "Max",
+    "Min",
+    "MissingComponentError",
+    "Parent",
+    "Prefab",
+    "Query",
+    "Read",
+    "Receive",
+    "Removed",
+    "Rng",
+    "Schedule",
+    "ScheduleError",
+    "Send",
+    "Sum",
+    "SystemFailed",
+    "Time",
+    "Vec2",
+    "Vec3",
+    "With",
+    "Without",
+    "World",
+    "Write",
+    "chunk_system",
+    "component",
+    "event",
+    "f32",
+    "f64",
+    "group",
+    "i8",
+    "i16",
+    "i32",
+    "i64",
+    "job",
+    "relation",
+    "resource",
+    "sync",
+    "system",
+    "u8",
+    "u16",
+    "u32",
+    "u64",
+]

@@ -1,0 +1,181 @@
+"""Compiles a body, and the helpers that it reaches, with numba.
+
+Each system compiles its helpers privately, `@njit` ones too: a shared helper would keep the flags of whoever
+called it first, and results would depend on history.
+"""
+
+from __future__ import annotations
+
+import contextlib
+import enum
+import inspect
+import random
+import types as python_types
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import numpy as np
+from numba.core import types, typing
+from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.dispatcher import Dispatcher
+from numba.core.untyped_passes import RewriteDynamicRaises
+
+from ecsjobs.kernels import numbers, rows, vectors
+from ecsjobs.kernels.records import RecordClass, RecordConstant
+from ecsjobs.kernels.rewriting import rewrite, specialized
+from ecsjobs.native import compiler
+from ecsjobs.native.extension import Plan, Primitive, Refusal
+from ecsjobs.schema.entity import Entity
+from ecsjobs.schema.layout import find_layout
+from ecsjobs.schema.vectors import Vec2, Vec3
+from ecsjobs.systems.system import System
+
+_LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "builtins", "heapq", "functools")
+_EMBEDDED_BYTES = 10**6  # numba refers to a larger array by its address
+_large_arrays: list[np.ndarray] = []
+
+
+def is_users_function(value: Any) -> bool:
+    return inspect.isfunction(value) and (value.__module__ or "").split(".")[0] not in _LIBRARIES
+
+
+def _is_random(value: Any) -> bool:
+    module = value.__name__ if inspect.ismodule(value) else getattr(value, "__module__", None) or ""
+    generators = (random.Random, np.random.RandomState, np.random.Generator)
+    is_generator = isinstance(value, generators) or isinstance(getattr(value, "__self__", None), generators)
+    return is_generator or module == "random" or module.startswith("numpy.random")
+
+
+def _as_member(members: type[enum.IntEnum], given: Any) -> Plan:
+    return Plan(types.IntEnumMember(members, types.int64), numbers.call(int, given).emit)
+
+
+class Translator:
+    """Says what each global means in one system's compiled code."""
+
+    def __init__(self, checks_bounds: bool) -> None:
+        self.checks_bounds = checks_bounds
+        self._helpers: dict[Any, Any] = {}
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        rows.translators.append(self)
+        try:
+            yield
+        finally:
+            rows.translators.pop()
+
+    def __call__(self, value: Any) -> Any:
+        if type(value) is float:
+            return numbers.WeakFloat(value)
+        if type(value) is Entity:
+            return int(value)
+        if isinstance(value, tuple | list):  # a list is read once like any global, so it is a tuple
+            items = [self(item) for item in value]
+            return value._make(items) if hasattr(value, "_make") else tuple(items)
+        if isinstance(value, np.ndarray):
+            if value.nbytes > _EMBEDDED_BYTES or not value.flags.forc:
+                value = value.copy()
+                _large_arrays.append(value)
+            return value
+        if _is_random(value):
+            raise Refusal(
+                "uses `random` or `np.random`, which differ from thread to thread",
+                "Take a parameter `rng: Rng` and call `rng.random()`: it gives the same numbers on any workers.",
+            )
+        if value is breakpoint:
+            raise Refusal("calls `breakpoint()`", "Run with `compiled=False`, or set ECSJOBS_DEBUG=1.")
+        if isinstance(value, dict | set):
+            raise Refusal(
+                f"uses a global {type(value).__name__}",
+                "Use a tuple, a NumPy array or a resource; or `python=True`.",
+            )
+        if isinstance(value, System | Dispatcher) or is_users_function(value):
+            return self.helper(value.function if isinstance(value, System) else value)
+        if numbers.is_wrapped(value):
+            return specialized(numbers.call, value)
+        return self._declared(value)
+
+    def _declared(self, value: Any) -> Any:
+        if value is Vec2 or value is Vec3:
+            return specialized(vectors.construct, len(value.axes))
+        if value is Entity:
+            return specialized(numbers.call, int)
+        if isinstance(value, type) and issubclass(value, enum.IntEnum):
+            return specialized(_as_member, value)
+        if layout := find_layout(value if isinstance(value, type) else type(value)):
+            if isinstance(value, type):
+                return Primitive(RecordClass(layout))
+            if not layout.is_object and layout.role != "resource":
+                return RecordConstant(layout, value)
+        return value
+
+    def helper(self, function: Any) -> Any:
+        if function not in self._helpers:
+            if getattr(function, "targetoptions", {}).get("parallel"):
+                raise Refusal(
+                    f"calls `{function.__name__}`, which has `parallel=True`",
+                    "Bodies already run on the workers. Remove `parallel=True` from the helper.",
+                )
+            plain = self._with_weak_defaults(getattr(function, "py_func", function))
+            made = compiler.dispatcher(
+                plain, _BodyPipeline, _nrt=True, forceinline=True, boundscheck=self.checks_bounds
+            )
+            self._helpers[function] = made
+            if isinstance(function, Dispatcher) and not function._can_compile:  # it was given signatures
+                for signature in function.nopython_signatures:
+                    made.compile(signature)
+                made.disable_compile()
+        return self._helpers[function]
+
+    def _with_weak_defaults(self, function: Any) -> Callable[..., Any]:
+        defaults = function.__defaults__ and tuple(map(self, function.__defaults__))
+        made = python_types.FunctionType(
+            function.__code__, function.__globals__, None, defaults, function.__closure__
+        )
+        made.__kwdefaults__ = function.__kwdefaults__ and {
+            n: self(v) for n, v in function.__kwdefaults__.items()
+        }
+        made.__module__ = __name__  # numba looks the module up, and a REPL's or a notebook's may be gone
+        return made
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class _Rewrite(FunctionPass):
+    _name = "ecsjobs_rewrite"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        rewrite(state.func_ir, rows.translators[-1])
+        return True
+
+
+class _BodyTyping(typing.Context):
+    """numba's typing, but a variable that holds an integer or a float32 is a float32."""
+
+    def unify_pairs(self, first: Any, second: Any) -> Any:
+        if (
+            numbers.is_number(first)
+            and numbers.is_number(second)
+            and types.unliteral(first) != types.unliteral(second)
+        ):
+            return numbers.promoted(first, second)
+        return super().unify_pairs(first, second)
+
+
+class _BodyPipeline(compiler.Pipeline):
+    def extend(self, passes: Any) -> None:
+        passes.add_pass_after(_Rewrite, RewriteDynamicRaises)
+        ours = object.__new__(_BodyTyping)
+        ours.__dict__ = vars(self.state.typingctx)
+        self.state.typingctx = ours
+
+
+_own = Translator(checks_bounds=True)
+
+
+def in_body_dialect(function: Callable[..., Any]) -> Any:
+    """One of our own functions compiled as a helper is, so that it can also serve plain Python bodies."""
+    return _own.helper(function)

@@ -1,0 +1,33 @@
+"""How the runtime calls a kernel.
+
+    kernel(members, worker, begin, end, unit) -> 0, or -1 after filling in the worker's `Failure`
+
+`members` holds two words for each system of the kernel: its `Context`, and its match (see `storage.views`) for
+the table whose rows `begin` to `end` are to be visited. `unit` numbers the first chunk among the job's, which
+is the order in which logs and partial results are later combined.
+"""
+
+from __future__ import annotations
+
+from ecsjobs.native.structs import Many, Struct
+from ecsjobs.storage.views import View
+
+MEMBER_WORDS = 2
+
+
+class Failure(Struct):
+    system: int  # the context's number, or 0 if nothing failed
+    entity: int
+    code: int
+    details: int
+
+
+class Context(Struct):
+    """A system bound to a world."""
+
+    view: View
+    slots: Many[int]  # a word for each parameter
+    failures: Many[Failure]
+    number: int
+    given: Many[int]  # (part, tests its switch) for each part that the body is given
+    given_count: int

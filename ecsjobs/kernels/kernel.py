@@ -1,0 +1,110 @@
+"""A system's kernel, and the merged kernel of several: compiled, or loaded from the cache."""
+
+from __future__ import annotations
+
+import functools
+import warnings
+from collections.abc import Sequence
+from typing import Any
+
+from numba.core import config
+from numba.core.errors import NumbaWarning
+
+from ecsjobs.kernels import diagnosis, loops
+from ecsjobs.kernels.bodies import Translator
+from ecsjobs.kernels.fingerprint import Fingerprint
+from ecsjobs.native import compiler, linker
+from ecsjobs.native.entry import exception_from
+from ecsjobs.native.extension import Refusal
+from ecsjobs.schema import terms
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.selection import QueryTerm
+from ecsjobs.systems.system import System
+
+
+def _describe(term: terms.Term) -> tuple[str, list[Layout]]:
+    """A term's meaning for machine code, and the classes that it names. A shared filter's value has none."""
+    inner = term.written if isinstance(term, QueryTerm) else ()
+    layouts = [*getattr(term, "layouts", ()), *([term.layout] if hasattr(term, "layout") else ())]
+    text = "value" if isinstance(term, terms.SharedValue) else repr(term)
+    return text, layouts + [layout for nested in inner for layout in _describe(nested)[1]]
+
+
+class Kernel:
+    """Making one checks the body, so a `CompileError` comes before anything runs."""
+
+    def __init__(self, system: System, arguments: Sequence[loops.Argument]) -> None:
+        self.system, self.arguments = system, arguments
+        described = [_describe(term) for term in (*(p.term for p in system.parameters), *system.filters)]
+        self._layouts = [layout for _, layouts in described for layout in layouts]
+        self._fingerprint = Fingerprint(system, self._layouts)
+        signature = [(text, [layout.key for layout in layouts]) for text, layouts in described]
+        self.identity = f"{system.kind} {system.unchecked} {signature} {self._fingerprint.text}"
+        self.code = linker.load(system.name, self.identity, self._build, self._fingerprint.persistent)
+        self.address = self.code.address("kernel")
+
+    @functools.cached_property
+    def compiled(self) -> Any:
+        translator = Translator(checks_bounds=not self.system.unchecked)
+        with translator.active(), warnings.catch_warnings():
+            warnings.simplefilter("ignore", NumbaWarning)
+            return compiler.specialize(
+                translator.helper(self.system.function), [a.type() for a in self.arguments]
+            )
+
+    def _build(self, module: linker.Module) -> None:
+        Refusal.latest = None
+        try:
+            self.compiled  # noqa: B018
+        except Exception as error:  # numba reports some of a body's mistakes as plain errors
+            raise diagnosis.compile_error(self.system, error) from (error if _shows_numba() else None)
+        loops.emit_kernel(module, [self])
+
+    @functools.cached_property
+    def merges(self) -> bool:
+        """Whether it is plain arithmetic on its own row. Anything else would stop a merged loop vectorizing."""
+        selection = self.system.selection
+        simple = all(
+            isinstance(p.term, terms.Id | terms.Data | terms.Resource)
+            and not getattr(p.term, "optional", False)
+            for p in self.system.parameters
+        )
+        shapes = {field.type.shape for term in selection.components for field in term.layout.fields.values()}
+        dense = not selection.changed and not any(layout.sparse for layout in selection.parts)
+        return simple and dense and shapes <= {Shape.SCALAR, Shape.VECTOR} and self._fingerprint.straight
+
+    def is_reproducible(self) -> bool:
+        """False once a global that it read has changed, unless the body compiled from the old one is at hand."""
+        return (
+            "compiled" in vars(self) or Fingerprint(self.system, self._layouts).text == self._fingerprint.text
+        )
+
+    def exception(self, code: int, details: int) -> BaseException:
+        error = exception_from(code, details)
+        # A class defined in a script is pickled whole into the kernel, and would come back as a look-alike.
+        own = self._fingerprint.exceptions.get(f"{type(error).__module__}.{type(error).__qualname__}")
+        if own is not None and own is not type(error):
+            twin = own.__new__(own, *error.args)
+            vars(twin).update(vars(error))
+            return twin
+        return error
+
+
+def merged(kernels: Sequence[Kernel]) -> int | None:
+    """The address of one loop that runs all of them, row by row."""
+    if not all(kernel.is_reproducible() for kernel in kernels):
+        return None
+    name, identity = (
+        ", ".join(k.system.name for k in kernels),
+        "merged " + repr([k.identity for k in kernels]),
+    )
+    persistent = all(kernel._fingerprint.persistent for kernel in kernels)
+    return linker.load(name, identity, lambda module: loops.emit_kernel(module, kernels), persistent).address(
+        "kernel"
+    )
+
+
+def _shows_numba() -> bool:
+    """numba's own switch for its full account of an error."""
+    return bool(config.FULL_TRACEBACKS)

@@ -1,0 +1,297 @@
+"""`Commands`: structural changes, recorded now and applied at the next sync point (see `storage.sites`)."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from ecsjobs.kernels import numbers, records
+from ecsjobs.kernels.bodies import in_body_dialect
+from ecsjobs.kernels.loops import Scope
+from ecsjobs.native.compiler import Native
+from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, Value, calling
+from ecsjobs.native.log import Log
+from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, put, words_at
+from ecsjobs.native.system import move_bytes
+from ecsjobs.params.journal import Entries, Journal, claim, enter_lane
+from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.params.rng import Seed, load_seed
+from ecsjobs.schema import terms
+from ecsjobs.schema.entity import Entity
+from ecsjobs.schema.errors import BusyError, DeclarationError
+from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.vocabulary import require_enableable
+from ecsjobs.storage import encoding, sites
+from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, Site
+from ecsjobs.world.handles import as_stored
+from ecsjobs.world.ids import one_id
+from ecsjobs.world.world import site_of
+
+_PROVISIONAL = -(2**62) - 2**61
+_SPREAD = 2**61 - 1
+
+
+def _next_provisional(call: Any) -> int:
+    """Negative, so never alive; the same on any worker; and counting up within one call of a body.
+
+    Python bodies run this same source.
+    """
+    mixed = (call.key + call.run * 0x1851F42D4C957F2D + call.entity * 0x2545F4914F6CDD1D) & _SPREAD
+    call.spawns += 1
+    return _PROVISIONAL + mixed + call.spawns
+
+
+class Call(Struct):
+    """One call of a body."""
+
+    lane: Log
+    key: int
+    run: int
+    entity: int
+    spawns: int
+    flag: int  # FIRST_OF_CALL until it has given a command
+
+
+def _begin_command(call: Call, site: int, entity: int, size: int) -> int:
+    command = claim(call.lane, size)
+    words_at(command)[0], words_at(command)[1] = site | call.flag, entity
+    call.flag = 0
+    return command + HEADER
+
+
+_begin = Native(_begin_command, forceinline=True)
+_CALL = Pointer(Call)
+
+
+def _site_constant(builder: Any, site: Site) -> Any:
+    words = ir.Constant(ir.ArrayType(I64, len(site.words)), site.words.tolist())
+    constant = cgutils.global_constant(builder, "site", words)
+    constant.align = 8
+    return builder.ptrtoint(constant, I64)
+
+
+def _write_payload(
+    context: Any, builder: Any, site: Site, values: Sequence[Any], reserve: Callable[[Any], Any]
+) -> Any:
+    lists, size = [], I64(site.payload_size)
+    for layout, record in zip(site.offsets, values, strict=True):
+        for field, items in records.buffer_items(context, builder, layout, record):
+            length = builder.mul(items.nitems, items.itemsize)
+            lists.append((site.offsets[layout] + field.offset, size, items, length))
+            size = builder.add(size, builder.and_(builder.add(length, I64(7)), I64(~7)))
+    payload = reserve(builder.add(size, I64(HEADER)))
+    for place in site.shared_words:  # padding is part of a shared value's key
+        builder.store(I64(0), offset(builder, payload, place, I64), align=1)
+    for (layout, start), record in zip(site.offsets.items(), values, strict=True):
+        records.pack(context, builder, layout, record, offset(builder, payload, start))
+    for place, start, items, length in lists:
+        builder.store(
+            builder.or_(builder.shl(start, I64(32)), items.nitems),
+            offset(builder, payload, place, I64),
+            align=1,
+        )
+        move_bytes(builder, offset(builder, payload, start), items.data, length)
+    if lists:
+        builder.store(builder.sub(size, I64(site.payload_size)), offset(builder, payload, 0, I64))
+    return payload
+
+
+def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = None) -> Plan:
+    name, linking = sites.NAMES[operation], target is not None
+    for given in (
+        given for given in (entity, target) if given is not None and not isinstance(given, types.Integer)
+    ):
+        raise Refusal(
+            f"passes `{name}` a {given} for an entity", "Pass one id, such as a parameter `entity: Entity`."
+        )
+    layouts = tuple(
+        records.declared(given, "relation" if linking else "component", name) for given in classes
+    )
+    try:
+        for layout in layouts if operation in (sites.ENABLE, sites.DISABLE) else ():
+            require_enableable(layout)
+        site = sites.site_for(operation, layouts)
+    except DeclarationError as error:
+        raise Refusal(f"calls `{name}` wrongly", str(error)) from None
+    makers = [records.as_record(given) for given in classes] if site.offsets else []
+    begin, provisional = (
+        calling(_begin, _CALL, *[types.int64] * 3),
+        calling(in_body_dialect(_next_provisional), _CALL),
+    )
+
+    def emit(context: Any, builder: Any, call: Any, *values: Any) -> Any:
+        made = provisional.emit(context, builder, call) if operation <= sites.CLONE else None
+        subject = (
+            made if entity is None else numbers.convert(context, builder, values[0], entity, types.int64)
+        )
+        built = [
+            maker.emit(context, builder, v)
+            for maker, v in zip(makers, values[entity is not None :], strict=False)
+        ]
+
+        def reserve(size: Any) -> Any:
+            return builder.inttoptr(
+                begin.emit(context, builder, call, _site_constant(builder, site), subject, size), BYTES
+            )
+
+        payload = _write_payload(context, builder, site, built, reserve)
+        if linking or operation == sites.CLONE:
+            first = numbers.convert(context, builder, values[-1], target, types.int64) if linking else made
+            builder.store(first, offset(builder, payload, 0, I64))
+        for maker, record in zip(makers, built, strict=True):
+            context.nrt.decref(builder, maker.result, record)
+        return made
+
+    return Plan(types.int64 if operation <= sites.CLONE else types.none, emit)
+
+
+class _CommandsType(Value):
+    def call_spawn(self, *components: Any) -> Plan:
+        return _command(sites.SPAWN, None, components)
+
+    def call_clone(self, entity: Any) -> Plan:
+        return _command(sites.CLONE, entity, ())
+
+    def call_despawn(self, entity: Any) -> Plan:
+        return _command(sites.DESPAWN, entity, ())
+
+    def call_add(self, entity: Any, *components: Any) -> Plan:
+        return _command(sites.ADD, entity, components)
+
+    def call_remove(self, entity: Any, *types: Any) -> Plan:
+        return _command(sites.REMOVE, entity, types)
+
+    def call_enable(self, entity: Any, component: Any) -> Plan:
+        return _command(sites.ENABLE, entity, [component])
+
+    def call_disable(self, entity: Any, component: Any) -> Plan:
+        return _command(sites.DISABLE, entity, [component])
+
+    def call_relate(self, source: Any, relation: Any, target: Any) -> Plan:
+        return _command(sites.RELATE, source, [relation], target)
+
+    def call_unrelate(self, source: Any, relation: Any, target: Any) -> Plan:
+        return _command(sites.UNRELATE, source, [relation], target)
+
+
+class _PythonCall:
+    def __init__(self, owner: CommandsParam, entity: int) -> None:
+        self.owner, self.key, self.run, self.entity = owner, owner.seed.key, owner.host.memory.runs, entity
+        self.spawns, self.flag = 0, FIRST_OF_CALL
+
+    def record(
+        self, operation: int, entity: int, given: tuple[Any, ...] = (), first_word: int | None = None
+    ) -> None:
+        owner, site = self.owner, site_of(operation, given)
+        if owner.current is not self:
+            raise BusyError(
+                "These Commands belong to a call that has ended. Use the parameter of the running one."
+            )
+        values = list(map(as_stored, site.offsets, given))
+        if first_word is not None:
+            payload = encoding.pack_word(first_word) + b"".join(map(Layout.pack, site.offsets, values))
+        else:
+            payload = encoding.payload(owner.host.store, site, values) if site.offsets else b""
+        owner.journal.lane.append(
+            encoding.pack_header(site.address | self.flag, entity) + payload.ljust(site.payload_size, b"\0")
+        )
+        self.flag = 0
+
+
+class Commands:
+    """As a parameter, changes to the world that take effect at the next sync point.
+
+    Values are copied at the call. `spawn` and `clone` return a provisional id, good in this call's other commands.
+    """
+
+    __ecs_term__ = terms.CommandBuffer()
+
+    def __init__(self, call: _PythonCall) -> None:
+        self._call = call
+
+    def spawn(self, *components: Any) -> Entity:
+        made = _next_provisional(self._call)
+        self._call.record(sites.SPAWN, made, components)
+        return Entity(made)
+
+    def clone(self, entity: int) -> Entity:
+        made = _next_provisional(self._call)
+        self._call.record(sites.CLONE, one_id(entity), first_word=made)
+        return Entity(made)
+
+    def despawn(self, entity: int) -> None:
+        self._call.record(sites.DESPAWN, one_id(entity))
+
+    def add(self, entity: int, *components: Any) -> None:
+        self._call.record(sites.ADD, one_id(entity), components)
+
+    def remove(self, entity: int, *types: type) -> None:
+        self._call.record(sites.REMOVE, one_id(entity), types)
+
+    def enable(self, entity: int, component: type) -> None:
+        self._call.record(sites.ENABLE, one_id(entity), (component,))
+
+    def disable(self, entity: int, component: type) -> None:
+        self._call.record(sites.DISABLE, one_id(entity), (component,))
+
+    def relate(self, source: int, relation: Any, target: int) -> None:
+        self._call.record(sites.RELATE, one_id(source), (relation,), one_id(target))
+
+    def unrelate(self, source: int, relation: type, target: int) -> None:
+        self._call.record(sites.UNRELATE, one_id(source), (relation,), one_id(target))
+
+
+class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
+    current: _PythonCall | None = None
+
+    def bind(self, host: Host) -> int:
+        self.journal = host.commands = Journal(host)
+        self.seed = Seed.of(host)
+        self.native = _Bound(entries=self.journal.native, seed=self.seed)
+        return address_of(self.native)
+
+    def abandon(self) -> None:
+        self.journal.discard()
+        self.current = None
+
+    def type(self) -> Any:
+        return _CommandsType("Commands")
+
+    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+        builder = scope.builder
+        call = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(Call.__annotations__)), BYTES)
+        key, run = load_seed(builder, fetch(builder, slot, _Bound, "seed", BYTES))
+        constant = {
+            "lane": enter_lane(scope, fetch(builder, slot, _Bound, "entries", BYTES)),
+            "key": key,
+            "run": run,
+        }
+
+        def value() -> Any:
+            for name, word in (
+                constant | {"entity": scope.entity(), "spawns": I64(0), "flag": I64(FIRST_OF_CALL)}
+            ).items():
+                put(builder, call, Call, name, word)
+            return call
+
+        return value
+
+    def python_begin(self) -> None:
+        self.journal.python_begin()
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        for entity in visit.entities:
+            self.current = _PythonCall(self, entity)
+            yield Commands(self.current)
+
+    def python_end(self) -> None:
+        self.journal.python_end()
+        self.current = None
+
+
+class _Bound(Struct):
+    entries: Entries
+    seed: Seed

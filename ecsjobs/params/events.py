@@ -1,0 +1,170 @@
+"""`Send[E]`, and the parameters that read an inbox: `Receive[E]`, `Added[C]` and `Removed[C]`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from numba.core import types
+
+from ecsjobs.kernels import records
+from ecsjobs.kernels.lists import checked_index, require_index
+from ecsjobs.kernels.loops import Scope
+from ecsjobs.kernels.rows import Row
+from ecsjobs.native import iteration
+from ecsjobs.native.entry import entry
+from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, Value, calling
+from ecsjobs.native.log import Log, extend, reserve
+from ecsjobs.native.structs import Many, Struct, address_of, at, fetch, offset
+from ecsjobs.params.journal import LOG, Entries, Journal, Mark, claim, enter_lane
+from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.schema import terms
+from ecsjobs.schema.entity import Entity
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.layout import Layout, layout_of
+from ecsjobs.storage.mail import event_dtype
+from ecsjobs.storage.records import Inbox, Topic
+from ecsjobs.world.handles import as_stored
+
+
+class Delivery(Struct):
+    """Senders' journals, in the order of their systems."""
+
+    journals: Many[int]
+    count: int
+
+
+@entry
+def deliver(delivery: Delivery, worker: int, begin: int, end: int) -> int:
+    """A job of one unit: move what has been sent into every inbox."""
+    for number in range(delivery.count):
+        entries = at(Entries, delivery.journals[number])
+        topic, marks = at(Topic, entries.topic), at(Mark, entries.marks.data)
+        for receiver in range(topic.count + 1):
+            log = at(Inbox, topic.inboxes[receiver]).log if receiver < topic.count else topic.recent
+            for unit in range(entries.units):
+                size = marks[unit].end - marks[unit].start
+                if size:
+                    if not reserve(log, size):
+                        return -1
+                    extend(log, entries.lanes[marks[unit].lane].data + marks[unit].start, size)
+        entries.units = 0
+    return 0
+
+
+class _SenderType(Value):
+    def __init__(self, layout: Layout) -> None:
+        self.layout = layout
+        super().__init__(f"Send[{layout.name}]", layout)
+
+    def call_send(self, event: Any) -> Plan:
+        layout = self.layout
+        if (given := records.declared(event, "event", "send")) is not layout:
+            raise Refusal(f"sends a {given} through `{self}`", f"Take another parameter, `Send[{given}]`.")
+        record, room = records.as_record(event), calling(claim, LOG, types.int64)
+
+        def emit(context: Any, builder: Any, lane: Any, value: Any) -> None:
+            value = record.emit(context, builder, value)
+            place = builder.inttoptr(
+                room.emit(context, builder, lane, I64(event_dtype(layout).itemsize)), BYTES
+            )
+            if layout.size:
+                records.pack(context, builder, layout, value, place)
+            else:
+                builder.store(place.type.pointee(0), place)
+            context.nrt.decref(builder, record.result, value)
+
+        return Plan(types.none, emit)
+
+
+class _PythonSender:
+    def __init__(self, layout: Layout, lane: Log) -> None:
+        self._layout, self._lane = layout, lane
+
+    def send(self, event: Any) -> None:
+        if (given := layout_of(event, "event")) is not self._layout:
+            raise DeclarationError(f"`Send[{self._layout}]` cannot send a {given}. Take `Send[{given}]` too.")
+        self._lane.append(given.pack(as_stored(given, event)) or b"\0")
+
+
+class SendParam(Param[terms.Sender], serves=terms.Sender):
+    def bind(self, host: Host) -> int:
+        self.journal = host.events[self.term.layout] = Journal(host)
+        self.journal.native.link(topic=host.store.mail.mailing(("Receive", self.term.layout)).native)
+        return self.journal.address
+
+    def abandon(self) -> None:
+        self.journal.discard()
+
+    def type(self) -> Any:
+        return _SenderType(self.term.layout)
+
+    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+        lane = enter_lane(scope, slot)
+        return lambda: lane
+
+    def python_begin(self) -> None:
+        self.journal.python_begin()
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        return itertools.repeat(_PythonSender(self.term.layout, self.journal.lane))
+
+    def python_end(self) -> None:
+        self.journal.python_end()
+
+
+@entry
+def _empty(inbox: Inbox, units: int) -> None:
+    inbox.log.size = inbox.waited = inbox.warned = 0
+
+
+class _InboxType(iteration.Iterable):
+    """The value is the inbox's log."""
+
+    def __init__(self, term: terms.Subscripted) -> None:
+        is_event = term.word == "Receive"
+        self.item = Row(term.layout, False) if is_event else types.int64
+        self.item_size = I64(event_dtype(term.layout).itemsize if is_event else 8)
+        super().__init__(repr(term), term.layout)
+
+    def length(self, context: Any, builder: Any, value: Any) -> Any:
+        return builder.udiv(fetch(builder, value, Log, "size"), self.item_size)
+
+    def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
+        place = offset(builder, fetch(builder, value, Log, "data", BYTES), builder.mul(index, self.item_size))
+        if isinstance(self.item, Row):
+            return self.item.packed_at(context, builder, place)
+        return builder.load(offset(builder, place, 0, I64))
+
+    def op_getitem(self, index: Any) -> Plan:
+        require_index(index, self.name)
+        return Plan(
+            self.item,
+            lambda c, b, log, at: self.item_at(
+                c, b, log, checked_index(c, b, at, index, self.length(c, b, log), self.name)
+            ),
+        )
+
+
+class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
+    def bind(self, host: Host) -> int:
+        self.receiver = host.store.receiver((self.term.word, self.term.layout), self.system.name)
+        if host.code is not None:
+            host.after.append((_empty.address, address_of(self.receiver.native)))
+        return address_of(self.receiver.log)
+
+    def type(self) -> Any:
+        return _InboxType(self.term)
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        items = self.receiver.log.items(self.receiver.dtype)
+        self._taken = items.nbytes
+        return [list(map(self.term.layout.unpack if self.term.word == "Receive" else Entity, items))]
+
+    def python_end(self) -> None:
+        self.receiver.drop(self._taken)  # a World job may have added to its own inbox meanwhile
+
+
+class TransitionsParam(InboxParam, serves=terms.Transitions):
+    pass

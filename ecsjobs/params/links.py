@@ -1,0 +1,169 @@
+"""`Links[R]` and `Parent[C]`."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, types
+
+from ecsjobs.kernels.loops import Scope
+from ecsjobs.kernels.rows import Row
+from ecsjobs.native.compiler import allocating, inline, invoke
+from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, Value, calling
+from ecsjobs.native.structs import Pointer, Struct, address_of, fetch
+from ecsjobs.params import lookup
+from ecsjobs.params.data import optional
+from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.schema import terms
+from ecsjobs.schema.builtin import CHILD_OF, PREFAB
+from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.schema.selection import Selection
+from ecsjobs.storage.linking import IN, OUT, degree, first_link, next_link
+from ecsjobs.storage.records import Relation, State, is_alive
+from ecsjobs.storage.table import Table
+from ecsjobs.storage.views import BoundView, View
+from ecsjobs.world.handles import Rights
+from ecsjobs.world.query import Query
+
+
+class Linked(Struct):
+    state: State
+    relation: Relation
+    view: View  # for `Parent`: the entities that have the component
+
+
+@allocating
+def _others(linked: Linked, entity: int, side: int) -> np.ndarray:
+    relation = linked.relation
+    others = np.empty(degree(relation, entity, side) if is_alive(linked.state, entity) else 0, np.int64)
+    link = first_link(relation, entity, side) if len(others) else 0
+    for number in range(len(others)):
+        others[number] = relation.ends[2 * link + 1 - side]
+        link = next_link(relation, link, side)
+    return others
+
+
+class _LinksType(Value):
+    def _side(self, entity: Any, side: int) -> Plan:
+        if not isinstance(entity, types.Integer):
+            raise Refusal(f"asks for the links of a {entity}", "Pass one entity's id.")
+        plan = calling(_others, Pointer(Linked), types.int64, types.int64)
+        return Plan(
+            plan.result, lambda c, b, linked, value: plan.emit(c, b, linked, value, I64(side)), [types.int64]
+        )
+
+    def call_targets(self, entity: Any) -> Plan:
+        return self._side(entity, OUT)
+
+    def call_sources(self, entity: Any) -> Plan:
+        return self._side(entity, IN)
+
+
+class _PythonLinks:
+    def __init__(self, world: Any, relation: type) -> None:
+        self._world, self._relation = world, relation
+
+    def targets(self, entity: int) -> np.ndarray:
+        return self._world.targets(entity, self._relation)
+
+    def sources(self, entity: int) -> np.ndarray:
+        return self._world.sources(self._relation, entity)
+
+
+class LinksParam(Param[terms.LinkReader], serves=terms.LinkReader):
+    def bind(self, host: Host) -> int:
+        self.native = Linked(state=host.store.address, relation=host.store.relation(self.term.layout).address)
+        return address_of(self.native)
+
+    def type(self) -> Any:
+        return _LinksType("Links")
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        return itertools.repeat(_PythonLinks(visit.world, self.term.layout.cls))
+
+
+@inline
+def _seek_parent(linked: Linked, place: lookup.Place, entity: int, filtered: bool) -> bool:
+    link = first_link(linked.relation, entity, OUT)
+    return link != 0 and lookup.seek(linked.view, place, linked.relation.ends[2 * link + IN], filtered)
+
+
+class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
+    """It reads live columns: the runtime finishes each depth before it starts the next."""
+
+    @property
+    def selection(self) -> Selection:
+        wanted = terms.Data(self.term.layout, writes=False)
+        return Selection(
+            (wanted,) if wanted.layout is PREFAB else (wanted, terms.Data(PREFAB, False, optional=True))
+        )
+
+    def bind(self, host: Host) -> int:
+        self.view, self.links = (
+            BoundView(host.store, self.selection, host.memory, 0),
+            host.store.relation(CHILD_OF),
+        )
+        self.native = Linked(state=host.store.address, relation=self.links.address, view=self.view.address)
+        return address_of(self.native)
+
+    def refresh(self) -> None:
+        self.view.refresh(random_access=True)
+
+    def type(self) -> Any:
+        row = Row(self.term.layout, False)
+        return types.Optional(row) if self.term.optional else row
+
+    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+        context, builder, selection = scope.context, scope.builder, self.selection
+        place, view, row = (
+            lookup.new_place(builder),
+            fetch(builder, slot, Linked, "view", BYTES),
+            Row(self.term.layout, False),
+        )
+
+        def seek() -> Any:
+            kinds = [Pointer(Linked), lookup.PLACE, types.int64, types.boolean]
+            return invoke(
+                context,
+                builder,
+                _seek_parent,
+                kinds,
+                [slot, place, scope.entity(), I1(lookup.is_filtered(selection))],
+            )
+
+        def parent() -> Any:
+            return lookup.term_at(context, builder, selection, selection.data[0], view, place)
+
+        def parent_or_none() -> Any:
+            present, found = seek(), cgutils.alloca_once_value(builder, context.get_constant_null(row))
+            with builder.if_then(present):
+                builder.store(parent(), found)
+            return optional(context, builder, row, builder.load(found), present)
+
+        if self.term.optional:
+            return parent_or_none
+        scope.conditions.append(seek)
+        return parent
+
+    def _parents(self, entities: Any) -> list[int]:
+        return self.links.ends[
+            self.links.heads[np.asarray(entities, np.int64) & INDEX_MASK, OUT], IN
+        ].tolist()
+
+    def python_keeps(self, table: Table, rows: np.ndarray) -> np.ndarray:
+        query = Query(self.view, Rights.BODY)
+        return (
+            rows
+            if self.term.optional
+            else rows[np.array([p in query for p in self._parents(table.ids[rows])], bool)]
+        )
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        query, bare = Query(self.view, Rights.BODY), self.term.layout is PREFAB
+        return (
+            None if p not in query else query[p] if bare else query[p][0]
+            for p in self._parents(visit.entities)
+        )

@@ -1,0 +1,124 @@
+"""Reaching any entity's data through a view, in compiled code: the items of `Query` and `Parent`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from numba.core import cgutils, types
+
+from ecsjobs.kernels.loops import column_data, row_size, word
+from ecsjobs.kernels.rows import Row
+from ecsjobs.native.compiler import inline, invoke
+from ecsjobs.native.extension import BYTES, I64
+from ecsjobs.native.structs import Items, Many, Pointer, Struct, at, fetch, offset, words_at
+from ecsjobs.params.data import optional
+from ecsjobs.schema import terms
+from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.schema.selection import Selection
+from ecsjobs.storage.records import Rows
+from ecsjobs.storage.views import View, match_of, own_row, row_matches, stamp_written
+
+VIEW, MATCH = Pointer(View), Items(types.int64)
+
+
+class Place(Struct):
+    """A row of a matched table, and for a loop, the matches still to come."""
+
+    match: Many[int]
+    row: int
+    count: int
+    next_match: int
+
+
+PLACE, PLACE_WORDS = Pointer(Place), len(Place.__annotations__)
+
+
+def new_place(builder: Any) -> Any:
+    return builder.bitcast(cgutils.alloca_once(builder, I64, size=PLACE_WORDS), BYTES)
+
+
+@inline
+def seek(view: View, place: Place, entity: int, filtered: bool) -> bool:
+    """Point `place` at an entity, if it matches."""
+    place.match = match_of(view, entity)
+    if not place.match:
+        return False
+    place.row = view.state.slots[entity & INDEX_MASK].row
+    return not filtered or row_matches(view, place.match, place.row)
+
+
+@inline
+def advance(view: View, place: Place, filtered: bool) -> bool:
+    """Point `place`, which starts as zeros, at the next match."""
+    while True:
+        place.row += 1
+        while place.row >= place.count:
+            if place.next_match == view.count:
+                return False
+            place.match = words_at(view.matches + place.next_match * view.match_size)
+            place.next_match += 1
+            place.row, place.count = 0, at(Rows, place.match[0]).count
+        if not filtered or row_matches(view, place.match, place.row):
+            return True
+
+
+@inline
+def _note_write(view: View, place: Place) -> None:
+    if view.state.watches:
+        table = at(Rows, place.match[0])
+        stamp_written(view, table, place.row >> table.chunk_shift, place.row >> table.chunk_shift)
+
+
+def is_filtered(selection: Selection) -> bool:
+    return bool(selection.changed or selection.row_clauses)
+
+
+def term_type(term: terms.Term) -> Any:
+    if not isinstance(term, terms.Data):
+        return types.int64
+    row = Row(term.layout, term.writes)
+    return types.Optional(row) if term.optional else row
+
+
+def item_type(selection: Selection) -> Any:
+    kinds = list(map(term_type, selection.data))
+    return kinds[0] if len(kinds) == 1 else types.Tuple(kinds)
+
+
+def term_at(context: Any, builder: Any, selection: Selection, term: terms.Term, view: Any, place: Any) -> Any:
+    match, row = fetch(builder, place, Place, "match", BYTES), fetch(builder, place, Place, "row")
+    if not isinstance(term, terms.Data):
+        return word(builder, fetch(builder, word(builder, match, 0), Rows, "ids", BYTES), row, I64)
+    layout, kind = term.layout, Row(term.layout, term.writes)
+    part = selection.parts.index(layout)
+    if term.optional or layout.sparse:
+        arguments = [view, match, I64(part), row, I64(int(term.optional and selection.tests_switch(layout)))]
+        row = invoke(context, builder, own_row, [VIEW, MATCH, *[types.int64] * 3], arguments)
+
+    def present_row() -> Any:
+        columns = word(builder, match, 1 + part)
+        distances = [
+            builder.mul(row, I64(row_size(layout, column))) for column in range(layout.value_columns)
+        ]
+        return kind.make(
+            context,
+            builder,
+            [offset(builder, column_data(builder, columns, c), d) for c, d in enumerate(distances)],
+        )
+
+    if not term.optional:
+        return present_row()
+    present, found = (
+        builder.icmp_signed(">=", row, I64(0)),
+        cgutils.alloca_once_value(builder, context.get_constant_null(kind)),
+    )
+    with builder.if_then(present):
+        builder.store(present_row(), found)
+    return optional(context, builder, kind, builder.load(found), present)
+
+
+def item_at(context: Any, builder: Any, selection: Selection, view: Any, place: Any) -> Any:
+    if selection.written:
+        invoke(context, builder, _note_write, [VIEW, PLACE], [view, place])
+    values = [term_at(context, builder, selection, term, view, place) for term in selection.data]
+    return values[0] if len(values) == 1 else context.make_tuple(builder, item_type(selection), values)

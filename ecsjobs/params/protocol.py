@@ -1,0 +1,121 @@
+"""What every kind of parameter provides, and what it may ask of the runtime.
+
+A parameter has three faces: the word that it binds for one world (`bind`), its value in a compiled body
+(`type`, `enter`), and its value in a Python body (`python_value`).
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+
+import numpy as np
+
+from ecsjobs.kernels.loops import Scope
+from ecsjobs.schema.terms import Term
+from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.storage.store import Memory, Store
+from ecsjobs.storage.table import Table
+from ecsjobs.storage.views import BoundView
+from ecsjobs.systems.system import System
+
+if TYPE_CHECKING:
+    from ecsjobs.params.journal import Journal
+
+T = TypeVar("T", bound=Term)
+Hook = tuple[
+    int, int
+]  # the address of `function(context, units)`, which is negative if memory ran out; its context
+
+
+@dataclass(frozen=True)
+class Prelude:
+    """A job of the plan that runs just before the system."""
+
+    kind: str
+    run: int
+    context: int
+    staged: bool = False
+
+
+@dataclass
+class Host:
+    """A system being bound to a world. Its parameters add what they need to the lists."""
+
+    system: System
+    store: Store
+    seed: int
+    workers: int
+    time: ResourceEntry
+    memory: Memory
+    view: BoundView
+    code: Any  # the loaded kernel, or None if the body runs as Python
+    before: list[Hook] = field(default_factory=list)
+    after: list[Hook] = field(default_factory=list)
+    preludes: list[Prelude] = field(default_factory=list)
+    commands: Journal | None = None
+    events: dict[Any, Journal] = field(default_factory=dict)
+    remembers: bool = False  # it needs `memory` kept up to date
+    by_chunk: bool = False  # its kernel must be called for one chunk at a time
+    stamps_late: bool = False  # its writes must not show as changes until it ends
+
+
+@dataclass
+class Visit:
+    """What a Python body is about to see: some rows of one chunk, or for a job, none."""
+
+    world: Any
+    unit: int = 0
+    table: Table | None = None
+    rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
+    entities: list[int] = field(
+        default_factory=lambda: [0]
+    )  # for each call: the entity, or the chunk's first
+    afterwards: list[Callable[[], None]] = field(default_factory=list)
+
+
+class Param(Generic[T]):
+    _kinds: ClassVar[dict[type[Term], type[Param[Any]]]] = {}
+    host: Host
+
+    def __init_subclass__(cls, serves: type[Term] | None = None) -> None:
+        if serves is not None:
+            Param._kinds[serves] = cls
+
+    def __init__(self, term: T, system: System) -> None:
+        self.term, self.system = term, system
+
+    @staticmethod
+    def all_of(system: System) -> list[Param[Any]]:
+        return [Param._kinds[type(parameter.term)](parameter.term, system) for parameter in system.parameters]
+
+    def bind(self, host: Host) -> int:
+        """Set up for one world. Returns the word that `enter` will be given."""
+        return 0
+
+    def refresh(self) -> None:
+        """The store has new tables, or larger ones."""
+
+    def abandon(self) -> None:
+        """The frame failed."""
+
+    def type(self) -> Any:
+        raise NotImplementedError
+
+    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+        return lambda: slot
+
+    def python_begin(self) -> None:
+        """Before a Python body's first call of a run."""
+
+    def python_keeps(self, table: Table, rows: np.ndarray) -> np.ndarray:
+        """Those of the rows that a Python body may be called for."""
+        return rows
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        """A value for each of `visit.entities`, asked for just before that call."""
+        raise NotImplementedError
+
+    def python_end(self) -> None:
+        """After its last, if none raised."""

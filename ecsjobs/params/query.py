@@ -1,0 +1,285 @@
+"""`Query[...]`: other entities, by iteration, by id, or through a `Grid` by place."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any
+
+from numba.core import cgutils, types
+
+from ecsjobs.kernels import numbers
+from ecsjobs.kernels.bodies import in_body_dialect
+from ecsjobs.native import iteration
+from ecsjobs.native.compiler import inline, invoke, native
+from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, calling, structure
+from ecsjobs.native.structs import Pointer, at, fetch
+from ecsjobs.params import lookup
+from ecsjobs.params.lookup import PLACE, VIEW, Place
+from ecsjobs.params.protocol import Host, Param, Prelude, Visit
+from ecsjobs.params.shadows import Shadows
+from ecsjobs.schema.access import Mode
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.selection import Grid, QueryTerm
+from ecsjobs.storage import grid
+from ecsjobs.storage.records import Rows
+from ecsjobs.storage.views import BoundView, View, match_at, row_matches
+from ecsjobs.world.handles import Rights
+from ecsjobs.world.query import Query
+
+INDEX, SEARCH = Pointer(grid.Index), Pointer(grid.Search)
+
+
+@native
+def _count(view: View, filtered: bool) -> int:
+    count = 0
+    for number in range(view.count):
+        match = match_at(view, number)
+        rows = at(Rows, match[0]).count
+        count += 0 if filtered else rows
+        for row in range(rows if filtered else 0):
+            count += row_matches(view, match, row)
+    return count
+
+
+@inline
+def _advance_nearby(view: View, search: grid.Search, place: Place) -> bool:
+    point = grid.next_point(at(grid.Index, view.grid), search)
+    if not point:
+        return False
+    place.match, place.row = match_at(view, point.match), point.row
+    return True
+
+
+def _raise_unless(context: Any, builder: Any, holds: Any, error: type[Exception], message: str) -> None:
+    with builder.if_then(builder.not_(holds), likely=False):
+        context.call_conv.return_user_exc(builder, error, (message,))
+
+
+def _start_search(context: Any, builder: Any, view: Any, search: Any, place_and_radius: Sequence[Any]) -> Any:
+    *place, radius = place_and_radius
+    index, xyz = fetch(builder, view, View, "grid", BYTES), [*place, radius.type(0)][:3]
+    invoke(
+        context,
+        builder,
+        grid.start_search,
+        [INDEX, SEARCH, *[types.float64] * 4],
+        [index, search, *xyz, radius],
+    )
+    return index
+
+
+class _Nearby(iteration.Iterable):
+    """What `within` returns: the view, the place and the radius."""
+
+    cursor_words = grid.SEARCH_BYTES // 8
+
+    def __init__(self, term: QueryTerm, axes: int) -> None:
+        self.term, self.axes, self.item = term, axes, lookup.item_type(term.selection)
+        super().__init__("the result of `within`", term)
+
+    def members(self) -> Sequence[Any]:
+        return [VIEW, *[types.float64] * (self.axes + 1)]
+
+    def start(self, context: Any, builder: Any, value: Any, cursor: Any) -> None:
+        view, *place_and_radius = cgutils.unpack_tuple(builder, value)
+        _start_search(context, builder, view, builder.bitcast(cursor, BYTES), place_and_radius)
+
+    def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
+        view, place = builder.extract_value(value, 0), lookup.new_place(builder)
+        found = invoke(
+            context,
+            builder,
+            _advance_nearby,
+            [VIEW, SEARCH, PLACE],
+            [view, builder.bitcast(cursor, BYTES), place],
+        )
+        return found, lambda: lookup.item_at(context, builder, self.term.selection, view, place)
+
+    def op_len(self) -> Plan:
+        raise Refusal("takes the length of `within`", "Count as you loop over it, or use `nearest`.")
+
+    op_bool = op_not = op_len
+
+
+class _QueryType(iteration.Iterable):
+    cursor_words = lookup.PLACE_WORDS
+
+    def __init__(self, term: QueryTerm) -> None:
+        self.term, self.selection, self.item = term, term.selection, lookup.item_type(term.selection)
+        self.filtered = I1(lookup.is_filtered(term.selection))
+        super().__init__(repr(term), term)
+
+    def attribute(self, name: str) -> Plan | None:
+        if name in ("entities", "column", "arrays", "to_arrow", "to_pandas"):
+            raise Refusal(
+                f"calls `{name}` on a query, which only Python can",
+                "Loop over the query, or add `python=True`.",
+            )
+        return super().attribute(name)
+
+    def length(self, context: Any, builder: Any, value: Any) -> Any:
+        return invoke(context, builder, _count, [VIEW, types.boolean], [value, self.filtered])
+
+    def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
+        place = builder.bitcast(cursor, BYTES)
+        found = invoke(
+            context, builder, lookup.advance, [VIEW, PLACE, types.boolean], [value, place, self.filtered]
+        )
+        return found, lambda: lookup.item_at(context, builder, self.selection, value, place)
+
+    def _seek(self, context: Any, builder: Any, view: Any, entity: Any, given: Any) -> tuple[Any, Any]:
+        place, entity = (
+            lookup.new_place(builder),
+            numbers.convert(context, builder, entity, given, types.int64),
+        )
+        kinds = [VIEW, PLACE, types.int64, types.boolean]
+        return invoke(context, builder, lookup.seek, kinds, [view, place, entity, self.filtered]), place
+
+    def _require_id(self, given: Any) -> None:
+        if not isinstance(given, types.Integer):
+            raise Refusal(f"looks a {given} up in a query", "A query is indexed by one entity's id.")
+
+    def op_contains(self, entity: Any) -> Plan:
+        self._require_id(entity)
+        return Plan(types.boolean, lambda c, b, view, value: self._seek(c, b, view, value, entity)[0])
+
+    def op_getitem(self, entity: Any) -> Plan:
+        self._require_id(entity)
+
+        def emit(context: Any, builder: Any, view: Any, value: Any) -> Any:
+            found, place = self._seek(context, builder, view, value, entity)
+            _raise_unless(
+                context,
+                builder,
+                found,
+                KeyError,
+                f"the entity does not match {self}; test with `entity in query`",
+            )
+            return lookup.item_at(context, builder, self.selection, view, place)
+
+        return Plan(self.item, emit)
+
+    def call_single(self) -> Plan:
+        def emit(context: Any, builder: Any, view: Any) -> Any:
+            cursor, problem = (
+                cgutils.alloca_once(builder, I64, size=self.cursor_words),
+                f"`single` needs one match of {self}",
+            )
+            self.start(context, builder, view, cursor)
+            found, item = self.step(context, builder, view, cursor)
+            _raise_unless(context, builder, found, ValueError, f"{problem}, but there is none")
+            only = item()
+            alone = builder.not_(self.step(context, builder, view, cursor)[0])
+            _raise_unless(context, builder, alone, ValueError, f"{problem}, but there are several")
+            return only
+
+        return Plan(self.item, emit)
+
+    def _grid_call(
+        self, method: str, given: Any, named: Any, *last: str, **options: Any
+    ) -> tuple[Grid, list[Any], Any]:
+        """The grid; the arguments' types in order; and a function that puts their values in that order."""
+        index, kinds = self.term.grid, [*given, *named.values()]
+        if index is None:
+            raise Refusal(
+                f"calls `{method}` on a query with no index",
+                "Use `Annotated[Query[...], Grid(Position, cell=...)]`.",
+            )
+        try:
+            order = index.arguments(
+                method, range(len(given)), dict(zip(named, itertools.count(len(given)))), *last, **options
+            )
+        except DeclarationError as error:
+            raise Refusal(f"calls `{method}` wrongly", str(error)) from None
+        if not all(map(numbers.is_number, kinds)):
+            raise Refusal(
+                f"passes `{method}` something other than numbers", "Give each coordinate by itself."
+            )
+        order = [place for place in order if place is not None]
+        return index, [kinds[place] for place in order], lambda values: [values[place] for place in order]
+
+    def call_within(self, *given: Any, **named: Any) -> Plan:
+        index, kinds, ordered = self._grid_call("within", given, named, "radius")
+        nearby = _Nearby(self.term, len(index.axes))
+
+        def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
+            pairs = zip(ordered(values), kinds, strict=True)
+            return structure(
+                context,
+                builder,
+                nearby,
+                [view, *(numbers.convert(context, builder, *p, types.float64) for p in pairs)],
+            )
+
+        return Plan(nearby, emit)
+
+    def call_nearest(self, *given: Any, **named: Any) -> Plan:
+        index, kinds, ordered = self._grid_call("nearest", given, named, "radius", exclude=None)
+        targets = [*[types.float64] * (len(index.axes) + 1), types.int64]
+
+        def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
+            converted = [
+                numbers.convert(context, builder, *each)
+                for each in zip(ordered(values), kinds, targets, strict=False)
+            ]
+            *place_and_radius, exclude = [*converted, I64(0)][: len(targets)]
+            search = builder.bitcast(cgutils.alloca_once(builder, I64, size=_Nearby.cursor_words), BYTES)
+            built = _start_search(context, builder, view, search, place_and_radius)
+            return invoke(
+                context, builder, grid.nearest, [INDEX, SEARCH, types.int64], [built, search, exclude]
+            )
+
+        return Plan(types.int64, emit)
+
+    def call_offset(self, *given: Any, **named: Any) -> Plan:
+        index, kinds, ordered = self._grid_call("offset", given, named, prefix="d")
+        kinds = list(map(types.unliteral, kinds))
+        plans = (
+            [calling(in_body_dialect(grid.shortest), kind, numbers.WEAK) for kind in kinds]
+            if index.wrap
+            else []
+        )
+        result = types.Tuple([plan.result for plan in plans] or kinds)
+
+        def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
+            wraps = [context.get_constant(types.float64, wrap) for wrap in index.wrap or ()]
+            parts = [
+                plan.emit(context, builder, v, w)
+                for plan, v, w in zip(plans, ordered(values), wraps, strict=False)
+            ]
+            return context.make_tuple(builder, result, parts or ordered(values))
+
+        return Plan(result, emit)
+
+
+class QueryParam(Param[QueryTerm], serves=QueryTerm):
+    def bind(self, host: Host) -> int:
+        selection = self.term.selection
+        self.view = BoundView(host.store, selection, host.memory, host.view.position)
+        self.shadows, self.index = None, None
+        if not selection.written:
+            writes = [access for access in self.system.accesses if access.mode is Mode.WRITE]
+            overlaid = {read.layout for read in selection.accesses() if any(map(read.conflicts, writes))}
+            self.view.shadowed = frozenset(overlaid)
+            host.stamps_late |= any(layout in overlaid for layouts in selection.changed for layout in layouts)
+        if self.view.shadowed:
+            self.shadows = Shadows(self.view)
+            host.preludes.append(self.shadows.prelude)
+        if self.term.grid:
+            self.index = grid.GridIndex(self.view, self.term.grid)
+            host.preludes.append(Prelude("grid", grid.build.address, self.index.address))
+        host.remembers |= bool(selection.changed)
+        return self.view.address
+
+    def refresh(self) -> None:
+        self.view.refresh(random_access=True)
+        if self.shadows:
+            self.shadows.refresh()
+
+    def type(self) -> Any:
+        return _QueryType(self.term)
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        index = self.index
+        return itertools.repeat(Query(self.view, Rights.BODY, index and (lambda: index)))

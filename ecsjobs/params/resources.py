@@ -1,0 +1,48 @@
+"""`Read[R]` and `Write[R]` of a resource, `Time` among them."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils
+
+from ecsjobs.kernels.loops import Scope, cell_type, column_data
+from ecsjobs.kernels.rows import Row
+from ecsjobs.native.extension import I64
+from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.schema import terms
+from ecsjobs.schema.builtin import TIME
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.world.handles import Rights, resource_handle
+
+
+class ResourceParam(Param[terms.Resource], serves=terms.Resource):
+    def bind(self, host: Host) -> int:
+        self.entry = host.time if self.term.layout is TIME else host.store.resource(self.term.layout)
+        return self.entry.address
+
+    def type(self) -> Any:
+        return Row(self.term.layout, self.term.writes)
+
+    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+        builder, layout, places = scope.builder, self.term.layout, []
+        arrays = {
+            f.column: 1 + f.type.length for f in layout.fields.values() if f.type.shape is Shape.NDARRAY
+        }
+        for column in range(layout.value_columns):
+            place = column_data(builder, slot, column)
+            kind = ir.ArrayType(I64, arrays[column]) if column in arrays else cell_type(layout, column)
+            if kind is not None and (
+                column in arrays or not self.term.writes
+            ):  # a copy is known not to change
+                place = cgutils.alloca_once_value(
+                    builder, builder.load(builder.bitcast(place, kind.as_pointer()))
+                )
+            places.append(place)
+        return lambda: self.type().make(scope.context, builder, places)
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        return itertools.repeat(resource_handle(self.entry, Rights.BODY if self.term.writes else Rights.READ))

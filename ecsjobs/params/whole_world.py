@@ -1,0 +1,31 @@
+"""`World`: everything, for a Python job that stands alone between two sync points."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from typing import Any
+
+from ecsjobs.params.protocol import Param, Visit
+from ecsjobs.schema import terms
+
+
+class WorldParam(Param[terms.WholeWorld], serves=terms.WholeWorld):
+    _unlocked = False
+
+    def python_begin(self) -> None:
+        self.host.store.locks -= 1  # the frame's own
+        self._unlocked = True
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        return [visit.world]
+
+    def abandon(self) -> None:
+        self.host.store.locks += self._unlocked
+        self._unlocked = False
+
+    def python_end(self) -> None:
+        self.abandon()
+        store = self.host.store
+        store.leases.stamp(store.state.version)
+        self.host.memory.seen = store.state.version  # what it wrote through the world is its own too
+        store.state.version += 1

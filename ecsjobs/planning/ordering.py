@@ -1,0 +1,129 @@
+"""Puts a schedule's items in their final order, and cuts it into phases at the sync points."""
+
+from __future__ import annotations
+
+import collections
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+
+import networkx as nx
+
+from ecsjobs.planning.items import Group, Sync
+from ecsjobs.schema import terms
+from ecsjobs.schema.errors import ScheduleError, suggestion
+from ecsjobs.systems.system import System
+
+Groups = tuple[Group, ...]
+Constraints = dict[tuple[System, System], str]  # (earlier, later), and who asked for it
+
+
+@dataclass
+class Phase:
+    """The systems between two sync points."""
+
+    systems: list[System] = field(default_factory=list)
+    sync_reason: str = ""
+
+
+@dataclass
+class Loop:
+    """What runs once a frame (with no groups), or once a step of the last of `groups`."""
+
+    groups: Groups
+    body: list[Phase | Loop] = field(default_factory=list)
+
+    def phases(self) -> Iterator[Phase]:
+        for part in self.body:
+            yield from part.phases() if isinstance(part, Loop) else [part]
+
+
+def enclosing_groups(items: Sequence[System | Sync | Group]) -> dict[System, Groups]:
+    listed = list(_walk(items, (), into_steps=True))
+    names = collections.Counter(item.name for item, _ in listed if isinstance(item, System))
+    for name in (name for name, count in names.items() if count > 1):
+        raise ScheduleError(
+            f"Two systems of this schedule are named `{name}`. Give one another name, as in "
+            f'`ecs.system({name if name.isidentifier() else "f"}, name="{name}_again")`.'
+        )
+    return {item: groups for item, groups in listed if isinstance(item, System)}
+
+
+def _walk(
+    items: Sequence[System | Sync | Group], groups: Groups, into_steps: bool
+) -> Iterator[tuple[System | Sync | Group, Groups]]:
+    for item in items:
+        if isinstance(item, Group) and (into_steps or item.step is None):
+            yield from _walk(item.items, (*groups, item), into_steps)
+        else:
+            yield item, groups
+
+
+def constraints(systems: Sequence[System]) -> Constraints:
+    """A system that the schedule does not list constrains nothing; a name must be there, since it may be a typo."""
+    named, found = {system.name: system for system in systems}, {}
+    for system in systems:
+        for word, others in (("after", system.after), ("before", system.before)):
+            for other in others:
+                if isinstance(other, str) and other not in named:
+                    raise ScheduleError(
+                        f"`{system.name}` is to run {word} `{other}`, which this schedule does not list. "
+                        + suggestion(other, named, "systems")
+                    )
+                if (listed := named.get(other if isinstance(other, str) else other.name)) is not None:
+                    pair = (listed, system) if word == "after" else (system, listed)
+                    found[pair] = f"`{system.name}` runs {word} `{listed.name}`"
+    return found
+
+
+def _sorted(level: list[tuple[System | Sync | Group, Groups]], asked: Constraints) -> list[int]:
+    """The listed order, in which only a system that asks to be moved is moved. A stepped group moves whole."""
+    place = {}
+    for number, (item, _) in enumerate(level):
+        place |= dict.fromkeys(item.systems() if isinstance(item, Group) else [item], number)
+    graph = nx.empty_graph(len(level), nx.DiGraph)
+    for (earlier, later), reason in asked.items():
+        if earlier in place and later in place and (earlier is later or place[earlier] != place[later]):
+            moves_up = any(getattr(other, "name", other) == later.name for other in earlier.before)
+            graph.add_edge(place[earlier], place[later], reason=reason, moves_up=moves_up)
+    if not nx.is_directed_acyclic_graph(graph):
+        reasons = [graph.edges[edge]["reason"] for edge in nx.find_cycle(graph)]
+        raise ScheduleError(f"These form a cycle: {'; '.join(reasons)}. Remove one `after` or `before`.")
+    rank = list(range(len(level)))
+    for node in reversed(list(nx.topological_sort(graph))):
+        for later_node, edge in graph[node].items():
+            if edge["moves_up"] or rank[later_node] < later_node > node:
+                rank[node] = min(rank[node], rank[later_node])
+    return list(nx.lexicographical_topological_sort(graph, key=lambda node: (rank[node], node)))
+
+
+def arrange(items: Sequence[System | Sync | Group], asked: Constraints, groups: Groups = ()) -> Loop:
+    loop, level = Loop(groups), list(_walk(items, groups, into_steps=False))
+    behind = collections.defaultdict(list)
+    for earlier, later in asked:
+        if earlier.takes(terms.CommandBuffer):
+            behind[later].append(earlier)
+    phase = Phase()
+
+    def close(reason: str) -> None:
+        nonlocal phase
+        if phase.systems:
+            phase.sync_reason = reason
+            loop.body.append(phase)
+            phase = Phase()
+
+    for item, enclosing in (level[number] for number in _sorted(level, asked)):
+        if isinstance(item, Sync):
+            close("`sync` is listed here")
+        elif isinstance(item, Group):
+            close(f"{item} starts")
+            loop.body.append(arrange(item.items, asked, (*enclosing, item)))
+        else:
+            if item.takes(terms.WholeWorld):
+                close(f"`{item.name}` takes the World")
+            for earlier in (earlier for earlier in behind[item] if earlier in phase.systems):
+                close(f"{asked[earlier, item]}, and `{earlier.name}` has Commands")
+            phase.systems.append(item)
+            if item.takes(terms.WholeWorld):
+                close(f"`{item.name}` took the World")
+    close(f"a step of {groups[-1]} ends" if groups else "the frame ends")
+    return loop

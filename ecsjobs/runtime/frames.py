@@ -1,0 +1,159 @@
+"""The frame loop, in compiled code. It returns to Python only for what Python alone can do.
+
+A frame follows an itinerary of pairs of words: (0, the address of a phase to run), or (an address, the word
+to store there), which is how groups set their gates and their `Time`.
+"""
+
+from __future__ import annotations
+
+from ecsjobs.jobs.crew import CALLER, Crew
+from ecsjobs.jobs.execute import execute
+from ecsjobs.jobs.graph import Graph
+from ecsjobs.jobs.parallel import DONE
+from ecsjobs.jobs.spans import note
+from ecsjobs.native.compiler import inline
+from ecsjobs.native.entry import entry, long_entry
+from ecsjobs.native.structs import Many, Struct, at, words_at
+from ecsjobs.native.system import call, now
+from ecsjobs.params.events import Delivery
+from ecsjobs.params.journal import Entries, Mark
+from ecsjobs.storage.mail import FRAME_BEGINS, FRAME_ENDS
+from ecsjobs.storage.records import State
+from ecsjobs.storage.rows import CHORES, NO_MEMORY
+
+# What `advance` returns, besides the number of a Python job.
+FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK = range(-1, -6, -1)
+# Where it goes on from.
+BEGIN_FRAME, NEXT, JOBS, SYNC = range(4)
+PAUSE_NS = 20_000_000  # so that Ctrl-C is heard
+
+
+class Phase(Struct):
+    graph: Graph
+    versions: int  # how many it uses up
+    delivery: Delivery  # the events that no receiver of the phase has needed
+    deliver: int
+    journals: Many[int]  # of commands
+    journal_count: int
+    sync: int  # the address of `synchronize`, if there is anything to deliver or play
+    play: int
+    label: int
+
+
+class Program(Struct):
+    state: State
+    itinerary: Many[int]
+    length: int
+    dt: Many[float]  # the world's Time
+    elapsed: Many[float]
+    frame: Many[int]
+    label: int
+    strict: int
+    stage: int
+    position: int
+    phase: Phase
+    journal: int
+    unit: int
+    playing: int  # `state.cursor` lies in a run of commands that is not finished
+    status: int  # of playback
+    frames_left: int
+    frame_start: int
+    sync_start: int
+    played: int
+
+
+@entry
+def synchronize(program: Program, phase: Phase) -> int:
+    """Deliver events and play commands, from where the last call stopped. Returns playback's status."""
+    state = program.state
+    if phase.delivery and call(phase.deliver, phase.delivery, CALLER, 0, 1) < 0:
+        return NO_MEMORY
+    while program.playing or program.journal < phase.journal_count:
+        if program.playing:
+            state.refuses_dead = program.strict
+            status = call(phase.play, state, 0, 0)
+            state.refuses_dead = 1
+            if status < 0 and status != CHORES:
+                return status
+            program.playing = 0
+        entries = at(Entries, phase.journals[program.journal])
+        marks = at(Mark, entries.marks.data)
+        while program.unit < entries.units and marks[program.unit].end == 0:
+            program.unit += 1
+        if program.unit < entries.units:
+            mark = marks[program.unit]
+            state.cursor, state.end = (
+                entries.lanes[mark.lane].data + mark.start,
+                entries.lanes[mark.lane].data + mark.end,
+            )
+            program.unit, program.playing = program.unit + 1, 1
+        else:
+            entries.units, program.unit, program.journal = 0, 0, program.journal + 1
+    return CHORES if state.chores else 0
+
+
+@inline
+def _end_frame(program: Program, crew: Crew) -> int:
+    state = program.state
+    if program.dt[0] != 0:
+        program.elapsed[0] += program.dt[0]
+        program.frame[0] += 1
+    program.frames_left -= 1
+    program.stage = BEGIN_FRAME
+    behind = call(state.turn_mail, state, FRAME_ENDS) if state.topic_count else 0
+    if crew.tape:
+        note(crew.tape, CALLER, program.label, program.frame_start, now(), state.alive, crew.limit)
+        crew.tape.frame += 1
+    return behind
+
+
+@long_entry
+def advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
+    """Start `frames` frames; or, given 0, go on from where the last call returned."""
+    state = program.state
+    crew.limit = workers
+    if frames:
+        program.frames_left = frames
+    deadline = now() + PAUSE_NS if program.frames_left > 1 else 0
+    while True:
+        phase = program.phase
+        if program.stage == BEGIN_FRAME:
+            if state.topic_count:
+                call(state.turn_mail, state, FRAME_BEGINS)
+            program.stage, program.position, program.frame_start = NEXT, 0, now() if crew.tape else 0
+        elif program.stage == NEXT and program.position == program.length:
+            if _end_frame(program, crew):
+                return BACKLOG
+            if program.frames_left == 0:
+                return FINISHED
+            if now() > deadline:
+                return PAUSED
+        elif program.stage == NEXT:
+            place, word = program.itinerary[2 * program.position], program.itinerary[2 * program.position + 1]
+            program.position += 1
+            if place:
+                words_at(place)[0] = word
+            else:
+                program.phase, program.stage, state.base = at(Phase, word), JOBS, state.version
+                state.version += program.phase.versions
+        elif program.stage == JOBS:
+            result = execute(crew, phase.graph)
+            if result != DONE:
+                return result if result >= 0 else FAILED
+            program.stage, program.journal, program.unit = SYNC, 0, 0
+            program.sync_start, program.played = crew.last_end, state.played
+        else:
+            program.status = call(phase.sync, program, phase) if phase.sync else 0
+            if program.status:
+                return PLAYBACK
+            if crew.tape:
+                note(
+                    crew.tape,
+                    CALLER,
+                    phase.label,
+                    program.sync_start,
+                    now(),
+                    state.played - program.played,
+                    1,
+                )
+            program.stage = NEXT

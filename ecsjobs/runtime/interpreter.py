@@ -1,0 +1,126 @@
+"""Runs a body as plain Python, over the same rows and in the same order as its kernel would."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.params.protocol import Visit
+from ecsjobs.runtime.bound import BoundSystem
+from ecsjobs.schema.builtin import CHILD_OF
+from ecsjobs.schema.entity import INDEX_MASK, Entity
+from ecsjobs.schema.errors import SystemFailed
+from ecsjobs.storage.linking import IN, OUT
+from ecsjobs.storage.table import Table
+
+
+def failure(bound: BoundSystem, entity: int, error: BaseException) -> SystemFailed:
+    system = bound.system
+    where = {
+        "system": f" on {Entity(entity)!r}",
+        "chunk_system": f" in the chunk of {Entity(entity)!r}",
+        "job": "",
+    }
+    hint = "\nFor a traceback into the body, run with `compiled=False`." if bound.kernel else ""
+    message = (
+        f"{system.kind} `{system.name}` raised {type(error).__name__}{where[system.kind]}: {error}{hint}"
+    )
+    failed = SystemFailed(message, system.name, None if system.kind == "job" else Entity(entity))
+    failed.__cause__ = error
+    return failed
+
+
+def _depths(bound: BoundSystem) -> np.ndarray:
+    """By entity index, found by doubling the step."""
+    links = bound.view.store.relation(CHILD_OF)
+    has_parent = links.heads[:, OUT] != 0
+    above = np.where(has_parent, links.ends[links.heads[:, OUT], IN] & INDEX_MASK, np.arange(len(has_parent)))
+    depths = has_parent.astype(np.int64)
+    while has_parent[above].any():
+        depths, above = depths + depths[above], above[above]
+    return depths
+
+
+def _units(bound: BoundSystem) -> Iterator[tuple[Table, np.ndarray]]:
+    """The rows that the system comes by, a chunk and a depth at a time."""
+    view, depths, found = bound.view, _depths(bound) if bound.by_depth else None, []
+    for table in view.tables:
+        rows = np.arange(len(table))
+        for layout in bound.needed:
+            rows = rows[view.entries[layout].positions[table.ids[rows] & INDEX_MASK] != 0]
+        if view.selection.changed:
+            rows = rows[view.changed_chunks(table, view.memory.seen)[rows >> table.chunk_shift]]
+        depth = np.zeros(len(rows), np.int64) if depths is None else depths[table.ids[rows] & INDEX_MASK]
+        order = np.argsort(depth, kind="stable")
+        keys = (depth << 32 | rows >> table.chunk_shift)[order]
+        starts = np.flatnonzero(np.diff(keys, prepend=-1))
+        found += [
+            (keys[a] >> 32, table, rows[order[a:b]]) for a, b in itertools.pairwise([*starts, len(rows)])
+        ]
+    return ((table, rows) for _, table, rows in sorted(found, key=lambda unit: unit[0]))
+
+
+def _visits(bound: BoundSystem, world: Any, unit: int, table: Table, rows: np.ndarray) -> Iterator[Visit]:
+    view = bound.view
+    rows = view.filter(table, rows)
+    for param in bound.params:
+        rows = param.python_keeps(table, rows)
+    if len(rows) and bound.system.kind == "system":
+        yield Visit(world, unit, table, rows, table.ids[rows].tolist())
+    elif len(rows):
+        patterns = sum(
+            (view.rows_of(c, table, rows) >= 0) << n
+            for n, c in enumerate(bound.given if bound.gathers else ())
+        )
+        patterns = np.broadcast_to(patterns, rows.shape)
+        for pattern in dict.fromkeys(patterns.tolist()):
+            alike = rows[patterns == pattern]
+            yield Visit(world, unit, table, alike, [table.ids.item(alike[0])])
+
+
+def _stamp(bound: BoundSystem, table: Table, rows: np.ndarray) -> None:
+    view = bound.view
+    for layout in view.selection.written:
+        if watch := view.entries[layout].watch:
+            table.versions[rows[0] >> table.chunk_shift, watch] = view.version
+
+
+def _call(bound: BoundSystem, visit: Visit) -> None:
+    function, entity = bound.system.function, visit.entities[0]
+    try:
+        values = [param.python_values(visit) for param in bound.params]
+        for entity, *arguments in zip(visit.entities, *values, strict=False):  # noqa: B007
+            function(*arguments)
+    except Exception as error:
+        if type(error).__name__ == "BdbQuit":  # leaving the debugger is no failure of the system
+            raise
+        raise failure(bound, entity, error) from error
+    for write_back in visit.afterwards:
+        write_back()
+
+
+def interpret(bound: BoundSystem, world: Any) -> int:
+    """Run the system once. Returns the entities that it visited."""
+    memory, visited = bound.host.memory, 0
+    for param in bound.params:
+        param.python_begin()
+    with np.errstate(all="ignore"):  # floats follow IEEE, as in a kernel
+        units = [] if bound.system.kind == "job" else list(_units(bound))
+        if bound.system.kind == "job":
+            _call(bound, Visit(world))
+        for unit, (table, rows) in enumerate(units):
+            if not bound.host.stamps_late:
+                _stamp(bound, table, rows)
+            for visit in _visits(bound, world, unit, table, rows):
+                _call(bound, visit)
+                visited += len(visit.rows)
+        for table, rows in units if bound.host.stamps_late else ():
+            _stamp(bound, table, rows)
+        if bound.host.remembers or bound.system.selection.changed:
+            memory.link(runs=memory.runs + 1, seen=bound.view.version)
+        for param in bound.params:
+            param.python_end()
+    return visited

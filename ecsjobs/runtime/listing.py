@@ -1,0 +1,206 @@
+"""The job of a system that visits listed rows: the holders of a sparse component, or a hierarchy by depth.
+
+The list is sorted by (depth, table, row) and kept until the world's structure changes. A unit is the listed
+rows of one depth in one chunk, and each depth is a round of the job.
+"""
+
+from __future__ import annotations
+
+from ecsjobs.jobs.graph import FINISH, PREPARE
+from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.entry import entry
+from ecsjobs.native.log import Log, push, reserve
+from ecsjobs.native.structs import Many, Struct, address, at, int32s_at, size_of, words_at
+from ecsjobs.native.system import copy_bytes, zero_bytes
+from ecsjobs.runtime.passes import STAMP, Pass, run_hooks, visit
+from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.storage.linking import IN, OUT, first_link
+from ecsjobs.storage.records import Component, Relation, Rows
+from ecsjobs.storage.views import View, match_at
+
+_DIGIT_BITS = 11
+_DIGITS = 1 << _DIGIT_BITS
+
+
+class Run(Struct):
+    station: Many[int]
+    begin: int
+    end: int
+
+
+class Listing(Struct):
+    view: View
+    needed: Many[int]  # the sparse components that a row must have
+    needed_count: int
+    parents: Relation  # null unless it goes by depth
+    whole_chunks: int
+    firsts: Log  # for each match, how many rows the matches before it have
+    keys: Log  # depth << 32 | a row's number among all the matches' rows
+    spare: Log
+    runs: Log
+    units: Log  # each unit's first run, and one more
+    rounds: Log  # each round's first unit, and one more
+    round: int
+
+
+@inline
+def _has_all(listing: Listing, entity: int) -> bool:
+    for number in range(listing.needed_count):
+        if at(Component, listing.needed[number]).positions[entity & INDEX_MASK] == 0:
+            return False
+    return True
+
+
+@inline
+def _parent(parents: Relation, entity: int) -> int:
+    return parents.ends[2 * first_link(parents, entity, OUT) + IN]
+
+
+@native
+def _depth(listing: Listing, entity: int) -> int:
+    """Depths found on the way are kept, plus one, in `spare`, so that a whole hierarchy is linear."""
+    if not listing.parents:
+        return 0
+    known, above, steps = int32s_at(listing.spare.data), entity, 0
+    while above and known[above & INDEX_MASK] == 0:
+        above, steps = _parent(listing.parents, above), steps + 1
+    found = steps + (known[above & INDEX_MASK] if above else 0)
+    for step in range(steps):
+        known[entity & INDEX_MASK] = found - step
+        entity = _parent(listing.parents, entity)
+    return found - 1
+
+
+@native
+def _collect(listing: Listing) -> bool:
+    view, state, total = listing.view, listing.view.state, 0
+    listing.firsts.size = listing.keys.size = listing.spare.size = 0
+    if not reserve(listing.firsts, 8 * (view.count + 1)):
+        return False
+    for number in range(view.count):
+        push(listing.firsts, total)
+        total += at(Rows, match_at(view, number)[0]).count
+    push(listing.firsts, total)
+    rarest = at(Rows, 0)
+    for number in range(listing.needed_count):
+        dense = at(Component, listing.needed[number]).dense
+        rarest = dense if 8 * dense.count < total and (not rarest or dense.count < rarest.count) else rarest
+    depths = 4 * state.slot_count if listing.parents else 0
+    if not (
+        reserve(listing.keys, 8 * (rarest.count if rarest else total)) and reserve(listing.spare, depths)
+    ):
+        return False
+    zero_bytes(listing.spare.data, depths)
+    firsts = words_at(listing.firsts.data)
+    for number in range(1 if rarest else view.count):
+        rows = rarest if rarest else at(Rows, match_at(view, number)[0])
+        for row in range(rows.count):
+            entity = rows.ids[row]
+            if not _has_all(listing, entity):
+                continue
+            place = firsts[number] + row
+            if rarest:
+                slot = state.slots[entity & INDEX_MASK]
+                if view.by_table[slot.table] == 0:
+                    continue
+                place = firsts[(view.by_table[slot.table] - view.matches) // view.match_size] + slot.row
+            push(listing.keys, _depth(listing, entity) << 32 | place)
+    return True
+
+
+@native
+def _sort(listing: Listing) -> bool:
+    """A radix sort that skips the digits which are already in order, or the same in every key."""
+    count, keys, varying, lowest = listing.keys.size >> 3, words_at(listing.keys.data), 0, 32
+    for number in range(1, count):
+        varying |= keys[number] ^ keys[0]
+        lowest = 0 if keys[number] & INDEX_MASK < keys[number - 1] & INDEX_MASK else lowest
+    if not reserve(listing.spare, 8 * (_DIGITS + count)):
+        return False
+    starts, other = words_at(listing.spare.data), words_at(listing.spare.data + 8 * _DIGITS)
+    for shift in range(lowest, 63, _DIGIT_BITS):
+        if varying >> shift & (_DIGITS - 1):
+            zero_bytes(address(starts), 8 * _DIGITS)
+            for number in range(count):
+                starts[keys[number] >> shift & (_DIGITS - 1)] += 1
+            total = 0
+            for digit in range(_DIGITS):
+                starts[digit], total = total, total + starts[digit]
+            for number in range(count):
+                digit = keys[number] >> shift & (_DIGITS - 1)
+                other[starts[digit]] = keys[number]
+                starts[digit] += 1
+            keys, other = other, keys
+    copy_bytes(listing.keys.data, address(keys), 8 * count)
+    return True
+
+
+@native
+def _cut(job: Pass, listing: Listing) -> bool:
+    keys, count, firsts = words_at(listing.keys.data), listing.keys.size >> 3, words_at(listing.firsts.data)
+    listing.runs.size = listing.units.size = listing.rounds.size = 0
+    if not reserve(listing.runs, size_of(Run) * count):
+        return False
+    if not (reserve(listing.units, 8 * (count + 1)) and reserve(listing.rounds, 8 * (count + 2))):
+        return False
+    runs, run_count, depth, match, chunk = at(Run, listing.runs.data), 0, -1, 0, -1
+    for number in range(count):
+        place = keys[number] & INDEX_MASK
+        if keys[number] >> 32 != depth:
+            depth, match, chunk = keys[number] >> 32, 0, -1
+            push(listing.rounds, listing.units.size >> 3)
+        while place >= firsts[match + 1]:
+            match, chunk = match + 1, -1
+        station, row = words_at(job.stations[match]), place - firsts[match]
+        table = at(Rows, station[0])
+        if row >> table.chunk_shift != chunk:
+            chunk = row >> table.chunk_shift
+            push(listing.units, run_count)
+        elif listing.whole_chunks or runs[run_count - 1].end == row:
+            runs[run_count - 1].end = row + 1
+            continue
+        runs[run_count].station, runs[run_count].begin, runs[run_count].end = station, row, row + 1
+        run_count += 1
+    job.units = listing.units.size >> 3
+    push(listing.units, run_count)
+    push(listing.rounds, job.units)
+    push(listing.rounds, job.units)
+    return True
+
+
+@native
+def _walk(job: Pass, listing: Listing, worker: int, begin: int, end: int, duties: int) -> int:
+    runs, units, visited = at(Run, listing.runs.data), words_at(listing.units.data), 0
+    for unit in range(begin, end):
+        for number in range(units[unit], units[unit + 1]):
+            count = visit(
+                job, runs[number].station, worker, runs[number].begin, runs[number].end, unit, duties
+            )
+            if count < 0:
+                return -1
+            visited += count
+    return visited
+
+
+@entry
+def over_listed(job: Pass, worker: int, begin: int, end: int) -> int:
+    listing = at(Listing, job.listing)
+    if worker == PREPARE:
+        if job.epoch != job.state.epoch and not (_collect(listing) and _sort(listing) and _cut(job, listing)):
+            return -1
+        job.epoch, listing.round = job.state.epoch, 0
+        return (
+            words_at(listing.rounds.data)[1]
+            if run_hooks(job.before, job.before_count, job.units) == 0
+            else -1
+        )
+    rounds = words_at(listing.rounds.data)
+    if worker != FINISH:
+        return _walk(
+            job, listing, worker, rounds[listing.round] + begin, rounds[listing.round] + end, job.duties
+        )
+    listing.round += 1
+    if rounds[listing.round] < job.units:
+        return rounds[listing.round + 1] - rounds[listing.round]
+    _walk(job, listing, 0, 0, 0 if job.duties & STAMP else job.units, STAMP)
+    return run_hooks(job.after, job.after_count, job.units)

@@ -1,0 +1,96 @@
+"""The active recorder, and what its spans' labels mean."""
+
+from __future__ import annotations
+
+import contextlib
+import itertools
+from collections.abc import Callable, Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass, field
+
+from ecsjobs.jobs.spans import SpanBuffers
+from ecsjobs.native import linker
+from ecsjobs.planning.plan import Plan
+from ecsjobs.schema import limits
+
+_label_numbers = itertools.count(1)
+_WORLDS_HELD = 8  # a survey of tables waits for the end, and keeps its world's memory until then
+
+
+@dataclass(eq=False)
+class Label:
+    """What a span was spent on. `items` and `units` are the span's.
+
+    "systems": a system, or a fused run; items are the entities visited, units the chunks.
+    "copy", "grid", "deliver": a job that precedes `systems[0]`.
+    "sync": the sync point that ends `phase`; items are the commands applied.
+    "frame": a whole frame; items are the entities alive at its end, units the most workers allowed.
+    """
+
+    kind: str
+    plan: Plan
+    phase: int = -1
+    systems: tuple[str, ...] = ()
+    python: bool = False
+    serial: bool = False  # its units cannot be spread over workers
+    predecessors: list[int] = field(default_factory=list)  # the numbers of the jobs that it waits for
+    number: int = field(default_factory=lambda: next(_label_numbers))
+
+
+@dataclass(frozen=True)
+class TableUse:
+    """A table as a run left it."""
+
+    components: tuple[str, ...]
+    rows: int
+    chunk_rows: int
+    systems: tuple[str, ...]  # those whose own entities it holds
+
+
+class Recording:
+    """Raw spans. Frames count from 0 across all the runs recorded; times are `time.perf_counter_ns`."""
+
+    def __init__(self, spans_per_worker: int) -> None:
+        self.buffers = SpanBuffers(limits.WORKERS, spans_per_worker)
+        self.labels: dict[int, Label] = {}
+        self.compiles: list[tuple[str, int, int]] = []  # what was compiled or loaded, and from when to when
+        self.tables: dict[int, list[TableUse]] = {}  # by the number of a "frame" label, once recording ends
+        self._surveys: dict[int, Callable[[], list[TableUse]]] = {}
+
+    def note_binding(
+        self, frame: Label, labels: Callable[[], list[Label]], survey: Callable[[], list[TableUse]]
+    ) -> None:
+        if frame.number not in self.labels:
+            self.labels.update((label.number, label) for label in labels())
+            self._surveys[frame.number] = survey
+        while len(self._surveys) > _WORLDS_HELD:
+            self._survey(next(iter(self._surveys)))
+
+    def _survey(self, number: int) -> None:
+        self.tables[number] = self._surveys.pop(number)()
+
+    def finish(self) -> None:
+        for number in list(self._surveys):
+            self._survey(number)
+
+
+active: ContextVar[Recording | None] = ContextVar("ecsjobs_recording", default=None)
+
+
+@contextlib.contextmanager
+def recording(spans_per_worker: int) -> Iterator[Recording]:
+    """Record the runs that this thread makes meanwhile."""
+    started = Recording(spans_per_worker)
+
+    def observe(name: str, start: int, end: int) -> None:
+        if active.get() is started:
+            started.compiles.append((name, start, end))
+
+    token = active.set(started)
+    linker.observers.append(observe)
+    try:
+        yield started
+    finally:
+        linker.observers.remove(observe)
+        active.reset(token)
+        started.finish()

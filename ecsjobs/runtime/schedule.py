@@ -1,0 +1,207 @@
+"""`Schedule`: systems in an order, and the call that runs them."""
+
+from __future__ import annotations
+
+import collections
+import math
+import numbers
+import os
+from dataclasses import dataclass
+from typing import Any
+
+from ecsjobs.jobs import pool
+from ecsjobs.kernels.kernel import Kernel
+from ecsjobs.params.protocol import Param
+from ecsjobs.planning.items import flatten
+from ecsjobs.planning.plan import Plan
+from ecsjobs.runtime import frames as program
+from ecsjobs.runtime import recording
+from ecsjobs.runtime.binding import Binding
+from ecsjobs.runtime.routes import Merger
+from ecsjobs.schema import limits
+from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError
+from ecsjobs.storage.matching import Matcher
+from ecsjobs.systems.system import System
+from ecsjobs.world.world import World, whole_number
+
+_recording, _idle, _FINISHED = recording.active.get, pool.idle, program.FINISHED
+
+
+@dataclass(slots=True)
+class _Ready:
+    """A binding, and the arguments of `run` that it answers."""
+
+    plan: Plan
+    asked: tuple[Any, Any, Any]
+    workers: int
+    binding: Binding
+
+
+def default_workers() -> int:
+    if not (text := os.environ.get("ECSJOBS_WORKERS", "").strip()):
+        return min(pool.available_cpus(), limits.WORKERS)
+    return checked_workers(int(text) if text.isdecimal() else text, "ECSJOBS_WORKERS")
+
+
+def checked_workers(workers: Any, name: str = "workers") -> int:
+    if whole_number(name, workers, 1) > limits.WORKERS:
+        raise LimitError(f"`{name}` is at most {limits.WORKERS}, not {workers}.")
+    return int(workers)
+
+
+class Schedule:
+    """Systems, nested lists of them, `sync`, and groups.
+
+    A frame gives the result of running them one after another, to the bit, on any number of workers. One
+    schedule serves many worlds: what its systems remember lives in the world.
+    """
+
+    def __init__(self, *items: Any) -> None:
+        self._items = flatten(items)
+        self._plan = Plan(self._items)
+        self._kernels: dict[System, Kernel] = {}
+        self._mergers: dict[System, Merger] = collections.defaultdict(Merger)  # by a fused run's first system
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), self._items
+
+    def __repr__(self) -> str:
+        return f"Schedule({', '.join(self._plan.systems)})"
+
+    @property
+    def plan(self) -> Plan:
+        return self._plan
+
+    def explain(self) -> str:
+        """The stages, the reason for each edge, what is fused, and what runs on one worker and why."""
+        return self._plan.explain()
+
+    def compile(self, world: World) -> None:
+        """Compile now, not in the first frame. The world is not changed."""
+        _require_world(world)
+        if _is_debugging():
+            return
+        kernels = self._compiled()
+        for run in (run for runs in self._plan.fused for run in runs if len(run) > 1):
+            visitors = collections.defaultdict(list)
+            for system in run:
+                for table in Matcher(world._store, system.selection).tables:
+                    visitors[table].append(kernels[system])
+            self._mergers[run[0]].consider(visitors)
+        # Binding and a borrowed pool bring in the runtime's own compiled code.
+        Binding(self._plan, kernels, self._mergers, World()._store, 0, 1).refresh()
+        _idle.append(pool.borrow(default_workers()))
+
+    def _compiled(self) -> dict[System, Kernel]:
+        for system in self._plan.systems.values():
+            if not system.python and system not in self._kernels:
+                self._kernels[system] = Kernel(system, Param.all_of(system))
+        return self._kernels
+
+    def _ready(self, world: World, asked: tuple[Any, Any, Any]) -> _Ready:
+        workers, fuse, compiled = asked
+        workers = default_workers() if workers is None else checked_workers(workers)
+        compiled = bool(compiled) and not _is_debugging()
+        bindings, key = world._bindings.setdefault(self, {}), (compiled and bool(fuse), compiled)
+        if key not in bindings or bindings[key].workers < workers:
+            kernels, mergers = self._compiled() if compiled else {}, self._mergers if key[0] else None
+            bindings[key] = Binding(
+                self._plan, kernels, mergers, world._store, world.seed, workers, world.strict
+            )
+        return _Ready(self._plan, asked, workers, bindings[key])
+
+    def run(
+        self,
+        world: World,
+        frames: int = 1,
+        dt: float = 1 / 60,
+        workers: int | None = None,
+        fuse: bool = True,
+        compiled: bool = True,
+        progress: bool = False,
+    ) -> None:
+        """Run `frames` frames of `dt` seconds each.
+
+        `workers` is the most threads used, the caller's included; by default ECSJOBS_WORKERS, or else the CPUs
+        available. `compiled=False`, or ECSJOBS_DEBUG=1, runs every body as plain Python. Ctrl-C stops it between
+        frames.
+        """
+        # This is a small frame's whole cost, so the usual path makes no call that it can avoid.
+        if type(frames) is not int or not 0 < frames < 2**62 or progress:
+            return self._run_unusual(world, frames, dt, workers, fuse, compiled, progress)
+        if type(dt) is not float or not 0.0 <= dt < math.inf:
+            dt = _checked_dt(dt)
+        try:
+            running, store = world._running, world._store
+        except AttributeError:
+            _require_world(world)
+            raise
+        if not running.acquire(False):
+            raise BusyError(
+                "This world is already running a frame. A system cannot run its own world, and each thread needs "
+                "a world of its own; see `world.copy()`."
+            )
+        borrowed = None
+        store.locks += 1
+        try:
+            ready = world._last_binding
+            if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
+                ready = world._last_binding = self._ready(world, (workers, fuse, compiled))
+            binding, workers = ready.binding, ready.workers
+            binding.dt[0] = dt
+            borrowed = pool.borrow(workers)
+            if (
+                binding.is_simple
+                and binding.shape == store.shape
+                and not store.leases.held
+                and _recording() is None
+            ):
+                store.epoch += 1
+                while (
+                    status := binding.advance(binding.address, borrowed.address, workers, frames)
+                ) != _FINISHED:
+                    if not (frames := binding.conclude(status)):
+                        break
+            else:
+                binding.run(world, borrowed, workers, frames, _recording())
+        except KeyboardInterrupt:
+            if world._last_binding is not None:
+                world._last_binding.binding.abandon()
+            raise
+        finally:
+            store.locks -= 1
+            running.release()
+            if borrowed is not None:
+                _idle.append(borrowed)
+
+    def _run_unusual(self, world: World, frames: Any, dt: Any, workers: Any, *options: Any) -> None:
+        fuse, compiled, progress = options
+        frames = min(whole_number("frames", frames, 0), 2**62 - 1)
+        if not frames:
+            _require_world(world)
+            _checked_dt(dt)
+            checked_workers(1 if workers is None else workers)
+        elif progress:
+            from ecsjobs.runtime.progress import in_batches
+
+            for batch in in_batches(frames):
+                self.run(world, batch, dt, workers, fuse, compiled)
+        else:
+            self.run(world, frames, dt, workers, fuse, compiled)
+
+
+def _is_debugging() -> bool:
+    return os.environ.get("ECSJOBS_DEBUG", "") not in ("", "0")
+
+
+def _require_world(world: Any) -> None:
+    if not isinstance(world, World):
+        raise DeclarationError(
+            f"A schedule runs on a World, as in `schedule.run(ecs.World())`, not {world!r:.80}."
+        )
+
+
+def _checked_dt(dt: Any) -> float:
+    if not isinstance(dt, numbers.Real) or not 0 <= float(dt) < math.inf:
+        raise ValueError(f"`dt` is a number of seconds, 0 or more, not {dt!r:.80}.")
+    return float(dt)

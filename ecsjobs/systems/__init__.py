@@ -1,0 +1,1 @@
+"""The system decorators: a signature becomes declared access."""

@@ -1,0 +1,200 @@
+"""`@system`, `@chunk_system` and `@job`."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterable
+from typing import Any, Protocol, overload
+
+from ecsjobs.schema import terms
+from ecsjobs.schema.access import Mode
+from ecsjobs.schema.annotations import evaluate, visible_names
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.layout import find_layout
+from ecsjobs.schema.selection import QueryTerm
+from ecsjobs.systems.system import Parameter, System
+
+Order = System | str | Iterable[System | str]
+
+
+class Decorator(Protocol):
+    @overload
+    def __call__(self, function: Callable[..., None], /) -> System: ...  # type: ignore[overload-overlap]
+    @overload
+    def __call__(
+        self,
+        *filters: Any,
+        python: bool = ...,
+        after: Order = ...,
+        before: Order = ...,
+        name: str | None = ...,
+        unchecked: bool = ...,
+    ) -> Callable[[Callable[..., None]], System]: ...
+
+
+def _decorator(kind: str, doc: str) -> Any:
+    def decorate(
+        *filters: Any,
+        python: bool = False,
+        after: Order = (),
+        before: Order = (),
+        name: str | None = None,
+        unchecked: bool = False,
+    ) -> Any:
+        def declare(function: Any, filters: tuple[Any, ...] = filters) -> System:
+            function = (
+                function.function if isinstance(function, System) else getattr(function, "py_func", function)
+            )
+            title = name if name is not None else getattr(function, "__name__", type(function).__name__)
+            try:
+                if not isinstance(title, str) or not title:
+                    raise DeclarationError("`name` is text that is not empty.")
+                parameters, checked = _parameters(function, kind, python), tuple(map(_filter, filters))
+                declared = System(
+                    function,
+                    kind,
+                    title,
+                    parameters,
+                    checked,
+                    python,
+                    _order(after),
+                    _order(before),
+                    unchecked,
+                )
+                _check_whole(declared)
+            except DeclarationError as error:
+                raise DeclarationError(f"{kind} `{title}`: {error}") from None
+            return declared
+
+        if filters and _is_body(filters[0]):
+            return declare(filters[0], filters[1:])
+        return declare
+
+    decorate.__name__ = decorate.__qualname__ = kind
+    decorate.__doc__ = f"""{doc}
+
+    Use it bare, or with filters such as `Without[Frozen]`. With `python=True` the body runs uncompiled, on the
+    calling thread. `after` and `before` take systems or their names. `unchecked` drops index checks.
+    """
+    return decorate
+
+
+system: Decorator = _decorator("system", "Run a function once for each matching entity. Fields are scalars.")
+chunk_system: Decorator = _decorator("chunk_system", "Run a function once for each chunk. Fields are arrays.")
+job: Decorator = _decorator(
+    "job", "Run a function once a frame. It reaches entities through `Query` parameters."
+)
+
+
+def _is_body(given: Any) -> bool:
+    is_term = isinstance(given, type) or hasattr(given, "__origin__") or find_layout(type(given))
+    return callable(given) and not is_term
+
+
+def _order(given: Any) -> tuple[System | str, ...]:
+    if isinstance(given, System | str):
+        return (given,)
+    if isinstance(given, Iterable):
+        return tuple(system for item in given for system in _order(item))
+    raise DeclarationError(f"`after` and `before` take systems or their names, not {given!r:.80}.")
+
+
+def _filter(written: Any) -> terms.Term:
+    term = terms.as_term(written)
+    if isinstance(term, terms.Filter | terms.SharedValue):
+        return term
+    if term is None and isinstance(written, type):
+        raise DeclarationError(f"a bare class is not a filter. Write `With[{written.__name__}]`.")
+    raise DeclarationError(f"`{term or written}` is not a filter. Make it the annotation of a parameter.")
+
+
+def _parameters(function: Any, kind: str, python: bool) -> tuple[Parameter, ...]:
+    if not (
+        inspect.isfunction(function) or (python and callable(function) and not isinstance(function, type))
+    ):
+        raise DeclarationError(
+            f"a compiled body is a plain function, not {function!r:.80}. Try `python=True`."
+        )
+    if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
+        raise DeclarationError("a body runs to its end each time. Remove `yield` or `async`.")
+    names = visible_names(getattr(inspect.unwrap(function), "__globals__", None))
+    found = []
+    for name, parameter in inspect.signature(function).parameters.items():
+        if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
+            raise DeclarationError(f"`{parameter}` is not a plain parameter. Name each one, without `*`.")
+        try:
+            found.append(Parameter(name, _term(name, evaluate(parameter.annotation, names), kind, python)))
+        except DeclarationError as error:
+            raise DeclarationError(f"parameter `{name}`: {error}") from None
+    return tuple(found)
+
+
+def _term(name: str, annotation: Any, kind: str, python: bool) -> terms.Term:
+    term = None if annotation is inspect.Parameter.empty else terms.as_term(annotation)
+    if term is None:
+        raise DeclarationError(_guess(name, annotation))
+    if not term.kinds:
+        raise DeclarationError(f"`{term}` is a filter. Give it to the decorator, as in `@{kind}({term})`.")
+    if isinstance(term, terms.WholeWorld) and not (python and kind == "job"):
+        raise DeclarationError(
+            "only `@job(python=True)` takes a World. Use `Query` and `Commands` parameters."
+        )
+    if kind not in term.kinds:
+        fix = f"Use `@{term.kinds[0]}`" + (
+            f", or `Query[{term}]`." if isinstance(term, terms.Id | terms.Data) else "."
+        )
+        raise DeclarationError(f"a {kind} cannot take `{term}`. {fix}")
+    data = term.selection.components if isinstance(term, QueryTerm) else [term]
+    for given in data:
+        if (
+            not python
+            and isinstance(given, terms.Data | terms.Resource | terms.ParentData)
+            and given.layout.is_object
+        ):
+            raise DeclarationError(
+                f"{given.layout} is a Python object. Add `python=True`, or filter on it with `With`."
+            )
+    return term
+
+
+def _guess(name: str, annotation: Any) -> str:
+    """What was probably meant by an annotation that is no term."""
+    if name == "dt":
+        return "the time step is a resource. Take `time: Read[Time]` and use `time.dt`."
+    if annotation is inspect.Parameter.empty:
+        return f"it needs an annotation that says what it is, as in `{name}: Read[Position]`."
+    cls = next(iter(getattr(annotation, "__args__", ())), annotation)
+    shown = getattr(cls, "__name__", repr(cls))
+    if isinstance(cls, type) and (layout := find_layout(cls)):
+        words = {"event": ("Send", "Receive"), "relation": ("Links",)}.get(layout.role, ("Read", "Write"))
+        return f"say how it is used: {' or '.join(f'`{name}: {word}[{shown}]`' for word in words)}."
+    if getattr(cls, "__module__", "").startswith("ecsjobs") and hasattr(cls, "__class_getitem__"):
+        return f"`{shown}` needs its brackets, as in `{shown}[...]`."
+    return f"`{shown}` is not something a system can take. Declare it with `@component` or `@resource`, and use `Read[...]`."
+
+
+def _check_whole(declared: System) -> None:
+    if declared.kind == "job" and declared.filters:
+        raise DeclarationError(
+            "a job has no entities of its own to filter. Put the filter in a `Query[...]`."
+        )
+    if declared.kind != "job" and not declared.selection.terms and not declared.takes(terms.ParentData):
+        raise DeclarationError(
+            "it names no entities. Add a component or `entity: Entity`; or use `@job` to run once."
+        )
+    if declared.takes(terms.ParentData) and declared.selection.changed:
+        raise DeclarationError("`Parent` does not go with `Changed`: a child would miss its parent's change.")
+    seen: dict[Any, Parameter] = {}
+    for parameter in declared.parameters:
+        term = parameter.term
+        if isinstance(term, terms.Resource | terms.Fold):
+            key, alone = (
+                term.layout,
+                any(a.mode is Mode.WRITE for a in declared.accesses if a.layout is term.layout),
+            )
+        else:  # two of these would each keep their own order, or share one stream
+            key = term
+            alone = isinstance(term, terms.CommandBuffer | terms.RandomStream | terms.Sender | terms.Switch)
+        if alone and key in seen:
+            raise DeclarationError(f"`{seen[key]}` and `{parameter}` are the same thing. Keep one.")
+        seen[key] = parameter
