@@ -157,6 +157,10 @@ def layout_by_key(key: int) -> Layout:
     return _by_key[key]
 
 
+def declared_layouts() -> list[Layout]:
+    return list(_by_key.values())
+
+
 def layout_of(value: Any, *roles: str) -> Layout:
     """The layout of a class or an instance, which must have one of `roles` if any are given."""
     cls = value if isinstance(value, type) else type(value)

@@ -1,0 +1,123 @@
+"""A query's matches as a table for other tools. Every column is a copy."""
+
+from __future__ import annotations
+
+import collections
+import importlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema import terms
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.table import Table
+from ecsjobs.storage.transfer import read_values
+
+Matches = list[tuple[Table, np.ndarray]]
+
+
+@dataclass
+class Column:
+    name: str
+    values: Any  # of the rows that have one: an array, or a list of buffers or of objects
+    dtype: np.dtype | None  # of a number; None for objects
+    present: np.ndarray | None = None  # by row, if the component is optional
+
+
+def _library(name: str, call: str) -> Any:
+    try:
+        return importlib.import_module(name)
+    except ImportError as error:
+        raise ImportError(f"`{call}` needs {name}. Install it with `pip install {name}`.") from error
+
+
+def _titles(layouts: list[Layout]) -> dict[Layout, str]:
+    """Each class's name; with its module, and then a number, where that is needed to tell two apart."""
+    names, used, titles = collections.Counter(c.name for c in layouts), collections.Counter[str](), {}
+    for layout in layouts:
+        title = layout.name if names[layout.name] == 1 else f"{layout.cls.__module__}.{layout.name}"
+        used[title] += 1
+        titles[layout] = title if used[title] == 1 else f"{title}#{used[title]}"
+    return titles
+
+
+def _columns(matcher: Matcher, matches: Matches) -> Iterator[Column]:
+    ids = np.concatenate([np.zeros(0, np.int64), *(table.ids[rows] for table, rows in matches)])
+    yield Column("entity", ids, ids.dtype)
+    wanted = {term.layout: term for term in matcher.selection.data if isinstance(term, terms.Data)}
+    for layout, title in _titles(list(wanted)).items():
+        own = [(table, matcher.rows_of(layout, table, rows)) for table, rows in matches]
+        held = np.concatenate([np.zeros(0, bool), *(rows >= 0 for _, rows in own)])
+        present = held if wanted[layout].optional else None
+        read = [
+            read_values(matcher.store, layout, matcher.columns(layout, table), found)
+            for table, rows in own
+            if len(found := rows[rows >= 0])
+        ]
+        if layout.is_object:
+            yield Column(title, [value for values in read for value in values], None, present)
+        elif not layout.fields and present is not None:
+            yield Column(title, present, present.dtype)
+        for name, field in layout.fields.items():
+            dtype, pieces = field.type.dtype, [values[name] for values in read]
+            if field in layout.buffers:
+                yield Column(
+                    f"{title}.{name}", [items for piece in pieces for items in piece], dtype, present
+                )
+                continue
+            array = np.concatenate([np.zeros((0, *field.item_shape), dtype), *pieces])
+            if field.type.shape is Shape.VECTOR:
+                for axis, part in zip("xyz", array.T, strict=False):
+                    yield Column(f"{title}.{name}.{axis}", part.copy(), dtype, present)
+            else:
+                yield Column(f"{title}.{name}", array, dtype, present)
+
+
+def to_arrow(matcher: Matcher, matches: Matches) -> Any:
+    arrow = _library("pyarrow", "to_arrow")
+    return arrow.table({column.name: _arrow_array(arrow, column) for column in _columns(matcher, matches)})
+
+
+def _arrow_array(arrow: Any, column: Column) -> Any:
+    values, present = column.values, column.present
+    if column.dtype is None:
+        raise DeclarationError(
+            f"{column.name} holds Python objects, which Arrow cannot. "
+            f"Use `to_pandas`, or `With[{column.name}]`."
+        )
+    if isinstance(values, list):
+        items = np.concatenate([np.zeros(0, column.dtype), *values])
+        array = arrow.LargeListArray.from_arrays(np.cumsum([0, *map(len, values)], dtype=np.int64), items)
+    elif values.ndim == 2:
+        array = arrow.FixedSizeListArray.from_arrays(values.reshape(-1), values.shape[1])
+    else:
+        array = arrow.array(values)
+    return array if present is None else array.take(arrow.array(np.cumsum(present) - 1, mask=~present))
+
+
+def to_pandas(matcher: Matcher, matches: Matches) -> Any:
+    pandas = _library("pandas", "to_pandas")
+    columns = {column.name: _pandas_array(pandas, column) for column in _columns(matcher, matches)}
+    return pandas.DataFrame(columns, copy=False)
+
+
+def _pandas_array(pandas: Any, column: Column) -> Any:
+    values, present = column.values, column.present
+    if isinstance(values, list) or values.ndim == 2:
+        values = np.fromiter(values, object, len(values))
+    if present is None:
+        return values
+    spread = np.full(len(present), None if values.dtype.kind == "O" else 0, values.dtype)
+    spread[present] = values
+    if values.dtype.kind == "O":
+        return spread
+    arrays = pandas.arrays
+    nullable = {"f": arrays.FloatingArray, "b": arrays.BooleanArray}.get(
+        values.dtype.kind, arrays.IntegerArray
+    )
+    return nullable(spread, ~present)

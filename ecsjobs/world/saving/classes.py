@@ -1,0 +1,167 @@
+"""How a file describes the classes of its world, and how `load` finds them among the user's."""
+
+from __future__ import annotations
+
+import collections
+import dataclasses
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema.builtin import CHILD_OF, PREFAB, TIME
+from ecsjobs.schema.errors import DeclarationError, EcsError
+from ecsjobs.schema.fields import Field
+from ecsjobs.schema.layout import Layout, declared_layouts, layout_of
+from ecsjobs.world.snapshot import Image
+
+# What a world has of a class: values; only a place in some order, or a receiver; or nothing that matters.
+VALUES, TRACES, NOTHING = "values", "traces", "nothing"
+Description = dict[str, Any]
+
+_BUILT_IN = (TIME, PREFAB, CHILD_OF)
+_OPTIONS = ("role", "storage", "cleanup", "enableable", "many", "on_despawn", "acyclic")
+# From the surest sign that two classes are the same, to the weakest.
+_LIKENESSES = (
+    ("module", "qualname", "key"),
+    ("module", "qualname"),
+    ("qualname", "options", "fields"),
+    ("qualname",),
+    ("name",),
+)
+
+
+class Mismatch(EcsError):
+    """The file is sound, but the caller's classes or options do not fit it."""
+
+
+def default_of(layout: Layout, field: Field) -> np.ndarray:
+    return field.one(getattr(layout.cls, field.name))
+
+
+def holdings(image: Image) -> dict[Layout, str]:
+    """Every class that the image names, and what it has of each."""
+    found: dict[Layout, str] = {}
+
+    def note(layout: Layout, values: Any, traces: Any) -> None:
+        if values or found.get(layout) == VALUES:
+            found[layout] = VALUES
+        else:
+            found[layout] = TRACES if traces else found.get(layout, NOTHING)
+
+    for table in image.tables:  # an empty one keeps its place in the order of tables
+        for layout in table.blocks:
+            note(layout, len(table.ids), True)
+    for layout, table in image.sparse.items():
+        note(layout, len(table.ids), False)
+    for layout, links in image.relations.items():  # their order is that in which sources are despawned
+        note(layout, links.ends.any(), len(links.ends) > 1 or layout.declaration.on_despawn == "despawn")
+    for layout, value in image.resources.items():
+        note(layout, layout.is_object or not _has_defaults(layout, value), False)
+    for layout in image.watched:
+        note(layout, False, True)
+    for (_, layout), mailing in image.mail.items():
+        pending = any(len(receiver.pending) for receiver in mailing.receivers.values())
+        note(layout, pending or len(mailing.recent), mailing.receivers)
+    return found
+
+
+def _has_defaults(layout: Layout, values: dict[str, np.ndarray]) -> bool:
+    unset = layout.cls()
+    pairs = ((values[name], field.one(getattr(unset, name))) for name, field in layout.fields.items())
+    return all(held.shape == usual.shape and held.tobytes() == usual.tobytes() for held, usual in pairs)
+
+
+def describe(layout: Layout) -> Description:
+    fields = layout.fields.items()
+    return {
+        "name": layout.name,
+        "module": "ecsjobs" if layout in _BUILT_IN else layout.cls.__module__,
+        "qualname": layout.cls.__qualname__,
+        "key": f"{layout.key:x}",
+        "options": {name: getattr(layout.declaration, name) for name in _OPTIONS},
+        "fields": {name: str(dataclasses.replace(field.type, enum=None)) for name, field in fields},
+        "enums": {
+            name: {label: int(member) for label, member in field.type.enum.__members__.items()}
+            for name, field in fields
+            if field.type.enum
+        },
+    }
+
+
+def listed_classes(types: Any) -> list[type]:
+    if isinstance(types, type | str) or not isinstance(types, Iterable):
+        raise DeclarationError(f"`types` is a list of classes, as in `[Position]`, not {types!r:.80}.")
+    listed = list(types)
+    for cls in listed:
+        if not isinstance(cls, type):
+            raise DeclarationError(f"`types` lists classes, not {cls!r:.80}.")
+        layout_of(cls)
+    return listed
+
+
+def resolve(saved: list[Description], listed: list[type]) -> dict[int, Layout]:
+    """The layout for each saved class, by number. One that does not matter may be left out."""
+    found: dict[int, Layout] = {}
+    offered = [layout for layout in dict.fromkeys(map(layout_of, listed)) if layout not in _BUILT_IN]
+    _pair(saved, found, _BUILT_IN, ("module", "qualname"), lambda described: True)
+    for likeness in _LIKENESSES:
+        _pair(saved, found, offered, likeness, lambda described: described["module"] != "ecsjobs")
+    if len(found) < len(saved):
+        _pair(saved, found, declared_layouts(), ("module", "qualname"), lambda d: d["holds"] == TRACES)
+    if missing := [d for number, d in enumerate(saved) if number not in found and d["holds"] != NOTHING]:
+        raise Mismatch(_missing(missing, [layout for layout in offered if layout not in found.values()]))
+    for number, layout in found.items():
+        _compare(saved[number], describe(layout))
+    return found
+
+
+def _pair(
+    saved: list[Description],
+    found: dict[int, Layout],
+    layouts: Iterable[Layout],
+    likeness: tuple[str, ...],
+    eligible: Callable[[Description], bool],
+) -> None:
+    """Pair off the classes that are alike, where that leaves no choice."""
+    alike: dict[str, tuple[list[int], list[Layout]]] = collections.defaultdict(lambda: ([], []))
+    for number, described in enumerate(saved):
+        if number not in found and eligible(described):
+            alike[repr([described[part] for part in likeness])][0].append(number)
+    for layout in set(layouts) - set(found.values()):
+        described = describe(layout)
+        alike[repr([described[part] for part in likeness])][1].append(layout)
+    for numbers, candidates in alike.values():
+        if len(numbers) == len(candidates) == 1:
+            found[numbers[0]] = candidates[0]
+
+
+def _missing(missing: list[Description], spare: list[Layout]) -> str:
+    for described in missing:
+        if twins := [layout.cls for layout in spare if layout.name == described["name"]]:
+            return (
+                f"its {described['name']} was saved from {described['module']}.{described['qualname']}, and "
+                f"cannot be told among classes of that name ({', '.join(map(repr, twins))} in `types`). "
+                "List just the one that was saved, or keep each in the module it was saved from."
+            )
+    names = ", ".join(f"{described['name']} (from {described['module']})" for described in missing)
+    return f"its world uses {names}. Add {'it' if len(missing) == 1 else 'them'} to `types`."
+
+
+def _compare(saved: Description, now: Description) -> None:
+    name, fix = now["name"], "Load it with the class as it was, and copy the values over."
+    for option, value in now["options"].items():
+        if saved["options"][option] != value:
+            raise Mismatch(
+                f"{name} was saved with {option}={saved['options'][option]!r}, not {value!r}. {fix}"
+            )
+    for field, kind in saved["fields"].items():
+        if field not in now["fields"]:
+            raise Mismatch(f"it holds {name}.{field}, a field that {name} no longer has. {fix}")
+        if kind != now["fields"][field]:
+            raise Mismatch(f"{name}.{field} was saved as {kind}, but is now {now['fields'][field]}. {fix}")
+        if field in now["enums"] and field not in saved["enums"]:
+            raise Mismatch(f"{name}.{field} was saved as {kind}, but is now an enum. {fix}")
+        for label, value in saved["enums"].get(field, {}).items():
+            if now["enums"].get(field, {}).get(label) != value:
+                raise Mismatch(f"{name}.{field} was saved as an enum with {label} = {value}. {fix}")

@@ -1,0 +1,96 @@
+"""Reads the values of one saved class, in the form that the class has now: new fields take their defaults."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema import limits
+from ecsjobs.schema.fields import Field
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage.mail import event_dtype
+from ecsjobs.world.saving.archive import Reader, require
+from ecsjobs.world.saving.classes import Description, default_of
+from ecsjobs.world.snapshot import Block, Ragged, TableImage
+
+
+def split(items: Any, counts: Sequence[int]) -> list[Any]:
+    return [items[start:stop] for start, stop in itertools.pairwise([0, *itertools.accumulate(counts)])]
+
+
+class SavedClass:
+    def __init__(
+        self, archive: Reader, number: int, described: Description, layout: Layout, objects: list[Any]
+    ) -> None:
+        self.number, self.layout = number, layout
+        self._archive, self._fields, self._objects = archive, described["fields"], objects
+
+    def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
+        return self._archive.array(f"{self.number}.{self.layout.name}/{name}", dtype, *shape)
+
+    def _column(self, field: Field, count: int) -> np.ndarray:
+        if field.name not in self._fields:
+            return np.broadcast_to(default_of(self.layout, field), (count, *field.item_shape))
+        return self.array(field.name, field.type.dtype, count, *field.item_shape)
+
+    def _lists(self, field: Field, counts: list[int]) -> list[Ragged]:
+        if field.name not in self._fields:
+            default = default_of(self.layout, field)
+            return [Ragged(np.full(count, len(default)), np.tile(default, count)) for count in counts]
+        lengths = self.array(f"{field.name}.lengths", np.int64, sum(counts))
+        require(((lengths >= 0) & (lengths <= limits.BUFFER_LENGTH)).all(), f"{field} has a wrong length")
+        by_table = split(lengths, counts)
+        totals = [int(own.sum()) for own in by_table]
+        items = self.array(field.name, field.type.dtype, sum(totals))
+        return list(map(Ragged, by_table, split(items, totals)))
+
+    def _checked_objects(self, count: int) -> list[Any]:
+        require(len(self._objects) == count, f"it has {len(self._objects)} of {count} {self.layout} objects")
+        return self._objects
+
+    def records(self, count: int) -> np.ndarray:
+        columns = {name: self._column(field, count) for name, field in self.layout.fields.items()}
+        records = np.zeros(count, self.layout.dtype)
+        for name, column in columns.items():
+            records[name] = column
+        return records
+
+    def events(self, count: int) -> np.ndarray:
+        if not self._fields:
+            self.array(".marks", np.uint8, count)
+        return self.records(count) if self.layout.fields else np.zeros(count, event_dtype(self.layout))
+
+    def fill(self, tables: list[TableImage]) -> None:
+        """Give each table its part of this component."""
+        layout, counts = self.layout, [len(table.ids) for table in tables]
+        total, nothing = sum(counts), [None] * len(tables)
+        fields = {
+            name: self._lists(field, counts)
+            if field in layout.buffers
+            else split(self._column(field, total), counts)
+            for name, field in (() if layout.shared else layout.fields.items())
+        }
+        objects = split(self._checked_objects(total), counts) if layout.is_object else nothing
+        switches = split(self.array(".enabled", np.bool_, total), counts) if layout.enableable else nothing
+        for place, table in enumerate(tables):
+            own = {name: pieces[place] for name, pieces in fields.items()}
+            table.blocks[layout] = Block(own, objects[place], switches[place])
+        if layout.shared:
+            for table, value in zip(tables, self.records(len(tables)), strict=True):
+                table.values[layout] = value.tobytes()
+
+    def resource(self) -> Any:
+        if self.layout.is_object:
+            return self._checked_objects(1)[0]
+        return {name: self._resource_field(field) for name, field in self.layout.fields.items()}
+
+    def _resource_field(self, field: Field) -> np.ndarray:
+        if field.name not in self._fields:
+            return default_of(self.layout, field)
+        if field.type.shape in (Shape.BUFFER, Shape.NDARRAY):
+            return self.array(field.name, field.type.dtype, *[None] * field.type.length)
+        return self._column(field, 1)[0]
