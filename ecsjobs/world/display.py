@@ -1,0 +1,195 @@
+"""A world and an entity as text and as HTML. Looking changes nothing, not even a version."""
+
+from __future__ import annotations
+
+import html
+import reprlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.schema.entity import Entity
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage import transfer
+from ecsjobs.storage.linking import IN, OUT
+from ecsjobs.storage.store import Store
+from ecsjobs.storage.table import Table
+
+SHOWN_TABLES, SHOWN_ITEMS = 30, 12
+_objects = reprlib.Repr()
+_objects.maxother = _objects.maxstring = 200
+
+
+def _count(number: int, one: str, many: str = "") -> str:
+    return f"{number:,} {one if number == 1 else many or one + 's'}"
+
+
+def _html_table(caption: str, rows: Sequence[Sequence[str]], header: Sequence[str] = ()) -> str:
+    def line(tag: str, cells: Sequence[str]) -> str:
+        inner = "".join(f'<{tag} style="text-align:left">{html.escape(cell)}</{tag}>' for cell in cells)
+        return f"<tr>{inner}</tr>" if cells else ""
+
+    body = line("th", header) + "".join(line("td", row) for row in rows)
+    return f"<table><caption>{html.escape(caption)}</caption>{body}</table>"
+
+
+# Values
+
+
+def _listed(items: Any) -> str:
+    shown = [_value_text(item) for item in items[:SHOWN_ITEMS]]
+    return ", ".join(shown + [f"... {len(items):,} in all"] * (len(items) > SHOWN_ITEMS))
+
+
+def _value_text(value: Any) -> str:
+    if isinstance(value, list | np.ndarray):
+        return f"[{_listed(value)}]"
+    return str(value) if isinstance(value, np.generic) else repr(value)
+
+
+def _record_text(layout: Layout, value: Any) -> str:
+    fields = ", ".join(f"{name}={_value_text(getattr(value, name))}" for name in layout.fields)
+    return f"{layout}({fields})" if fields else layout.name
+
+
+def _attributes(value: Any) -> dict[str, Any]:
+    slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+    return slots | getattr(value, "__dict__", {})
+
+
+def _object_text(value: Any) -> str:
+    if type(value).__repr__ is not object.__repr__:
+        return _objects.repr(value)
+    fields = ", ".join(f"{name}={_objects.repr(item)}" for name, item in _attributes(value).items())
+    return f"{type(value).__name__}({fields})"
+
+
+# One entity
+
+
+@dataclass(frozen=True)
+class Part:
+    """A component of an entity, or its links of one relation in one direction."""
+
+    text: str
+    exact: bytes  # differs whenever the value does, even where `text` is cut short
+
+
+def _component(store: Store, layout: Layout, columns: list[np.ndarray], row: int) -> Part:
+    read = transfer.read_values(store, layout, columns, [row])
+    if layout.is_object:
+        text, exact = _object_text(read[0]), [columns[0][row].tobytes()]
+    else:
+        value = layout.build({name: field.to_python(read[name][0]) for name, field in layout.fields.items()})
+        text, exact = _record_text(layout, value), [items[0].tobytes() for items in read.values()]
+    if layout.enableable and not columns[-1][row]:
+        text += " (off)"
+    return Part(text, b"".join(exact))
+
+
+def _links(store: Store, layout: Layout, entity: int, side: int) -> Part | None:
+    entry = store.relations[layout]
+    links = entry.links_of(entity, side)
+    if not len(links):
+        return None
+    ends, data = entry.ends[links, 1 - side], entry.data[links]
+    shown = [
+        repr(Entity(end)) + (f" with {_record_text(layout, layout.unpack(record))}" if layout.size else "")
+        for end, record in zip(ends[:SHOWN_ITEMS].tolist(), data, strict=False)
+    ]
+    shown += [f"... {len(links):,} in all"] * (len(links) > SHOWN_ITEMS)
+    return Part(
+        f"{layout} {'->' if side == OUT else '<-'} {', '.join(shown)}", ends.tobytes() + data.tobytes()
+    )
+
+
+@dataclass(frozen=True, repr=False)
+class Inspection:
+    """An entity as it was when asked for."""
+
+    entity: Entity
+    state: str
+    parts: dict[tuple[Layout, int], Part]  # by class and, for links, side
+
+    def __repr__(self) -> str:
+        return "\n  ".join([self._title(), *(part.text for part in self.parts.values())])
+
+    def _repr_html_(self) -> str:
+        return _html_table(self._title(), [[part.text] for part in self.parts.values()])
+
+    def _title(self) -> str:
+        return f"{self.entity!r}: {self.state}"
+
+
+def inspect_entity(store: Store, entity: int) -> Inspection:
+    place = store.place(entity)
+    if place is None:
+        return Inspection(Entity(entity), "not alive", {})
+    parts: dict[tuple[Layout, int], Part] = {}
+    for layout in sorted([*place[0].layouts, *store.sparse], key=lambda layout: layout.name):
+        if cell := store.cell(layout, entity, *place):
+            parts[layout, OUT] = _component(store, layout, *cell)
+    for layout in sorted(store.relations, key=lambda layout: layout.name):
+        for side in (OUT, IN):
+            if part := _links(store, layout, entity, side):
+                parts[layout, side] = part
+    return Inspection(Entity(entity), "despawned, awaiting cleanup" if place[0].dead else "alive", parts)
+
+
+# A world
+
+
+def _table_text(table: Table) -> str:
+    names = [
+        _record_text(layout, layout.unpack(np.frombuffer(table.values[layout], layout.dtype, 1)[0]))
+        if layout in table.values and layout.size
+        else layout.name
+        for layout in table.layouts
+    ]
+    return (", ".join(names) or "no table components") + " (despawned)" * table.dead
+
+
+def _holdings(store: Store) -> Iterator[tuple[int, int, str]]:
+    """Rows, the bytes that they take, and what they hold."""
+    tables = sorted((table for table in store.tables.values() if len(table)), key=len, reverse=True)
+    for table in tables[:SHOWN_TABLES]:
+        yield len(table), len(table) * table.row_bytes, _table_text(table)
+    if rest := tables[SHOWN_TABLES:]:
+        size = sum(len(table) * table.row_bytes for table in rest)
+        yield sum(map(len, rest)), size, f"... {_count(len(rest), 'more table')}"
+    for layout, entry in store.sparse.items():
+        if rows := len(entry.dense):
+            yield rows, rows * entry.dense.row_bytes, f"{layout} (sparse)"
+    for layout, links in store.relations.items():
+        if rows := links.native.count:
+            yield (
+                rows,
+                rows * (links.ends[0].nbytes + links.rings[0].nbytes + layout.size),
+                f"{layout} (links)",
+            )
+
+
+def _summary(store: Store) -> tuple[str, list[list[str]], str]:
+    tables = sum(1 for table in store.tables.values() if len(table))
+    title = f"World: {_count(store.state.alive, 'entity', 'entities')} in {_count(tables, 'table')}"
+    rows = [[f"{count:,}", f"{size:,}", text] for count, size, text in _holdings(store)]
+    resources = ", ".join(sorted(layout.name for layout in store.resources))
+    return title, rows, resources and f"Resources: {resources}"
+
+
+_HEADER = ["rows", "bytes", "holding"]
+
+
+def world_text(store: Store) -> str:
+    title, rows, resources = _summary(store)
+    rows = [_HEADER, *rows] if rows else []
+    wide = [max((len(row[column]) for row in rows), default=0) for column in range(2)]
+    lines = [f"  {count:>{wide[0]}}  {size:>{wide[1]}}  {text}" for count, size, text in rows]
+    return "\n".join([title, *lines, *filter(None, [resources])])
+
+
+def world_html(store: Store) -> str:
+    title, rows, resources = _summary(store)
+    return _html_table(title, rows, _HEADER) + (resources and f"<p>{html.escape(resources)}</p>")
