@@ -42,6 +42,7 @@ from ecsjobs.schema.vocabulary import (
     Write,
 )
 from ecsjobs.systems.decorators import chunk_system, job, system
+from ecsjobs.world.logic import Not, Transitive, variables
 from ecsjobs.world.query import Query
 from ecsjobs.world.world import World
 
@@ -69,6 +70,7 @@ __all__ = [
     "Max",
     "Min",
     "MissingComponentError",
+    "Not",
     "Parent",
     "Prefab",
     "Query",
@@ -82,6 +84,7 @@ __all__ = [
     "Sum",
     "SystemFailed",
     "Time",
+    "Transitive",
     "Vec2",
     "Vec3",
     "With",
@@ -107,4 +110,5 @@ __all__ = [
     "u16",
     "u32",
     "u64",
+    "variables",
 ]

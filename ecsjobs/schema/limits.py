@@ -8,6 +8,7 @@ BUFFER_LENGTH = 2**31 - 1
 GATHERED_TERMS = 62
 WORKERS = 1024
 CHUNK_BYTES = 2**30
+SOLVE_ROWS = 50_000_000
 
 # A receiver this far behind gets a warning; at PENDING_BYTES the next frame is refused.
 PENDING_FRAMES = 5_000

@@ -1,0 +1,98 @@
+"""What the store says about single entities. They are slot indices here."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+
+from ecsjobs.schema.builtin import PREFAB
+from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
+from ecsjobs.storage.store import GENERATION, TABLE, Store
+from ecsjobs.storage.table import Table
+from ecsjobs.world.logic.clauses import Constant, Has, Link, Place
+
+NOTHING = np.zeros(0, np.int64)
+
+
+def ids_of(store: Store, slots: np.ndarray) -> np.ndarray:
+    return np.abs(store.slots[slots, GENERATION]).astype(np.int64) << INDEX_BITS | slots
+
+
+def _by_table(store: Store, slots: np.ndarray, test: Callable[[Table], bool]) -> np.ndarray:
+    numbers, passes = store.slots[slots, TABLE], np.zeros(len(store.numbered), bool)
+    for number in np.flatnonzero(np.bincount(numbers)):
+        passes[number] = test(store.numbered[number])
+    return passes[numbers]
+
+
+def holds(store: Store, has: Has, slots: np.ndarray) -> np.ndarray:
+    """Which of them have the component, switched on."""
+    layout = has.layout
+    if layout not in store.components:
+        return np.zeros(len(slots), bool)
+    if layout.sparse:
+        entry = store.sparse[layout]
+        positions = entry.positions[slots]
+        found = positions != 0
+        if layout.enableable:
+            found[positions != 0] = entry.dense.columns[layout][-1][positions[found] - 1]
+        return found
+    found = _by_table(store, slots, lambda t: layout in t.first and has.value in (None, t.values.get(layout)))
+    if layout.enableable:
+        holders = np.flatnonzero(found)
+        for table, places, rows in store.by_table(slots[holders]):
+            found[holders[places]] = table.columns[layout][-1][rows]
+    return found
+
+
+class Domain:
+    """The entities that a place may stand for, going by its own clauses."""
+
+    def __init__(self, store: Store, place: Place, needs: Sequence[Has], links: Sequence[Link]) -> None:
+        self._store, self._place, self._needs = store, place, needs
+        sources = [self._holders(has) for has in needs]
+        sources += [
+            self._linked(link, side) for link in links for side in range(2) if link.ends[side] == place
+        ]
+        if isinstance(place, Constant):
+            known = np.array([place.entity & INDEX_MASK]) if store.place(place.entity) else NOTHING
+            sources = [(len(known), lambda: known)]
+        self.size, self._candidates = min(sources, key=lambda source: source[0])  # an upper bound
+
+    def _holders(self, has: Has) -> tuple[int, Callable[[], np.ndarray]]:
+        tables = [t for t in self._store.holding(has.layout) if has.value in (None, t.values.get(has.layout))]
+        return (
+            sum(map(len, tables)),
+            lambda: np.concatenate([NOTHING, *(table.ids[: len(table)] for table in tables)]) & INDEX_MASK,
+        )
+
+    def _linked(self, link: Link, side: int) -> tuple[int, Callable[[], np.ndarray]]:
+        entry = self._store.relations.get(link.layout)
+        if entry is None:
+            return 0, lambda: NOTHING
+        return entry.native.count, lambda: distinct(entry.ends[entry.live_links(), side] & INDEX_MASK)
+
+    def members(self) -> np.ndarray:
+        slots = self._candidates()
+        return slots[self.admits(slots)]
+
+    def admits(self, slots: np.ndarray) -> np.ndarray:
+        """As in a query, a variable passes over prefabs and the despawned unless its clauses ask for them."""
+        if isinstance(self._place, Constant):
+            found = np.isin(slots, self._candidates())
+        else:
+            prefabs = any(has.layout is PREFAB for has in self._needs)
+            dead = any(has.layout.cleanup for has in self._needs)
+            found = _by_table(
+                self._store, slots, lambda t: (prefabs or PREFAB not in t.first) and (dead or not t.dead)
+            )
+        for has in self._needs:
+            found &= holds(self._store, has, slots)
+        return found
+
+
+def distinct(slots: np.ndarray) -> np.ndarray:
+    """`np.unique`, without the hashing that it does before it sorts."""
+    ordered = np.sort(slots)
+    return ordered[np.diff(ordered, prepend=-1) != 0]
