@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import graphlib
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -12,6 +14,9 @@ from ecsjobs.schema.errors import EcsError
 from ecsjobs.storage.records import NOWHERE
 from ecsjobs.storage.registry import ComponentEntry, RelationEntry
 from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
+from ecsjobs.storage.table import Table
+
+_BLOCK = 16384
 
 
 def _require(holds: Any, invariant: str) -> None:
@@ -29,20 +34,32 @@ def check(store: Store) -> None:
     _require(len(set(tickets) & store.objects.keys()) == len(tickets), "each entity has an object of its own")
 
 
+def in_blocks(count: int) -> Iterator[slice]:
+    """Runs of rows whose temporary arrays stay in cache."""
+    return (slice(start, min(start + _BLOCK, count)) for start in range(0, count, _BLOCK))
+
+
+def _check_rows(slots: np.ndarray, table: Table, rows: slice) -> None:
+    ids = table.ids[rows]
+    indices, generations = ids & INDEX_MASK, ids >> INDEX_BITS
+    _require(ids.min() > INDEX_MASK and indices.max() < len(slots), f"the ids in {table} have slots")
+    held = slots.take(indices, axis=0)
+    _require(
+        held[:, GENERATION] == (-generations if table.dead else generations),
+        f"the ids in {table} are their slots' current ones",
+    )
+    placed = (held[:, TABLE] == table.number) & (held[:, ROW] == np.arange(rows.start, rows.stop))
+    _require(placed, f"slots point to {table}")
+
+
 def _check_index(store: Store) -> None:
     state = store.state
     slots = store.slots[: state.slot_count]
     for table in store.tables.values():
         ids = table.ids[: len(table)]
         _require(len(table) <= table.capacity, f"{table} fits its memory")
-        _require((ids > INDEX_MASK) & ((ids & INDEX_MASK) < len(slots)), f"the ids in {table} have slots")
-        held = slots[ids & INDEX_MASK]
-        generations = -(ids >> INDEX_BITS) if table.dead else ids >> INDEX_BITS
-        _require(held[:, GENERATION] == generations, f"the ids in {table} are their slots' current ones")
-        _require(
-            (held[:, TABLE] == table.number) & (held[:, ROW] == np.arange(len(ids))),
-            f"slots point to {table}",
-        )
+        for rows in in_blocks(len(table)):
+            _check_rows(slots, table, rows)
         _require(len(table) or not table.values, f"the shared value of {table} has a user")
         _require(
             not table.dead or all(c.cleanup for c in table.layouts), "the dead hold only cleanup components"
@@ -54,10 +71,10 @@ def _check_index(store: Store) -> None:
             )
     living = sum(len(table) for table in store.tables.values() if not table.dead)
     _require(living == state.alive, f"the count of {state.alive} entities is the {living} in tables")
-    vacant = slots[:, TABLE] == NOWHERE
-    _require(np.count_nonzero(~vacant) == sum(map(len, store.tables.values())), "each placed slot has a row")
+    vacant = np.flatnonzero(slots[:, TABLE] == NOWHERE)
+    _require(len(slots) - len(vacant) == sum(map(len, store.tables.values())), "each placed slot has a row")
     _require(slots[vacant, GENERATION] < 0, "a vacant slot is dead")
-    reusable = np.flatnonzero(vacant & (slots[:, GENERATION] != -limits.GENERATIONS))
+    reusable = vacant[slots[vacant, GENERATION] != -limits.GENERATIONS]
     _require(
         np.array_equal(np.sort(store.free[: state.free_count]), reusable), "each vacant slot is listed once"
     )
@@ -78,6 +95,7 @@ def _check_links(store: Store, relation: RelationEntry) -> None:
     _require(
         (relation.rings[:used] >= 0) & (relation.rings[:used] < used), f"the rings of {name} stay in bounds"
     )
+    _require(np.count_nonzero(relation.ends[:used]) == 2 * len(links), f"a free {name} link has no ends")
     _require((relation.heads >= 0) & (relation.heads < used), f"the heads of {name} stay in bounds")
     for side in (0, 1):
         ends, heads = relation.ends[:, side], relation.heads[:, side]
@@ -105,6 +123,22 @@ def _check_links(store: Store, relation: RelationEntry) -> None:
         parents = np.arange(len(relation.heads))
         parents[relation.ends[links, 0] & INDEX_MASK] = relation.ends[links, 1] & INDEX_MASK
         _require(relation.heads[_ends_of(parents), 0] == 0, f"{name} has no cycle")
+    if relation.native.many:
+        pairs = relation.ends[links] & INDEX_MASK
+        keys = np.sort(pairs[:, 0] << INDEX_BITS | pairs[:, 1])
+        _require(keys[1:] != keys[:-1], f"no two {name} links join the same pair")
+        _require(not relation.native.acyclic or _is_acyclic(pairs), f"{name} has no cycle")
+
+
+def _is_acyclic(pairs: np.ndarray) -> bool:
+    order = graphlib.TopologicalSorter[int]()
+    for source, target in pairs.tolist():
+        order.add(source, target)
+    try:
+        order.prepare()
+    except graphlib.CycleError:
+        return False
+    return True
 
 
 def _ends_of(onward: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -17,6 +18,7 @@ from ecsjobs.storage import buffers
 from ecsjobs.storage.records import NOWHERE
 from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
 from ecsjobs.storage.table import Table, field_array
+from ecsjobs.world.audit import in_blocks
 
 
 @dataclass
@@ -27,11 +29,14 @@ class Ragged:
     items: np.ndarray
 
 
+Values = np.ndarray | Ragged | Callable[[np.ndarray], object]  # the last fills a column from a file
+
+
 @dataclass
 class Block:
     """One component over the rows of a table. A shared one has only its switches here."""
 
-    fields: dict[str, np.ndarray | Ragged]
+    fields: dict[str, Values]
     objects: list[Any] | None
     switches: np.ndarray | None
 
@@ -78,9 +83,7 @@ class Image:
     version: int
     dropped: int
     slot_count: int
-    vacant: (
-        np.ndarray
-    )  # the last id of each slot that is in no table: those to be reused first, in stack order
+    vacant: np.ndarray  # the last id of each slot that is in no table; first the stack of reusable ones
     free_count: int
     tables: list[TableImage]  # in the order they were created, empty ones too
     sparse: dict[Layout, TableImage]
@@ -94,7 +97,7 @@ class Image:
 
 def block_of(store: Store, table: Table, layout: Layout) -> Block:
     count, columns = len(table), table.columns[layout]
-    fields: dict[str, np.ndarray | Ragged] = {}
+    fields: dict[str, Values] = {}
     for name, field in () if layout.shared else layout.fields.items():
         if field in layout.buffers:
             lists = [buffers.items(columns[field.column], row, field.type.dtype) for row in range(count)]
@@ -192,6 +195,8 @@ def _fill(store: Store, table: Table, image: TableImage) -> None:
             if isinstance(values, Ragged):
                 for row, items in enumerate(np.split(values.items, np.cumsum(values.lengths))[:count]):
                     buffers.assign(columns[field.column], row, items)
+            elif callable(values):
+                values(field_array(field, columns)[:count])
             else:
                 field_array(field, columns)[:count] = values
         if block.objects is not None:
@@ -207,10 +212,12 @@ def _restore_table(store: Store, image: TableImage) -> None:
         table.versions[: len(image.versions)] = image.versions
     elif store.watched:  # a field was added, so the chunks differ: count them all as changed
         table.versions[:] = store.state.version
-    slots = np.empty((len(table), 3), np.int32)
-    slots[:, GENERATION] = -(image.ids >> INDEX_BITS) if image.dead else image.ids >> INDEX_BITS
-    slots[:, TABLE], slots[:, ROW] = table.number, np.arange(len(table), dtype=np.int32)
-    store.slots.view("V12")[image.ids & INDEX_MASK, 0] = slots.view("V12")[:, 0]
+    for rows in in_blocks(len(table)):
+        ids = image.ids[rows]
+        slots = np.empty((len(ids), 3), np.int32)
+        slots[:, GENERATION] = -(ids >> INDEX_BITS) if image.dead else ids >> INDEX_BITS
+        slots[:, TABLE], slots[:, ROW] = table.number, np.arange(rows.start, rows.stop, dtype=np.int32)
+        store.slots.view("V12").put(ids & INDEX_MASK, slots.view("V12"))
     store.state.alive += 0 if image.dead else len(table)
 
 

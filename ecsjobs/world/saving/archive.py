@@ -6,7 +6,6 @@ ZIP keeps a CRC-32 of each member. The archive's comment, the seal, is a CRC-32 
 from __future__ import annotations
 
 import contextlib
-import io
 import json
 import math
 import os
@@ -26,7 +25,6 @@ MANIFEST = "world.json"
 _SEAL = b"ecsjobs %08x"
 _SEAL_BYTES = len(_SEAL % 0)
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
-_ARRAY_HEADER_BYTES = 4096
 _PIECE_BYTES = 2**18  # checksummed and copied while it is in cache
 
 
@@ -97,11 +95,11 @@ class Writer:
         self._file.seek(-_SEAL_BYTES, os.SEEK_END)
         self._file.write(seal)
 
-    def bytes(self, name: str, content: bytes) -> None:
+    def content(self, name: str, content: bytes) -> None:
         self._zip.writestr(zipfile.ZipInfo(name), content)  # undated, so equal worlds make equal files
 
     def manifest(self, manifest: dict[str, Any]) -> None:
-        self.bytes(MANIFEST, json.dumps(manifest).encode())
+        self.content(MANIFEST, json.dumps(manifest).encode())
 
     def array(self, name: str, dtype: Any, pieces: Sequence[np.ndarray], item: tuple[int, ...] = ()) -> None:
         """One array: the pieces, end to end. Each of their rows has the shape `item`."""
@@ -115,6 +113,32 @@ class Writer:
                     member.write(content[start : start + _PIECE_BYTES])
 
 
+class Member:
+    """A member that is read in order, straight to where it is wanted. The last read checks the checksum."""
+
+    def __init__(self, file: BinaryIO, info: zipfile.ZipInfo, start: int) -> None:
+        self._file: Any = file
+        self._info, self._position, self.left, self._checksum = info, start, info.file_size, 0
+
+    def read(self, size: int) -> bytes:
+        return self.read_into(np.empty(min(size, self.left), np.uint8)).tobytes()
+
+    def read_into(self, array: np.ndarray) -> np.ndarray:
+        if not array.flags.c_contiguous:
+            array[...] = self.read_into(np.empty(array.shape, array.dtype))
+            return array
+        content, name = array.reshape(-1).view(np.uint8), self._info.filename
+        self._file.seek(self._position)
+        for start in range(0, len(content), _PIECE_BYTES):
+            piece = content[start : start + _PIECE_BYTES].data
+            require(self._file.readinto(piece) == len(piece), f"{name} is cut short")
+            self._checksum = zlib.crc32(piece, self._checksum)
+        self._position, self.left = self._position + len(content), self.left - len(content)
+        require(self.left or self._checksum == self._info.CRC, f"the checksum of {name} is wrong")
+        require(array.dtype.kind != "b" or content.max(initial=0) <= 1, f"{name} holds a bool above 1")
+        return array
+
+
 class Reader:
     """Never allocates more for a member than the file holds."""
 
@@ -122,43 +146,50 @@ class Reader:
         self._file, self._size = file, file.seek(0, os.SEEK_END)
         with zipfile.ZipFile(file) as directory:
             self._listed, self._comment = directory.infolist(), directory.comment
-        self._members = {member.filename: member for member in self._listed}
+        self._infos = {info.filename: info for info in self._listed}
+        self._opened: dict[str, Member] = {}
 
     def __contains__(self, name: str) -> bool:
-        return name in self._members
+        return name in self._infos
 
     def check_seal(self) -> None:
         require(self._comment == _seal(self._file, self._listed), "its checksum is wrong")
 
-    def bytes(self, name: str) -> np.ndarray:
-        require(name in self._members, f"it lacks {name}")
-        member = self._members[name]
-        require(member.compress_type == zipfile.ZIP_STORED, f"{name} is compressed")
-        start = self._file.seek(_content_start(self._file, member))
-        require(start + member.file_size <= self._size, f"{name} claims more bytes than the file has")
-        content, checksum = np.empty(member.file_size, np.uint8), 0
-        for start in range(0, len(content), _PIECE_BYTES):
-            piece = content[start : start + _PIECE_BYTES].data
-            require(self._file.readinto(piece) == len(piece), f"{name} is cut short")  # type: ignore[attr-defined]
-            checksum = zlib.crc32(piece, checksum)
-        require(checksum == member.CRC, f"the checksum of {name} is wrong")
-        return content
+    def check_the_rest(self) -> None:
+        """Check the members that loading had no use for."""
+        for name in self._infos:
+            member = self._opened.get(name) or self._member(name)
+            while member.left:
+                member.read(_PIECE_BYTES)
+
+    def _member(self, name: str) -> Member:
+        require(name in self._infos, f"it lacks {name}")
+        info = self._infos[name]
+        require(info.compress_type == zipfile.ZIP_STORED, f"{name} is compressed")
+        start = _content_start(self._file, info)
+        require(start + info.file_size <= self._size, f"{name} claims more bytes than the file has")
+        self._opened[name] = Member(self._file, info, start)
+        return self._opened[name]
+
+    def content(self, name: str) -> bytes:
+        return self._member(name).read(self._size)
 
     def manifest(self) -> Any:
-        return json.loads(self.bytes(MANIFEST).tobytes())
+        return json.loads(self.content(MANIFEST))
 
-    def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
-        """An array that must have this dtype and shape, where None stands for any extent."""
-        content, dtype = self.bytes(f"{name}.npy"), np.dtype(dtype)
-        header = io.BytesIO(content[:_ARRAY_HEADER_BYTES].data)
-        require(np.lib.format.read_magic(header) == (1, 0), f"{name} has an unknown header")
-        found, fortran, found_dtype = np.lib.format.read_array_header_1_0(header)
-        content = content[header.tell() :]
-        require(found_dtype == dtype and not fortran, f"{name} holds {found_dtype}, not {dtype}")
+    def open_array(self, name: str, dtype: Any, *shape: int | None) -> tuple[Member, tuple[int, ...]]:
+        """The items and shape of an array that must have this dtype and shape. None stands for any extent."""
+        member: Any = self._member(f"{name}.npy")
+        require(np.lib.format.read_magic(member) == (1, 0), f"{name} has an unknown header")
+        found, fortran, kind = np.lib.format.read_array_header_1_0(member)
+        require(kind == dtype and not fortran, f"{name} holds {kind}, not {np.dtype(dtype)}")
         fits = len(found) == len(shape) and all(
             extent >= 0 and wanted in (None, extent) for wanted, extent in zip(shape, found, strict=True)
         )
         require(fits, f"{name} has the shape {found}, not {shape}")
-        require(math.prod(found) * dtype.itemsize == len(content), f"{name} claims a size it does not have")
-        require(dtype.kind != "b" or content.max(initial=0) <= 1, f"{name} holds more than true and false")
-        return content.view(dtype).reshape(found)
+        require(math.prod(found) * kind.itemsize == member.left, f"{name} claims a size it does not have")
+        return member, found
+
+    def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
+        member, found = self.open_array(name, dtype, *shape)
+        return member.read_into(np.empty(found, dtype))

@@ -36,7 +36,9 @@ def load(
     listed = classes.listed_classes(types)
     with open(os.fspath(path), "rb") as file:
         try:
-            world: Any = restore(_Decoder(*_opened(file), listed, allow_pickle).image())
+            archive, manifest = _opened(file)
+            world: Any = restore(_Decoder(archive, manifest, listed, allow_pickle).image())
+            archive.check_the_rest()
             world.check()
         except Mismatch as error:
             raise EcsError(f"Cannot load {path}: {error}") from error.__cause__
@@ -94,9 +96,7 @@ class _Decoder:
             )
         layouts, pickled = classes.resolve(described, listed), {}
         if manifest["pickled"]:
-            pickled = objects.loads(
-                archive.bytes(objects.OBJECTS).tobytes(), manifest["pickled"], layouts, listed
-            )
+            pickled = objects.loads(archive.content(objects.OBJECTS), manifest["pickled"], layouts, listed)
         self._classes = {
             number: SavedClass(archive, number, described[number], layout, pickled.get(number, []))
             for number, layout in layouts.items()

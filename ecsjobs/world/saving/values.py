@@ -26,11 +26,21 @@ class SavedClass:
     def __init__(
         self, archive: Reader, number: int, described: Description, layout: Layout, objects: list[Any]
     ) -> None:
-        self.number, self.layout = number, layout
+        self.number, self.layout, self._folder = number, layout, f"{number}.{layout.name}/"
         self._archive, self._fields, self._objects = archive, described["fields"], objects
 
     def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
-        return self._archive.array(f"{self.number}.{self.layout.name}/{name}", dtype, *shape)
+        return self._archive.array(self._folder + name, dtype, *shape)
+
+    def _pieces(self, field: Field, counts: list[int]) -> list[Any]:
+        """A field's part in each table. The tables are restored in order, so each reads on from the last."""
+        if field in self.layout.buffers:
+            return self._lists(field, counts)
+        if field.name not in self._fields:
+            return split(self._column(field, sum(counts)), counts)
+        shape = (sum(counts), *field.item_shape)
+        member, _ = self._archive.open_array(self._folder + field.name, field.type.dtype, *shape)
+        return [member.read_into] * len(counts)
 
     def _column(self, field: Field, count: int) -> np.ndarray:
         if field.name not in self._fields:
@@ -68,12 +78,7 @@ class SavedClass:
         """Give each table its part of this component."""
         layout, counts = self.layout, [len(table.ids) for table in tables]
         total, nothing = sum(counts), [None] * len(tables)
-        fields = {
-            name: self._lists(field, counts)
-            if field in layout.buffers
-            else split(self._column(field, total), counts)
-            for name, field in (() if layout.shared else layout.fields.items())
-        }
+        fields = {} if layout.shared else {name: self._pieces(f, counts) for name, f in layout.fields.items()}
         objects = split(self._checked_objects(total), counts) if layout.is_object else nothing
         switches = split(self.array(".enabled", np.bool_, total), counts) if layout.enableable else nothing
         for place, table in enumerate(tables):

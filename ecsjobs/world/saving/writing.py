@@ -60,7 +60,7 @@ def save(image: Image, path: str | os.PathLike[str], allow_pickle: bool) -> None
         for (word, layout), mailing in image.mail.items():
             _write_mail(archive, folders[layout], word, layout, mailing)
         if held:
-            archive.bytes(objects.OBJECTS, pickled)
+            archive.content(objects.OBJECTS, pickled)
 
 
 def _objects(image: Image, holders: dict[Layout, list[TableImage]]) -> dict[Layout, list[Any]]:
