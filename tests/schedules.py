@@ -1,0 +1,330 @@
+"""Random schedules and worlds that use every feature. `random_case(seed)` gives the same pair in any process.
+
+The bodies keep to arithmetic that plain Python does to the bit, so `compiled=False` is an oracle for them.
+"""
+
+import random
+from typing import Annotated
+
+import numpy as np
+
+import ecsjobs as ecs
+from ecsjobs import *
+
+
+@ecs.component
+class Place:
+    x: f32
+    y: f32
+
+
+@ecs.component
+class Drift:
+    by: Vec2
+
+
+@ecs.component
+class Score:
+    value: i32
+
+
+@ecs.component
+class Aim:
+    at: Entity
+
+
+@ecs.component
+class Marked: ...
+
+
+@ecs.component
+class History:
+    scores: Buffer[i32]
+    last: Array[i16, 2]
+
+
+@ecs.component(storage="sparse")
+class Rash:
+    itch: i32 = 1
+
+
+@ecs.component(storage="shared")
+class Team:
+    number: u8
+
+
+@ecs.component(enableable=True)
+class Guard:
+    strength: i32 = 2
+
+
+@ecs.component(cleanup=True)
+class Lease:
+    number: i32
+
+
+@ecs.component(storage="object")
+class Diary:
+    def __init__(self):
+        self.pages = []
+
+
+@ecs.resource
+class Total:
+    x: f32
+    count: i64
+
+
+@ecs.resource
+class Best:
+    score: i32
+
+
+@ecs.resource
+class Chain:
+    hash: i64
+
+
+@ecs.event
+class Shout:
+    by: Entity
+    volume: i32
+
+
+@ecs.relation(many=True)
+class Knows:
+    since: i32
+
+
+def mixed(hash_so_far, value):
+    """Depends on order, so that a change of order shows in the digest."""
+    return (hash_so_far * 31 + value % 1_000_003) % 1_000_000_007
+
+
+@ecs.system
+def drift(place: Write[Place], drift: Read[Drift], time: Read[Time]):
+    place.x += drift.by.x * time.dt
+    place.y += drift.by.y * time.dt
+
+
+@ecs.system(Without[Marked])
+def turn(place: Read[Place], drift: Write[Drift]):
+    if place.x > 8.0:
+        drift.by = -drift.by * 0.9
+
+
+@ecs.system(With[Marked])
+def shrink(place: Write[Place]):
+    place.x *= 0.75
+
+
+@ecs.system(Without[Guard])
+def bleed(score: Write[Score]):
+    score.value -= 1
+
+
+@ecs.system
+def feed(score: Write[Score], guard: Read[Guard] | None, rash: Read[Rash] | None, team: Read[Team] | None):
+    score.value += 1 if guard is None else guard.strength
+    if rash is not None and team is not None:
+        score.value += rash.itch * team.number
+
+
+@ecs.system
+def toggle(switch: Enabled[Guard], score: Read[Score]):
+    switch.value = score.value % 3 != 0
+
+
+@ecs.system
+def scratch(entity: Entity, rash: Write[Rash], commands: Commands):
+    rash.itch += 1
+    if rash.itch > 3:
+        commands.remove(entity, Rash)
+
+
+@ecs.chunk_system(AnyOf[Guard, Rash])
+def level(score: Write[Score], rash: Write[Rash] | None, total: Sum[Total]):
+    score.value += len(score.value)
+    total.count += 1
+    if rash is not None:
+        rash.itch[0] += 1
+
+
+@ecs.system(Changed[Score])
+def notice(history: Write[History], score: Read[Score]):
+    history.scores.append(score.value)
+    history.last[len(history.scores) % 2] = score.value % 100
+    if len(history.scores) > 5:
+        history.scores.pop(0)
+
+
+@ecs.system(Changed[Place, Guard], Team(1))
+def react(score: Write[Score]):
+    score.value += 7
+
+
+@ecs.system
+def add_up(place: Read[Place], total: Sum[Total]):
+    total.x += place.x
+    total.count += 1
+
+
+@ecs.system
+def rank(score: Read[Score], best: Max[Best]):
+    best.score = max(best.score, score.value)
+
+
+@ecs.system
+def envy(score: Write[Score], best: Read[Best], total: Read[Total]):
+    score.value += (best.score % 5 + total.count) % 3
+
+
+@ecs.system
+def roll(score: Write[Score], place: Write[Place], rng: Rng):
+    score.value += rng.integers(-2, 3)
+    place.y = rng.uniform(0.0, 10.0)
+
+
+@ecs.system
+def breed(entity: Entity, place: Read[Place], rng: Rng, commands: Commands):
+    luck = rng.random()
+    if luck < 0.04:
+        child = commands.spawn(place, Score(rng.integers(0, 9)), Team(rng.integers(0, 3)), Lease(1))
+        commands.spawn(Place, Aim(child), Score, History([1, 2]), Guard)
+        commands.relate(child, ChildOf, entity)
+    elif luck < 0.06:
+        commands.add(commands.clone(entity), Rash(2))
+    elif luck < 0.16:
+        commands.despawn(entity)
+
+
+@ecs.system
+def meddle(entity: Entity, aim: Read[Aim], score: Read[Score], commands: Commands):
+    choice = score.value % 6
+    if choice == 0:
+        commands.add(aim.at, Marked, Rash)
+    elif choice == 1:
+        commands.remove(aim.at, Marked, Drift)
+    elif choice == 2:
+        commands.disable(aim.at, Guard)
+    elif choice == 3:
+        commands.relate(entity, Knows(score.value), aim.at)
+    elif choice == 4:
+        commands.add(aim.at, Team(score.value % 4))
+    else:
+        commands.unrelate(entity, Knows, aim.at)
+
+
+@ecs.system
+def shout(entity: Entity, score: Read[Score], shouts: Send[Shout]):
+    if score.value % 4 == 0:
+        shouts.send(Shout(entity, score.value))
+
+
+@ecs.job
+def listen(shouts: Receive[Shout], chain: Write[Chain], scores: Query[Write[Score]]):
+    for heard in shouts:
+        chain.hash = mixed(chain.hash, heard.by + heard.volume)
+        if heard.by in scores:
+            scores[heard.by].value += 1
+
+
+@ecs.job
+def register(born: Added[Score], cured: Removed[Rash], chain: Write[Chain]):
+    for entity in born:
+        chain.hash = mixed(chain.hash, entity)
+    for entity in cured:
+        chain.hash = mixed(chain.hash, entity + 1)
+
+
+@ecs.system(Without[Place])
+def release(entity: Entity, lease: Read[Lease], commands: Commands):
+    commands.remove(entity, Lease)
+
+
+@ecs.system
+def imitate(score: Write[Score], aim: Read[Aim], others: Query[Read[Score], Changed[Score]]):
+    if aim.at in others:
+        score.value = others[aim.at].value + 1
+
+
+@ecs.system
+def crowd(
+    entity: Entity,
+    place: Write[Place],
+    aim: Write[Aim],
+    near: Annotated[Query[Read[Place]], Grid(Place, cell=1.0, wrap=(10.0, 10.0))],
+):
+    aim.at = near.nearest(place.x, place.y, 2.0, exclude=entity)
+    for other in near.within(place.x, place.y, 0.5):
+        place.x += near.offset(other.x - place.x, 0.0)[0] * 0.125
+
+
+@ecs.system
+def inherit(score: Write[Score], parent: Parent[Score]):
+    score.value += parent.value % 10
+
+
+@ecs.system
+def gossip(entity: Entity, score: Write[Score], knows: Links[Knows]):
+    score.value += len(knows.targets(entity)) + 2 * len(knows.sources(entity))
+
+
+@ecs.system
+def queue(entity: Entity, score: Read[Score], chain: Write[Chain]):
+    chain.hash = mixed(chain.hash, entity + score.value)
+
+
+@ecs.system(python=True)
+def write_up(diary: Write[Diary], score: Read[Score]):
+    diary.pages[:] = [*diary.pages[-2:], score.value]
+
+
+@ecs.job(python=True)
+def immigrate(world: World):
+    world.spawn_batch(max(0, 150 - len(world)), Place(5, 5), Score, Aim, Guard)
+    world.despawn(world.query(Entity).entities()[600:])
+
+
+SYSTEMS = [value for value in list(globals().values()) if isinstance(value, type(drift))]
+TYPES = [Place, Drift, Score, Aim, Marked, History, Rash, Team, Guard, Lease, Diary]
+TYPES += [Total, Best, Chain, Shout, Knows]
+
+
+def is_odd_frame(world):
+    return world.resource(Time).frame % 2 == 1
+
+
+def random_schedule(seed):
+    choose = random.Random(seed)
+    items = choose.sample(SYSTEMS, choose.randint(4, 14))
+    for _ in range(choose.randint(0, 2)):
+        items.insert(choose.randrange(len(items)), ecs.sync)
+    for _ in range(choose.randint(0, 2)):
+        start = choose.randrange(len(items))
+        options = choose.choice([{"every": 2}, {"run_if": is_odd_frame}, {"step": 0.011}, {"step": 0.04}])
+        stop = start + choose.randint(1, 4)
+        items[start:stop] = [ecs.group(items[start:stop], **options)]
+    return ecs.Schedule(items)
+
+
+def random_world(seed, count=300):
+    rng = np.random.default_rng(seed)
+    world = ecs.World(seed=seed, chunk_bytes=int(rng.choice([64, 512, 2048])))
+    ids = world.spawn_batch(count, Place(*rng.uniform(0, 10, (2, count))), Score(rng.integers(0, 50, count)))
+
+    def some(share):
+        return ids[rng.random(count) < share]
+
+    world.add(chosen := some(0.8), Drift(rng.normal(0, 20, (len(chosen), 2))))
+    world.add(chosen := some(0.6), Aim(rng.choice(ids, len(chosen))))
+    world.add(chosen := some(0.3), Team(rng.integers(0, 2, len(chosen))))
+    for component, share in ((Marked, 0.3), (Rash, 0.1), (Guard, 0.5), (History, 0.3), (Diary, 0.03)):
+        world.add(some(share), component)
+    for child in rng.choice(np.arange(1, count), count // 5, replace=False):
+        world.relate(ids[child], ChildOf, ids[rng.integers(child)])
+    return world
+
+
+def random_case(seed):
+    return random_schedule(seed), random_world(seed)

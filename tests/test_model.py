@@ -1,0 +1,331 @@
+"""`World` and `Commands` against a model made of dicts."""
+
+import copy
+
+import numpy as np
+import pytest
+from hypothesis import settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, invariant, precondition, rule
+from kit import *
+
+import ecsjobs as ecs
+from ecsjobs import *
+
+
+@ecs.component(storage="sparse", cleanup=True, enableable=True)
+class Wire:
+    number: i32
+
+
+KINDS = [Health, Frozen, Burning, Material, Shield, Socket, Trail, Target, Wire, Name]
+COMPILED_KINDS = len(KINDS) - 1
+RELATIONS = [ChildOf, Likes, Wields]
+SPAWN, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE, CLONE = range(9)
+
+
+def make(kind, number):
+    """A value of each kind from one small number."""
+    if kind is Trail:
+        return Trail(list(range(number)))
+    return kind() if kind in (Frozen, Target) else kind(number)
+
+
+def plain(value):
+    return value.text if isinstance(value, Name) else copy.copy(value)
+
+
+@ecs.resource
+class Script:
+    """Commands for a system to give: (operation, entity, kind, number, other entity) each."""
+
+    words: Buffer[i64]
+
+
+def give(commands, operation, entity, kind, value):
+    if operation == SPAWN:
+        return commands.spawn(value)
+    if operation == ADD:
+        commands.add(entity, value)
+    else:
+        commands.remove(entity, kind)
+    return NO_ENTITY
+
+
+def link(commands, operation, entity, relation, other):
+    if operation == RELATE:
+        commands.relate(entity, relation, other)
+    else:
+        commands.unrelate(entity, relation, other)
+
+
+@ecs.job
+def obey(script: Read[Script], commands: Commands):
+    newest = NO_ENTITY
+    for start in range(0, len(script.words), 5):
+        operation, kind, number = script.words[start], script.words[start + 2], script.words[start + 3]
+        entity, other = script.words[start + 1] or newest, script.words[start + 4] or newest
+        made = NO_ENTITY
+        if operation == DESPAWN:
+            commands.despawn(entity)
+        elif operation == CLONE:
+            made = commands.clone(entity)
+        elif operation == ENABLE:
+            commands.enable(entity, Shield)
+        elif operation == DISABLE:
+            commands.disable(entity, Shield)
+        elif operation >= RELATE and kind % 2:
+            link(commands, operation, entity, Likes, other)
+        elif operation >= RELATE:
+            link(commands, operation, entity, Wields, other)
+        elif kind == 0:
+            made = give(commands, operation, entity, Health, Health(number))
+        elif kind == 1:
+            made = give(commands, operation, entity, Frozen, Frozen)
+        elif kind == 2:
+            made = give(commands, operation, entity, Burning, Burning(number))
+        elif kind == 3:
+            made = give(commands, operation, entity, Material, Material(number))
+        elif kind == 4:
+            made = give(commands, operation, entity, Shield, Shield(number))
+        elif kind == 5:
+            made = give(commands, operation, entity, Socket, Socket(number))
+        elif kind == 6:
+            made = give(commands, operation, entity, Trail, Trail(np.arange(number)))
+        elif kind == 7:
+            made = give(commands, operation, entity, Target, Target())
+        else:
+            made = give(commands, operation, entity, Wire, Wire(number))
+        newest = made or newest
+
+
+@ecs.job
+def hear(gained: Added[Health], lost: Removed[Health], out: Write[Notes]):
+    out.seen.extend(gained)
+    out.seen.append(0)
+    out.seen.extend(lost)
+
+
+OBEY, HEAR = ecs.Schedule(obey), ecs.Schedule(hear)
+picks, kinds, numbers = st.integers(0, 40), st.sampled_from(KINDS), st.integers(0, 3)
+
+
+class Model:
+    """It mints ids as the world is documented to: the last slot freed is the first reused."""
+
+    def __init__(self):
+        self.held, self.dead, self.off = {}, set(), set()  # `dead` are in `held` while they await cleanup
+        self.links, self.known, self.free, self.slots = [], [], [], 0
+        self.gained, self.lost, self.dropped = [], [], 0
+
+    def alive(self, entity):
+        return entity in self.held and entity not in self.dead
+
+    def spawn(self):
+        entity = (self.free.pop() if self.free else self.slots) + 2**32
+        self.slots = max(self.slots, entity % 2**32 + 1)
+        self.held[entity] = {}
+        self.known.append(entity)
+        return entity
+
+    def add(self, entity, value):
+        if isinstance(value, Health) and Health not in self.held[entity]:
+            self.gained.append(entity)
+        self.held[entity][type(value)] = plain(value)
+
+    def remove(self, entity, kind):
+        if self.held[entity].pop(kind, None) is not None and kind is Health:
+            self.lost.append(entity)
+        self.off.discard((entity, kind))
+        if entity in self.dead and not self.held[entity]:
+            del self.held[entity]
+            self.free.append(entity)
+
+    def despawn(self, entity):
+        doomed = [entity]
+        for entity in doomed:
+            if self.alive(entity):
+                doomed += [s for s, relation, t in self.links if relation is ChildOf and t == entity]
+                self.links = [(s, r, t) for s, r, t in self.links if entity not in (s, t)]
+                for kind in set(self.held[entity]) - {Socket, Wire}:
+                    self.remove(entity, kind)
+                self.dead.add(entity)
+                self.remove(entity, Frozen)
+
+    def relate(self, source, relation, target):
+        if (source, relation, target) not in self.links:
+            replaced = () if relation is Likes else (source, relation)
+            self.links = [each for each in self.links if each[:2] != replaced] + [(source, relation, target)]
+
+    def ancestors(self, entity):
+        parents = [t for s, relation, t in self.links if s == entity and relation is ChildOf]
+        return [entity, *(self.ancestors(parents[0]) if parents else ())]
+
+    def has_children(self, entity):
+        return any(relation is ChildOf and t == entity for _, relation, t in self.links)
+
+    def clone(self, entity):
+        twin = self.spawn()
+        for kind, value in self.held[entity].items():
+            if kind not in (Socket, Wire):
+                self.add(twin, Name(value) if kind is Name else value)
+        self.off |= {(twin, Shield)} if (entity, Shield) in self.off else set()
+        self.links += [(twin, r, twin if t == entity else t) for s, r, t in self.links if s == entity]
+        return twin
+
+    def command(self, operation, entity, kind, number, other):
+        """Returns the entity made."""
+        linking = operation in (RELATE, UNRELATE)
+        is_cleaning = operation == REMOVE and KINDS[kind] in (Socket, Wire) and entity in self.held
+        if operation == SPAWN:
+            self.add(made := self.spawn(), make(KINDS[kind], number))
+            return made
+        if operation == DESPAWN:
+            self.despawn(entity)
+        elif not (self.alive(entity) or is_cleaning) or (linking and not self.alive(other)):
+            self.dropped += 1
+        elif operation == CLONE:
+            return self.clone(entity)
+        elif operation == ADD:
+            self.add(entity, make(KINDS[kind], number))
+        elif operation == REMOVE:
+            self.remove(entity, KINDS[kind])
+        elif operation == RELATE:
+            self.relate(entity, Likes if kind % 2 else Wields, other)
+        elif operation == UNRELATE:
+            self.links = [
+                each for each in self.links if each != (entity, Likes if kind % 2 else Wields, other)
+            ]
+        elif Shield in self.held[entity]:
+            (self.off.discard if operation == ENABLE else self.off.add)((entity, Shield))
+        return None
+
+
+class WorldAgainstModel(RuleBasedStateMachine):
+    @initialize()
+    def start(self):
+        self.world, self.model = ecs.World(chunk_bytes=64), Model()
+        HEAR.run(self.world)
+        notes(self.world)
+        self.spawn_many(3, [Health], 1)
+
+    def pick(self, number):
+        """Any id ever made, the dead among them."""
+        return self.model.known[-1 - number % len(self.model.known)]
+
+    @rule(count=st.integers(0, 5), chosen=st.lists(kinds, unique=True, max_size=4), number=numbers)
+    def spawn_many(self, count, chosen, number):
+        values = [make(kind, number) for kind in chosen]
+        ids = [self.world.spawn(*values)] if count == 1 else self.world.spawn_batch(count, *values)
+        for entity in ids:
+            assert entity == self.model.spawn()
+            for value in values:
+                self.model.add(int(entity), value)
+
+    @rule(chosen=st.lists(picks, max_size=3))
+    def despawn(self, chosen):
+        ids = list(map(self.pick, chosen))
+        self.world.despawn(ids[0] if len(ids) == 1 else ids)
+        for entity in ids:
+            self.model.despawn(entity)
+
+    @rule(chosen=st.lists(picks, max_size=3), kind=kinds, number=numbers, adding=st.booleans())
+    def add_or_remove(self, chosen, kind, number, adding):
+        ids, model = list(map(self.pick, chosen)), self.model
+        call, value = (self.world.add, make(kind, number)) if adding else (self.world.remove, kind)
+        cleaning = not adding and kind in (Socket, Wire)
+        if not all(entity in model.held if cleaning else model.alive(entity) for entity in ids):
+            with pytest.raises(DeadEntityError):
+                call(ids[0] if len(ids) == 1 else ids, value)
+            return
+        call(ids[0] if len(ids) == 1 else ids, value)
+        for entity in dict.fromkeys(ids):
+            (model.add if adding else model.remove)(entity, value)
+
+    @rule(pick=picks, kind=st.sampled_from([Shield, Wire]), on=st.booleans())
+    def switch(self, pick, kind, on):
+        if self.model.alive(entity := self.pick(pick)) and kind in self.model.held[entity]:
+            (self.world.enable if on else self.world.disable)(entity, kind)
+            (self.model.off.discard if on else self.model.off.add)((entity, kind))
+
+    @rule(pick=picks, number=numbers)
+    def write_through_a_handle(self, pick, number):
+        if Health in self.model.held.get(entity := self.pick(pick), ()):
+            self.world.get(entity, Health).points = number
+            self.model.add(entity, Health(number))
+
+    @rule(source=picks, relation=st.sampled_from(RELATIONS), other=picks)
+    def relate(self, source, relation, other):
+        source, target, model = self.pick(source), self.pick(other), self.model
+        if not (model.alive(source) and model.alive(target)):
+            with pytest.raises(DeadEntityError):
+                self.world.relate(source, relation, target)
+        elif relation is ChildOf and source in model.ancestors(target):
+            with pytest.raises(CycleError):
+                self.world.relate(source, relation, target)
+        else:
+            self.world.relate(source, relation, target)
+            model.relate(source, relation, target)
+
+    @rule(
+        script=st.lists(
+            st.tuples(
+                st.integers(0, 8), st.none() | picks, st.integers(0, COMPILED_KINDS - 1), numbers, picks
+            ),
+            max_size=8,
+        ),
+        compiled=st.booleans(),
+    )
+    def give_commands(self, script, compiled):
+        """An entity of None is the newest that this script has made, by its provisional id."""
+        words, newest, model = [], 0, self.model
+        script = [
+            (op, 0 if e is None else self.pick(e), *rest, self.pick(other)) for op, e, *rest, other in script
+        ]
+        for operation, entity, kind, number, other in script:
+            if operation == CLONE and model.has_children(entity or newest):
+                continue
+            words += [operation, entity, kind, number, other]
+            made = model.command(operation, entity or newest, kind, number, other)
+            newest = made or (-1 if operation == CLONE else newest)
+        self.world.set_resource(Script(words))
+        OBEY.run(self.world, compiled=compiled)
+
+    @precondition(lambda self: self.model.gained or self.model.lost)
+    @rule()
+    def hear_of_transitions(self):
+        HEAR.run(self.world)
+        assert notes(self.world) == [*self.model.gained, 0, *self.model.lost]
+        self.model.gained, self.model.lost = [], []
+
+    @rule()
+    def go_on_in_a_copy(self):
+        twin = self.world.copy()
+        assert twin.digest() == self.world.digest()
+        self.world = twin
+
+    @invariant()
+    def the_world_equals_the_model(self):
+        world, model = self.world, self.model
+        world.check()
+        assert (len(world), world.dropped_commands) == (sum(map(model.alive, model.held)), model.dropped)
+        for entity in model.known:
+            assert world.alive(entity) == model.alive(entity)
+            held = {kind: plain(world.get(entity, kind)) for kind in KINDS if world.has(entity, kind)}
+            assert held == model.held.get(entity, {})
+            for relation in RELATIONS:
+                links = [(s, t) for s, r, t in model.links if r is relation]
+                assert world.targets(entity, relation).tolist() == [t for s, t in links if s == entity]
+                assert world.sources(relation, entity).tolist() == [s for s, t in links if t == entity]
+        for kind in KINDS:
+            on = {
+                entity
+                for entity, held in model.held.items()
+                if kind in held and (entity, kind) not in model.off
+            }
+            assert sorted(world.query(With[kind]).entities()) == sorted(on)
+            assert set(world.query(Without[kind]).entities()) == set(filter(model.alive, model.held)) - on
+
+
+TestWorldAgainstModel = WorldAgainstModel.TestCase
+TestWorldAgainstModel.settings = settings(max_examples=60, stateful_step_count=30)
