@@ -31,6 +31,8 @@ from ecsjobs.systems.system import System
 
 
 class Binding:
+    phase_type: type[BoundPhase] = BoundPhase
+
     def __init__(
         self,
         plan: Plan,
@@ -59,7 +61,7 @@ class Binding:
                 bound[system].context.link(failures=self._failures, number=len(self.systems))
             fused = plan.fused[number] if mergers is not None else [[system] for system in phase.systems]
             runs = [[bound[system] for system in run] for run in fused]
-            made = BoundPhase(plan, number, runs, gates, mergers, workers)
+            made = self.phase_type(plan, number, runs, gates, mergers, workers)
             self.phases[made.address] = made
         self._addresses = dict(zip(map(id, plan.phases), self.phases, strict=True))
         self._label = Label("frame", plan)

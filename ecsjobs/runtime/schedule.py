@@ -6,6 +6,7 @@ import collections
 import math
 import numbers
 import os
+from collections.abc import Generator
 from dataclasses import dataclass
 from typing import Any
 
@@ -15,7 +16,7 @@ from ecsjobs.params.protocol import Param
 from ecsjobs.planning.items import flatten
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames as program
-from ecsjobs.runtime import recording
+from ecsjobs.runtime import recording, stepping, watching
 from ecsjobs.runtime.binding import Binding
 from ecsjobs.runtime.routes import Merger
 from ecsjobs.schema import limits
@@ -173,6 +174,31 @@ class Schedule:
             running.release()
             if borrowed is not None:
                 _idle.append(borrowed)
+
+    def steps(
+        self, world: World, frames: int = 1, dt: float = 1 / 60, compiled: bool = True
+    ) -> Generator[stepping.Step, None, None]:
+        """Run as `run` does, to the bit, pausing after each system and after each system's commands.
+
+        In a pause the world can be read, and its fields written. Leaving early finishes the frame.
+        """
+        _require_world(world)
+        frames, dt = whole_number("frames", frames, 0), _checked_dt(dt)
+        kernels = self._compiled() if compiled and not _is_debugging() else {}
+        return stepping.steps(self._plan, kernels, world, frames, dt)
+
+    def watch(
+        self,
+        world: World,
+        entity: int,
+        *types: type,
+        frames: int = 1,
+        dt: float = 1 / 60,
+        compiled: bool = True,
+    ) -> watching.Changes:
+        """Run frames, and list who changed these components or relations of the entity (by default, all)."""
+        steps = self.steps(world, frames, dt, compiled)
+        return watching.watch(world._store, steps, entity, types)
 
     def _run_unusual(self, world: World, frames: Any, dt: Any, workers: Any, *options: Any) -> None:
         fuse, compiled, progress = options

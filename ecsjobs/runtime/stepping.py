@@ -1,0 +1,151 @@
+"""Runs frames a system at a time, for debugging.
+
+It has a binding of its own, so `run` pays nothing: the same kernels, unfused and on one worker, which takes
+the jobs in listed order. A Python job after each system hands control back.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from ecsjobs.jobs import pool
+from ecsjobs.kernels.kernel import Kernel
+from ecsjobs.planning.plan import Plan
+from ecsjobs.runtime import frames
+from ecsjobs.runtime.binding import Binding
+from ecsjobs.runtime.bound import BoundSystem
+from ecsjobs.runtime.interrupts import HeldInterrupt
+from ecsjobs.runtime.phases import BoundPhase
+from ecsjobs.schema.builtin import TIME
+from ecsjobs.schema.errors import BusyError
+from ecsjobs.storage import changes, rows
+from ecsjobs.systems.system import System
+from ecsjobs.world.world import World
+
+
+@dataclass(frozen=True)
+class Step:
+    """A system has run; or, if `sync` names a sync point, its commands have been applied there."""
+
+    frame: int
+    system: str
+    sync: str | None = None
+
+    def __str__(self) -> str:
+        what = f"commands of {self.system} at {self.sync}" if self.sync else self.system
+        return f"frame {self.frame}, {what}"
+
+
+class _PausingPhase(BoundPhase):
+    def __init__(self, plan: Plan, number: int, *arguments: Any) -> None:
+        self.sync_name = plan.sync_name(number)
+        self.pauses: dict[int, System | None] = {}  # by job: the system just run, or None at the sync point
+        super().__init__(plan, number, *arguments)
+
+    def _add_run(self, run: Sequence[BoundSystem], gate: Any, mergers: Any) -> None:
+        super()._add_run(run, gate, mergers)
+        system = run[0].system
+        self.pauses[self._add("pause", run, [], run=0, gate=gate)] = system
+        if system is self._plan.phases[self._number].systems[-1]:
+            self.pauses[self._add("pause", run, [], run=0)] = None
+
+
+class _PausingBinding(Binding):
+    phase_type: type[BoundPhase] = _PausingPhase
+    phases: dict[int, Any]
+
+    def frame(self, world: World, borrowed: pool.Pool, dt: float) -> Iterator[Step]:
+        store = self.store
+        dt_cell, _, frame_cell = store.resource(TIME).columns
+        dt_cell[0], number = dt, frame_cell.item(0)
+        if self.navigator.groups:
+            self._follow(self.navigator.itinerary(world, self._addresses))
+        store.leases.stamp(store.state.version)
+        dropped = store.state.dropped
+        try:
+            status = self._go_on(borrowed, 1)
+            while status >= 0 or status == frames.PLAYBACK:
+                phase = self.phases[self.program.raw("phase")]
+                if status == frames.PLAYBACK:
+                    self._help_playback()
+                elif status not in phase.pauses:
+                    self._run_in_python(world, borrowed, 1, status, None)
+                elif system := phase.pauses[status]:
+                    yield Step(number, system.name)
+                else:
+                    yield from (Step(number, name, phase.sync_name) for name in self._play(phase))
+                status = self._go_on(borrowed, 0)
+            self.conclude(status)
+        except BaseException:
+            self.abandon()
+            raise
+        if store.state.dropped != dropped:
+            store.drop_unclaimed_objects()
+
+    def _go_on(self, borrowed: pool.Pool, count: int) -> int:
+        if self.shape != self.store.shape:
+            self.refresh()
+        status = self.advance(self.address, borrowed.address, 1, count)
+        self.store.epoch += 1
+        return status
+
+    def _play(self, phase: _PausingPhase) -> Iterator[str]:
+        """Apply commands a system at a time, naming each system that gave any.
+
+        Chores are left to the sync point proper, as in `run`: retiring a table early would reorder tables.
+        """
+        store, program = self.store, self.program
+        program.link(journal=0, unit=0)
+        for count, journal in enumerate(phase.commands, 1):
+            if store.locks > 1:
+                raise BusyError("Commands are due, and a query is being iterated. Use `query.entities()`.")
+            phase.native.journal_count, played, structure = count, store.state.played, store.state.epoch
+            try:
+                while (status := frames.synchronize.call(self.address, phase.address)) not in (
+                    0,
+                    rows.CHORES,
+                ):
+                    program.status = status
+                    self._help_playback()
+            finally:
+                if store.state.epoch != structure:
+                    changes.begin_change(store)
+            if store.state.played != played:
+                yield journal.system.name
+
+
+def steps(
+    plan: Plan, kernels: Mapping[System, Kernel], world: World, count: int, dt: float
+) -> Generator[Step, None, None]:
+    if not world._running.acquire(False):
+        raise BusyError("This world is already running a frame. Finish or close the steps begun before.")
+    store, borrowed = world._store, None
+    store.locks += 1
+    try:
+        binding = _PausingBinding(plan, kernels, None, store, world.seed, 1, world.strict)
+        if binding.moves_rows and store.locks > 1:
+            raise BusyError(
+                "This schedule has Commands, and a query is being iterated. Use `query.entities()`."
+            )
+        borrowed = pool.borrow(1)
+        for _ in range(count):
+            frame = binding.frame(world, borrowed, dt)
+            try:
+                while step := _next_step(frame):
+                    yield step
+            finally:  # leaving early must not leave half a frame
+                while not sys.is_finalizing() and _next_step(frame):
+                    pass
+    finally:
+        store.locks -= 1
+        world._running.release()
+        if borrowed is not None:
+            pool.idle.append(borrowed)
+
+
+def _next_step(frame: Iterator[Step]) -> Step | None:
+    with HeldInterrupt():
+        return next(frame, None)
