@@ -8,7 +8,7 @@ import inspect
 import keyword
 import typing
 from collections.abc import Callable
-from typing import Any, NoReturn, TypeVar, dataclass_transform, overload
+from typing import Any, NoReturn, Protocol, TypeVar, dataclass_transform, overload
 
 import numpy as np
 
@@ -19,13 +19,16 @@ from ecsjobs.schema.fieldtypes import FieldType, Shape, field_type
 from ecsjobs.schema.layout import DECLARATION, Declaration, Layout, layout_of
 
 T = TypeVar("T")
-Decorator = Callable[[type[T]], type[T]]
+
+
+class Decorator(Protocol):
+    def __call__(self, cls: type[T], /) -> type[T]: ...
 
 
 @overload
 def component(cls: type[T], /) -> type[T]: ...
 @overload
-def component(*, storage: str = ..., cleanup: bool = ..., enableable: bool = ...) -> Decorator[T]: ...
+def component(*, storage: str = ..., cleanup: bool = ..., enableable: bool = ...) -> Decorator: ...
 @dataclass_transform()
 def component(
     cls: Any = None, /, *, storage: str = "table", cleanup: bool = False, enableable: bool = False
@@ -43,7 +46,7 @@ def component(
 @overload
 def resource(cls: type[T], /) -> type[T]: ...
 @overload
-def resource(*, storage: str = ...) -> Decorator[T]: ...
+def resource(*, storage: str = ...) -> Decorator: ...
 @dataclass_transform()
 def resource(cls: Any = None, /, *, storage: str = "table") -> Any:
     """Declare one value per world. With `storage="object"` it is any Python class."""
@@ -54,7 +57,7 @@ def resource(cls: Any = None, /, *, storage: str = "table") -> Any:
 @overload
 def event(cls: type[T], /) -> type[T]: ...
 @overload
-def event() -> Decorator[T]: ...
+def event() -> Decorator: ...
 @dataclass_transform()
 def event(cls: Any = None, /) -> Any:
     """Declare a message that systems send and receive."""
@@ -64,7 +67,7 @@ def event(cls: Any = None, /) -> Any:
 @overload
 def relation(cls: type[T], /) -> type[T]: ...
 @overload
-def relation(*, many: bool = ..., on_despawn: str = ..., acyclic: bool = ...) -> Decorator[T]: ...
+def relation(*, many: bool = ..., on_despawn: str = ..., acyclic: bool = ...) -> Decorator: ...
 @dataclass_transform()
 def relation(
     cls: Any = None, /, *, many: bool = False, on_despawn: str = "unlink", acyclic: bool = False

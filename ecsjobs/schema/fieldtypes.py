@@ -73,8 +73,9 @@ def _container(shape: Shape, item: Any, length: int = 1) -> FieldType:
 
 
 if TYPE_CHECKING:
+    from typing import Annotated as Array  # lets a length stand in the brackets
+
     _Item = typing.TypeVar("_Item")
-    Array = Annotated  # lets a length stand in the brackets
     Buffer: TypeAlias = Annotated[Any, _Item] | list[_Item]
 else:
 

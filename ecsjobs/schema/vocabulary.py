@@ -6,7 +6,7 @@ To a type checker `Read[Position]` is `Position`, so that an editor completes it
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Generic, TypeAlias, TypeVar, TypeVarTuple
+from typing import TYPE_CHECKING, Annotated, Any, Generic, Protocol, TypeAlias, TypeVar, TypeVarTuple
 
 import numpy as np
 
@@ -76,8 +76,16 @@ def _word(name: str, meaning: Callable[[str, Any], terms.Term], doc: str) -> typ
     return type(name, (), {"__class_getitem__": subscript, "__doc__": doc, "__module__": "ecsjobs"})
 
 
+T = TypeVar("T")
+
+
+class _SameClass(Protocol):
+    """Tells Jedi, which does not expand generic aliases, that `Read[C]` is `C`."""
+
+    def __getitem__(self, cls: type[T]) -> type[T]: ...
+
+
 if TYPE_CHECKING:
-    T = TypeVar("T")
     Ts = TypeVarTuple("Ts")
     Read: TypeAlias = Annotated[T, "Read"]
     Write: TypeAlias = Annotated[T, "Write"]
@@ -113,22 +121,26 @@ if TYPE_CHECKING:
         def targets(self, entity: int) -> np.ndarray: ...
         def sources(self, entity: int) -> np.ndarray: ...
 else:
-    Read = _word("Read", _data, "`Read[C]`: a component or resource that is only read.")
-    Write = _word("Write", _data, "`Write[C]`: a component or resource that may be written.")
+    Read: _SameClass = _word("Read", _data, "`Read[C]`: a component or resource that is only read.")
+    Write: _SameClass = _word("Write", _data, "`Write[C]`: a component or resource that may be written.")
     With = _word("With", _filter, "`With[A, ...]`: only entities that have all of these.")
     Without = _word("Without", _filter, "`Without[A, ...]`: only entities that have none of these.")
     AnyOf = _word("AnyOf", _filter, "`AnyOf[A, ...]`: only entities that have one of these.")
     Changed = _word("Changed", _filter, "`Changed[A, ...]`: only chunks written since this system last ran.")
-    Sum = _word("Sum", _fold, "`Sum[R]`: a resource to add into, in parallel. The total replaces it.")
-    Min = _word("Min", _fold, "`Min[R]`: a resource that takes the lowest of the chunks' values.")
-    Max = _word("Max", _fold, "`Max[R]`: a resource that takes the highest of the chunks' values.")
+    Sum: _SameClass = _word(
+        "Sum", _fold, "`Sum[R]`: a resource to add into, in parallel. The total replaces it."
+    )
+    Min: _SameClass = _word("Min", _fold, "`Min[R]`: a resource that takes the lowest of the chunks' values.")
+    Max: _SameClass = _word(
+        "Max", _fold, "`Max[R]`: a resource that takes the highest of the chunks' values."
+    )
     Enabled = _word("Enabled", _switch, "`Enabled[C]`: this entity's switch, as `.value`.")
     Send = _word("Send", _of(terms.Sender, "event"), "`Send[E]`: sends events with `.send(event)`.")
     Receive = _word("Receive", _of(terms.Receiver, "event"), "`Receive[E]`: the events not yet seen.")
     Added = _word("Added", _of(terms.Transitions, "component"), "`Added[C]`: the ids that gained C.")
     Removed = _word("Removed", _of(terms.Transitions, "component"), "`Removed[C]`: the ids that lost C.")
     Links = _word("Links", _of(terms.LinkReader, "relation"), "`Links[R]`: `.targets(e)` and `.sources(e)`.")
-    Parent = _word(
+    Parent: _SameClass = _word(
         "Parent",
         lambda word, given: terms.ParentData(_layout(word, given, "component")),
         "`Parent[C]`: the parent's C. Parents run first.",
