@@ -81,7 +81,7 @@ class Translator:
         if _is_random(value):
             raise Refusal(
                 "uses `random` or `np.random`, which differ from thread to thread",
-                "Take a parameter `rng: Rng` and call `rng.random()`: it gives the same numbers on any workers.",
+                "Take a parameter `rng: Rng` and call `rng.random()`: it repeats exactly, on any workers.",
             )
         if value is breakpoint:
             raise Refusal("calls `breakpoint()`", "Run with `compiled=False`, or set ECSJOBS_DEBUG=1.")

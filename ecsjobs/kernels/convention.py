@@ -2,9 +2,9 @@
 
     kernel(members, worker, begin, end, unit) -> 0, or -1 after filling in the worker's `Failure`
 
-`members` holds two words for each system of the kernel: its `Context`, and its match (see `storage.views`) for
-the table whose rows `begin` to `end` are to be visited. `unit` numbers the first chunk among the job's, which
-is the order in which logs and partial results are later combined.
+`members` holds two words for each system of the kernel: its `Context`, and its match (see `storage.views`)
+for the table whose rows `begin` to `end` are to be visited. `unit` numbers the first chunk among the job's,
+which is the order in which logs and partial results are later combined.
 """
 
 from __future__ import annotations

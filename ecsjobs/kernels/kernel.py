@@ -63,7 +63,7 @@ class Kernel:
 
     @functools.cached_property
     def merges(self) -> bool:
-        """Whether it is plain arithmetic on its own row. Anything else would stop a merged loop vectorizing."""
+        """Whether it is plain arithmetic on its own row. Anything else stops a merged loop vectorizing."""
         selection = self.system.selection
         simple = all(
             isinstance(p.term, terms.Id | terms.Data | terms.Resource)
@@ -75,7 +75,7 @@ class Kernel:
         return simple and dense and shapes <= {Shape.SCALAR, Shape.VECTOR} and self._fingerprint.straight
 
     def is_reproducible(self) -> bool:
-        """False once a global that it read has changed, unless the body compiled from the old one is at hand."""
+        """False once a global that it read has changed, unless the body compiled before is at hand."""
         return (
             "compiled" in vars(self) or Fingerprint(self.system, self._layouts).text == self._fingerprint.text
         )

@@ -1,6 +1,6 @@
 """Emits kernels: the loop over rows around one body, or around several that have been merged.
 
-A kernel loads its columns' addresses and passes them to an inner function as `noalias` arguments, which is what
+A kernel loads its columns' addresses and passes them to an inner function as `noalias` arguments, which
 lets LLVM vectorize a loop over many columns.
 """
 
@@ -202,7 +202,8 @@ class _Loop:
         for pointer in (self.ids, *data) if self.exclusive and self.kind == "system" else ():
             pointer.add_attribute("noalias")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
-        self.row, self._cells = self.begin, {}
+        self.row = self.begin
+        self._cells: dict[Any, Any] = {}
         self._emit([Scope(self, member, number) for number, member in enumerate(members)])
 
     def _note_columns(self, number: int, system: System) -> None:
@@ -244,7 +245,7 @@ class _Loop:
 
     @contextlib.contextmanager
     def _row_in_cells(self) -> Iterator[None]:
-        """Copy the row to the stack and store it back, so that a conditional write is a select and not a mask."""
+        """Copy the row to the stack and back, so that a conditional write is a select and not a mask."""
         builder, homes = self.builder, {}
         for key in self.sources if self.exclusive else ():
             if key[0] in self.sure and (kind := cell_type(*key)) is not None:

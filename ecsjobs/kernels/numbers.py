@@ -212,7 +212,7 @@ def unary(operation: Any, given: Any) -> Plan:
 
 
 def elementwise(function: Any, *given: Any, **named: Any) -> Plan:
-    """A NumPy operation on arrays or numbers, with Python numbers brought to float32 if that is what they meet."""
+    """A NumPy operation on arrays or numbers, with Python numbers made float32 if they meet one."""
     kinds = (*given, *named.values())
     met = {getattr(kind, "dtype", kind) for kind in kinds}
     narrows = types.float32 in met and types.float64 not in met

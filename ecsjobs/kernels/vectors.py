@@ -42,7 +42,8 @@ class VectorType(Iterable):
     def assign(self, name: str, given: Any) -> Plan:
         raise Refusal(
             f"sets `{name}` of a {self} that is not a field",
-            f"A vector is a value. Build a new one with `{self}(...)`, or write the field's part: `pos.value.{name} = ...`.",
+            f"A vector is a value. Build a new one with `{self}(...)`, "
+            f"or write the field's part: `pos.value.{name} = ...`.",
         )
 
     def length(self, context: Any, builder: Any, value: Any) -> Any:

@@ -204,7 +204,8 @@ class _PythonCall:
 class Commands:
     """As a parameter, changes to the world that take effect at the next sync point.
 
-    Values are copied at the call. `spawn` and `clone` return a provisional id, good in this call's other commands.
+    Values are copied at the call. `spawn` and `clone` return a provisional id, good in this call's other
+    commands.
     """
 
     __ecs_term__ = terms.CommandBuffer()

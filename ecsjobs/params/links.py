@@ -154,7 +154,7 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         ].tolist()
 
     def python_keeps(self, table: Table, rows: np.ndarray) -> np.ndarray:
-        query = Query(self.view, Rights.BODY)
+        query: Query[Any] = Query(self.view, Rights.BODY)
         return (
             rows
             if self.term.optional
@@ -162,7 +162,8 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         )
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        query, bare = Query(self.view, Rights.BODY), self.term.layout is PREFAB
+        query: Query[Any] = Query(self.view, Rights.BODY)
+        bare = self.term.layout is PREFAB
         return (
             None if p not in query else query[p] if bare else query[p][0]
             for p in self._parents(visit.entities)

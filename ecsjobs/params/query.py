@@ -282,4 +282,4 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         index = self.index
-        return itertools.repeat(Query(self.view, Rights.BODY, index and (lambda: index)))
+        return itertools.repeat(Query(self.view, Rights.BODY, (lambda: index) if index else None))

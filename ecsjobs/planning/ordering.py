@@ -5,6 +5,7 @@ from __future__ import annotations
 import collections
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 import networkx as nx
 
@@ -59,7 +60,7 @@ def _walk(
 
 
 def constraints(systems: Sequence[System]) -> Constraints:
-    """A system that the schedule does not list constrains nothing; a name must be there, since it may be a typo."""
+    """An unlisted system constrains nothing; a name must be listed, since it may be a typo."""
     named, found = {system.name: system for system in systems}, {}
     for system in systems:
         for word, others in (("after", system.after), ("before", system.before)):
@@ -76,8 +77,8 @@ def constraints(systems: Sequence[System]) -> Constraints:
 
 
 def _sorted(level: list[tuple[System | Sync | Group, Groups]], asked: Constraints) -> list[int]:
-    """The listed order, in which only a system that asks to be moved is moved. A stepped group moves whole."""
-    place = {}
+    """The listed order, in which only a system that asks is moved. A stepped group moves whole."""
+    place: dict[Any, int] = {}
     for number, (item, _) in enumerate(level):
         place |= dict.fromkeys(item.systems() if isinstance(item, Group) else [item], number)
     graph = nx.empty_graph(len(level), nx.DiGraph)

@@ -68,7 +68,7 @@ class Binding:
         dt, elapsed, frame = store.resource(TIME).columns
         self.program = frames.Program(state=store.address, dt=dt, elapsed=elapsed, frame=frame)
         self.program.link(label=self._label.number, strict=int(strict))
-        self.address, self.dt, self.advance = address_of(self.program), memoryview(dt), frames.advance.call
+        self.address, self.dt, self.advance = address_of(self.program), dt.data, frames.advance.call
         self._follow([word for address in self.phases for word in (0, address)])
         self.moves_rows = any(phase.commands for phase in self.phases.values())
         self._has_python = any(phase.in_python for phase in self.phases.values())
@@ -206,7 +206,7 @@ class Binding:
                 ) from None
 
     def _clone(self) -> None:
-        """Clone an entity that has links, objects, buffers or sparse components, and step past the command."""
+        """Clone an entity with links, objects, buffers or sparse components, and step past the command."""
         store, state = self.store, self.store.state
         cursor, end, first, spawned = (
             state.cursor,

@@ -26,7 +26,7 @@ MERGED_SYSTEMS = 16
 
 
 class Merger:
-    """The merged loops of one run of fused systems. Tables match different subsets, so their number is bounded."""
+    """The merged loops of one fused run. Tables match different subsets, so their number is bounded."""
 
     def __init__(self) -> None:
         self._loops: dict[tuple[Kernel, ...], int | None] = {}
@@ -66,7 +66,8 @@ class Route:
 
     def __init__(self, members: Sequence[BoundSystem], merger: Merger) -> None:
         self.members, self._merger, first = {member.kernel: member for member in members}, merger, members[0]
-        self.store, self._visitors = first.host.store, {}
+        self.store = first.host.store
+        self._visitors: dict[Table, list[Kernel]] = {}
         self.native = passes.Pass(
             state=self.store.address, duties=passes.RUN | passes.STAMP * (not first.host.stamps_late)
         )

@@ -123,9 +123,9 @@ class Schedule:
     ) -> None:
         """Run `frames` frames of `dt` seconds each.
 
-        `workers` is the most threads used, the caller's included; by default ECSJOBS_WORKERS, or else the CPUs
-        available. `compiled=False`, or ECSJOBS_DEBUG=1, runs every body as plain Python. Ctrl-C stops it between
-        frames.
+        `workers` is the most threads used, the caller's included; by default ECSJOBS_WORKERS, or else the
+        CPUs available. `compiled=False`, or ECSJOBS_DEBUG=1, runs every body as plain Python. Ctrl-C stops it
+        between frames.
         """
         # This is a small frame's whole cost, so the usual path makes no call that it can avoid.
         if type(frames) is not int or not 0 < frames < 2**62 or progress:
@@ -139,8 +139,8 @@ class Schedule:
             raise
         if not running.acquire(False):
             raise BusyError(
-                "This world is already running a frame. A system cannot run its own world, and each thread needs "
-                "a world of its own; see `world.copy()`."
+                "This world is already running a frame. A system cannot run its own world, and each thread "
+                "needs a world of its own; see `world.copy()`."
             )
         borrowed = None
         store.locks += 1

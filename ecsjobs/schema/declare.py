@@ -164,7 +164,7 @@ def _make_record(cls: Any, layout: Layout) -> None:
     defaults = {name: _default(cls, field) for name, field in layout.fields.items()}
     stand_in = dataclasses.make_dataclass(cls.__name__, list(defaults), init=False, repr=False, eq=False)
     cls.__dataclass_fields__ = vars(stand_in)["__dataclass_fields__"]
-    cls.__match_args__ = tuple(defaults)
+    cls.__match_args__ = tuple(defaults)  # type: ignore[misc]
     for name, default in defaults.items():
         setattr(cls, name, default)
     cls.__init__ = _constructor(layout, defaults)

@@ -73,7 +73,7 @@ class Layout:
         return layout_of, (self.cls,)
 
     def _new_key(self) -> int:
-        """Unique in this process, and the same in each run of a program, so that cached kernels can name it."""
+        """Unique in this process, and the same in each run of a program, so cached kernels can name it."""
         members = [list(field.type.enum or ()) for field in self.fields.values()]
         identity = f"{self.cls.__module__}.{self.cls.__qualname__} {self.declaration} {members}"
         _namesakes[identity] += 1

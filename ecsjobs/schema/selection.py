@@ -15,6 +15,7 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout, layout_of
+from ecsjobs.schema.terms import Data, Id, SharedValue
 
 
 @dataclass(frozen=True)
@@ -46,15 +47,15 @@ class Selection:
         return [layout for layouts in self._filters(word) for layout in layouts]
 
     @cached_property
-    def data(self) -> tuple[terms.Id | terms.Data, ...]:
+    def data(self) -> tuple[Id | Data, ...]:
         return tuple(term for term in self.terms if isinstance(term, terms.Id | terms.Data))
 
     @cached_property
-    def components(self) -> tuple[terms.Data, ...]:
+    def components(self) -> tuple[Data, ...]:
         return tuple(term for term in self.terms if isinstance(term, terms.Data))
 
     @cached_property
-    def values(self) -> tuple[terms.SharedValue, ...]:
+    def values(self) -> tuple[SharedValue, ...]:
         return tuple(term for term in self.terms if isinstance(term, terms.SharedValue))
 
     @cached_property

@@ -15,7 +15,7 @@ def _elementwise(operation: Callable[[Any, Any], Any], flipped: bool = False) ->
         if type(other) is type(self):
             others = tuple(other)
         elif isinstance(other, numbers.Real):
-            others = (np.float32(other),) * len(self)  # type: ignore[arg-type]
+            others = (np.float32(other),) * len(self)
         else:
             return NotImplemented
         return type(self)(*(map(operation, others, self) if flipped else map(operation, self, others)))

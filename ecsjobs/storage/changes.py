@@ -58,8 +58,8 @@ def provide(store: Store, status: int) -> None:
         case rows.CYCLE:
             target = Entity(int.from_bytes(_payload(store, site)[:8], "little"))
             raise CycleError(
-                f"Cannot relate {Entity(entity)!r} to {target!r}: {site.layouts[0]} is acyclic, and this link "
-                "would close a cycle. Unrelate a link of that cycle first."
+                f"Cannot relate {Entity(entity)!r} to {target!r}: {site.layouts[0]} is acyclic, and this "
+                "link would close a cycle. Unrelate a link of that cycle first."
             )
         case _:
             raise MemoryError(f"No memory to {_action(site)} an entity.")

@@ -22,7 +22,7 @@ _BLOCK = 16384
 
 
 def payload(store: Store, site: Site, given: Sequence[Any]) -> bytes:
-    """The payload of a spawn or an add of one entity. Objects get tickets once all else has passed its checks."""
+    """The payload of one spawn or add. Objects get tickets once all else has passed its checks."""
     if site.is_simple:
         packed = b"".join([layout.pack(value) for layout, value in zip(site.layouts, given)])  # noqa: B905
         return packed.ljust(site.payload_size, b"\0")
@@ -70,7 +70,7 @@ def checked_values(layouts: Sequence[Layout], given: Sequence[Any], count: int) 
 def blocks(
     store: Store, site: Site, ids: np.ndarray, values: Values, targets: np.ndarray | None = None
 ) -> Iterator[np.ndarray]:
-    """One command for each of `ids`, as blocks of bytes. A block's spawns are one call's, so they are listed."""
+    """One command for each of `ids`, as blocks of bytes. A block's spawns are listed, as one call's."""
     for begin in range(0, len(ids), _BLOCK):
         rows = slice(begin, begin + _BLOCK)
         count = len(ids[rows])

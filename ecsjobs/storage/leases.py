@@ -22,7 +22,7 @@ class Leases:
         self.held: dict[tuple[Table, Any, int | None], list[weakref.ref[np.ndarray]]] = {}
 
     def lend(self, array: np.ndarray, table: Table, component: Any, chunk: int | None = None) -> np.ndarray:
-        """A writable view of `array`, which lies in `component` (its entry in the store) in one chunk or all."""
+        """A writable view of `array`, which lies in one chunk or all of `component` (a store entry)."""
         lent = np.asarray(_Anchor(array))
         others = [held for held in self.held.get((table, component, chunk), ()) if held() is not None]
         self.held[table, component, chunk] = [*others, weakref.ref(lent)]

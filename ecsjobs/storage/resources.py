@@ -43,7 +43,8 @@ class ResourceEntry:
                 self._object = self.layout.cls()
             except TypeError as error:
                 raise DeclarationError(
-                    f"{self.layout} was never set, and has no defaults. Call `world.set_resource({self.layout}(...))`."
+                    f"{self.layout} was never set, and has no defaults. "
+                    f"Call `world.set_resource({self.layout}(...))`."
                 ) from error
         return self._object
 

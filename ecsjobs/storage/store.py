@@ -194,9 +194,10 @@ class Store:
             capacity = min(grown(len(self.slots), needed), limits.ENTITIES)
             slots, free = extended(self.slots, capacity), np.empty(capacity, np.int32)
             free[: state.free_count] = self.free[: state.free_count]
-            for entry in (*self.sparse.values(), *self.relations.values()):
+            indexed: list[ComponentEntry | RelationEntry] = [*self.sparse.values(), *self.relations.values()]
+            for entry in indexed:
                 entry.fit_slots(capacity)
-            self.slots, self.free, self.slot_words = slots, free, memoryview(slots.reshape(-1))
+            self.slots, self.free, self.slot_words = slots, free, slots.reshape(-1).data
             state.link(slots=slots, free=free, slot_capacity=capacity)
 
     def place(self, entity: int) -> tuple[Table, int] | None:

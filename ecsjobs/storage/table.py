@@ -46,7 +46,7 @@ def field_array(field: Field, columns: Sequence[np.ndarray]) -> np.ndarray:
     return np.ndarray(
         (len(first), field.type.length),
         first.dtype,
-        first.base,  # type: ignore[arg-type]
+        first.base,
         address_of(first) - address_of(first.base),
         (first.strides[0], apart),
     )

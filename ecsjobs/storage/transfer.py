@@ -19,7 +19,7 @@ from ecsjobs.storage.table import field_array
 
 
 def read_values(store: Store, layout: Layout, columns: list[np.ndarray], rows: Any) -> Any:
-    """Copies of a component's fields at some rows, in the form of `encoding.Values`. Objects are not copied."""
+    """Copies of a component's fields at some rows, as `encoding.Values`. Objects are not copied."""
     if layout.is_object:
         return [store.objects[ticket] for ticket in columns[0][rows].tolist()]
     values: dict[str, Any] = {}

@@ -19,7 +19,7 @@ Order = System | str | Iterable[System | str]
 
 class Decorator(Protocol):
     @overload
-    def __call__(self, function: Callable[..., None], /) -> System: ...  # type: ignore[overload-overlap]
+    def __call__(self, function: Callable[..., None], /) -> System: ...
     @overload
     def __call__(
         self,
@@ -73,8 +73,8 @@ def _decorator(kind: str, doc: str) -> Any:
     decorate.__name__ = decorate.__qualname__ = kind
     decorate.__doc__ = f"""{doc}
 
-    Use it bare, or with filters such as `Without[Frozen]`. With `python=True` the body runs uncompiled, on the
-    calling thread. `after` and `before` take systems or their names. `unchecked` drops index checks.
+    Use it bare, or with filters such as `Without[Frozen]`. With `python=True` the body runs uncompiled, on
+    the calling thread. `after` and `before` take systems or their names. `unchecked` drops index checks.
     """
     return decorate
 
@@ -170,7 +170,10 @@ def _guess(name: str, annotation: Any) -> str:
         return f"say how it is used: {' or '.join(f'`{name}: {word}[{shown}]`' for word in words)}."
     if getattr(cls, "__module__", "").startswith("ecsjobs") and hasattr(cls, "__class_getitem__"):
         return f"`{shown}` needs its brackets, as in `{shown}[...]`."
-    return f"`{shown}` is not something a system can take. Declare it with `@component` or `@resource`, and use `Read[...]`."
+    return (
+        f"`{shown}` is not something a system can take. Declare it with `@component` or `@resource`, and use "
+        "`Read[...]`."
+    )
 
 
 def _check_whole(declared: System) -> None:
@@ -185,6 +188,7 @@ def _check_whole(declared: System) -> None:
     if declared.takes(terms.ParentData) and declared.selection.changed:
         raise DeclarationError("`Parent` does not go with `Changed`: a child would miss its parent's change.")
     seen: dict[Any, Parameter] = {}
+    key: Any
     for parameter in declared.parameters:
         term = parameter.term
         if isinstance(term, terms.Resource | terms.Fold):

@@ -42,7 +42,7 @@ def _object_hash(value: Any, parents: tuple[int, ...] = ()) -> bytes:
     parents = (*parents, id(value))
     items = value.items() if isinstance(value, Mapping) else value if hasattr(value, "__len__") else ()
     hashes = [_object_hash(item, parents) for item in items] if isinstance(items, Iterable) else []
-    state = object.__getstate__(value)
+    state: Any = object.__getstate__(value)
     attributes = [sorted(part.items()) for part in (state if isinstance(state, tuple) else [state]) if part]
     named = (_hash(name, _object_hash(held, parents)) for part in attributes for name, held in part)
     return _hash(kind, *(sorted(hashes) if isinstance(value, Set | Mapping) else hashes), *named)

@@ -233,13 +233,13 @@ class Query(Generic[*Ts]):
 
     def _each(self, ids: np.ndarray) -> Iterator[Any]:
         with self._rows_held_still():
-            items = []
+            items: list[Any] = []
             for table, places, rows in self._store.by_table(ids):
                 items += zip(places.tolist(), self._items(table, rows.astype(np.int64)), strict=True)
             yield from (item for _, item in sorted(items, key=operator.itemgetter(0)))
 
     def nearest(self, *place_and_radius: float, **named: float) -> Entity:
-        """`nearest(x, y, radius, exclude=NO_ENTITY)`: the closest match, or `NO_ENTITY`. Ties go to the lowest id."""
+        """`nearest(x, y, radius, exclude=NO_ENTITY)`: the closest match (the lowest id on a tie), if any."""
         index = self._index()
         given = index.grid.arguments("nearest", place_and_radius, named, "radius", exclude=NO_ENTITY)
         *place, radius, exclude = given

@@ -115,12 +115,13 @@ class World:
     def _refuse_change(self, call: str) -> NoReturn:
         if self._running.locked():
             raise BusyError(
-                f"`{call}` cannot change a world in the middle of a frame or a query's loop. In a system, use a "
-                "`Commands` parameter, or a `World` one with `@job(python=True)`; loop over `query.entities()`."
+                f"`{call}` cannot change a world in the middle of a frame or a query's loop. In a system, "
+                "use a `Commands` parameter, or a `World` one with `@job(python=True)`; loop over "
+                "`query.entities()`."
             )
         raise BusyError(
-            f"`{call}` would move rows while a query is being iterated. Loop over `query.entities()`, which is "
-            "a copy, or use `Commands` in a system. An unfinished iterator counts until it is dropped."
+            f"`{call}` would move rows while a query is being iterated. Loop over `query.entities()`, "
+            "which is a copy, or use `Commands` in a system. An unfinished iterator counts until dropped."
         )
 
     def _living(self, entities: Any, action: str, or_awaiting_cleanup: bool = False) -> np.ndarray:
@@ -203,7 +204,7 @@ class World:
 
     def get(self, entity: int, component: type[T]) -> T:
         """A live handle: writes go to the world, and it follows the entity. `copy.copy` detaches it."""
-        store, (layout, make) = self._store, _getter(component)
+        store, (layout, make) = self._store, _getter(component)  # type: ignore[arg-type]
         entity = entity if type(entity) is Entity else one_id(entity)
         cursor = Cursor(store, layout, entity, *locate(store, layout, entity), True)
         if make is not None:
