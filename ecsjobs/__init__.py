@@ -41,6 +41,7 @@ from ecsjobs.schema.vocabulary import (
     Without,
     Write,
 )
+from ecsjobs.sweeping import sweep
 from ecsjobs.systems.decorators import chunk_system, job, system
 from ecsjobs.world.logic import Not, Transitive, variables
 from ecsjobs.world.query import Query
@@ -104,6 +105,7 @@ __all__ = [
     "job",
     "relation",
     "resource",
+    "sweep",
     "sync",
     "system",
     "u8",

@@ -10,11 +10,14 @@ import functools
 import os
 import threading
 import weakref
+from contextvars import ContextVar
 
 from ecsjobs.jobs.crew import Crew, Seat
 from ecsjobs.jobs.parallel import STOP, take_part
 from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.native.system import held_lock
+
+cpu_share = ContextVar("cpu_share", default=0)  # if not 0, the CPUs left to this run of a sweep
 
 
 @functools.cache

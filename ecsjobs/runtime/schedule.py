@@ -40,7 +40,7 @@ class _Ready:
 
 def default_workers() -> int:
     if not (text := os.environ.get("ECSJOBS_WORKERS", "").strip()):
-        return min(pool.available_cpus(), limits.WORKERS)
+        return min(pool.cpu_share.get() or pool.available_cpus(), limits.WORKERS)
     return checked_workers(int(text) if text.isdecimal() else text, "ECSJOBS_WORKERS")
 
 

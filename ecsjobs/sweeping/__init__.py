@@ -1,0 +1,101 @@
+"""`sweep`: one function over many sets of parameters, on processes or on a cluster."""
+
+from __future__ import annotations
+
+import contextlib
+import reprlib
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import Any, TypeVar
+
+from ecsjobs.schema.errors import DeclarationError, EcsError
+
+T = TypeVar("T")
+_NAMED_FAILURES = 10
+
+
+class SweepFailed(EcsError):
+    """Some runs raised. `results` has None in their places, and `failures` their exceptions, by position."""
+
+    def __init__(self, message: str, results: list[Any], failures: dict[int, BaseException]) -> None:
+        super().__init__(message)
+        self.results, self.failures = results, failures
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (str(self), self.results, self.failures)
+
+
+def sweep(
+    function: Callable[..., T],
+    parameters: Iterable[Mapping[str, Any]],
+    executor: Any = None,
+    *,
+    progress: bool = True,
+) -> list[T]:
+    """`function(**p)` for each dict, with the results in order.
+
+    It runs on local processes, or on `executor`: a Dask client or a `concurrent.futures.Executor`. If some
+    runs fail the others still finish, and the error that is then raised has them as `.results`.
+    """
+    from ecsjobs.sweeping.executors import outcomes  # late, since it imports joblib and cloudpickle
+
+    if not callable(function):
+        raise DeclarationError(f"`sweep` takes a function first, not {function!r:.80}.")
+    runs = _checked(parameters)
+    results: list[Any] = [None] * len(runs)
+    failures: dict[int, BaseException] = {}
+    finished = outcomes(function, runs, executor)
+    try:
+        with contextlib.closing(finished), _bar(len(runs), progress) as advance:
+            for position, result, failure in finished:
+                results[position] = result
+                if failure is not None:
+                    failures[position] = failure
+                advance(len(failures))
+    except KeyboardInterrupt as interrupt:
+        interrupt.results = results  # type: ignore[attr-defined]
+        raise
+    if failures:
+        failures = dict(sorted(failures.items()))
+        raise SweepFailed(_report(runs, failures), results, failures) from failures[min(failures)]
+    return results
+
+
+def _checked(parameters: Any) -> list[dict[str, Any]]:
+    fix = 'Give a dict of keyword arguments for each run, as in `[{"seed": seed} for seed in range(10)]`.'
+    if isinstance(parameters, Mapping | str) or not isinstance(parameters, Iterable):
+        raise DeclarationError(f"`parameters` cannot be {reprlib.repr(parameters)}. {fix}")
+    runs = []
+    for position, run in enumerate(parameters):
+        if not isinstance(run, Mapping) or not all(isinstance(name, str) for name in run):
+            raise DeclarationError(f"`parameters[{position}]` cannot be {reprlib.repr(run)}. {fix}")
+        runs.append(dict(run))
+    return runs
+
+
+@contextlib.contextmanager
+def _bar(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
+    from rich.console import Console
+    from rich.progress import MofNCompleteColumn, Progress
+
+    if not (shown and total):
+        yield lambda failed: None
+        return
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+        task = bar.add_task("Runs", total=total)
+        yield lambda failed: bar.update(
+            task, advance=1, description=f"Runs ({failed} failed)" if failed else None
+        )
+
+
+def _report(runs: list[dict[str, Any]], failures: dict[int, BaseException]) -> str:
+    lines = [f"{len(failures):,} of {len(runs):,} runs failed:"]
+    for position, failure in list(failures.items())[:_NAMED_FAILURES]:
+        arguments = ", ".join(f"{name}={value!r:.80}" for name, value in runs[position].items())
+        reason = str(failure).partition("\n")[0]
+        lines.append(f"  run {position} ({arguments}): {type(failure).__name__}: {reason:.200}")
+    if len(failures) > _NAMED_FAILURES:
+        lines.append(f"  and {len(failures) - _NAMED_FAILURES:,} more")
+    return "\n".join(
+        [*lines, "This error's `.results` has the other results, and `.failures` each exception."]
+    )

@@ -1,0 +1,63 @@
+"""What travels to a worker and back. It goes as cloudpickle's bytes, so any executor can carry it.
+
+A run unpacks its own copy of the function, so what it does to a global or a closure cannot reach the next.
+"""
+
+from __future__ import annotations
+
+import threading
+import traceback
+from collections.abc import Callable
+from typing import Any
+
+import cloudpickle
+
+from ecsjobs.jobs import pool
+from ecsjobs.schema.errors import DeclarationError
+
+# A class that travels by value is rebuilt in place, so a worker's threads take turns.
+_unpacking = threading.RLock()
+
+
+def pack(value: Any, what: str) -> bytes:
+    try:
+        return cloudpickle.dumps(value)
+    except Exception as error:
+        raise DeclarationError(
+            f"{what} cannot travel between processes: {error}. Keep files, locks and queries inside the run."
+        ) from error
+
+
+def _unpack(parcel: bytes) -> Any:
+    with _unpacking:
+        return cloudpickle.loads(parcel)
+
+
+def run_here(function: Callable[..., Any], arguments: dict[str, Any], cpus: int) -> Any:
+    token = pool.cpu_share.set(cpus)
+    try:
+        return function(**arguments)
+    finally:
+        pool.cpu_share.reset(token)
+
+
+def run_packed(function: bytes, arguments: bytes, cpus: int) -> bytes:
+    """The worker's side. A failure is returned, not raised, as not every exception survives pickling."""
+    try:
+        return pack((run_here(_unpack(function), _unpack(arguments), cpus), None), "The result")
+    except (Exception, SystemExit) as error:
+        trace = "".join(traceback.format_exception(error))
+        try:
+            failure = _unpack(cloudpickle.dumps(error))
+        except Exception:
+            failure = RuntimeError(f"{type(error).__name__}: {error}")
+        return cloudpickle.dumps((trace, failure))
+
+
+def opened(reply: bytes) -> Any:
+    """The result in a worker's reply. Raises what the run raised."""
+    value, failure = _unpack(reply)
+    if failure is not None:
+        failure.add_note(f"In the worker:\n{value}")
+        raise failure
+    return value
