@@ -14,10 +14,12 @@ import types as python_types
 from collections.abc import Callable, Iterator
 from typing import Any
 
+import llvmlite.binding as llvm
 import numpy as np
 from numba.core import types, typing
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.dispatcher import Dispatcher
+from numba.core.typed_passes import NopythonTypeInference
 from numba.core.untyped_passes import RewriteDynamicRaises
 
 from ecsjobs.kernels import numbers, rows, vectors
@@ -152,6 +154,35 @@ class _Rewrite(FunctionPass):
         return True
 
 
+@register_pass(mutates_CFG=False, analysis_only=True)
+class _LinkRecursion(FunctionPass):
+    """`f(5)` may recur into `f(n)`, another overload, through a pointer that only numba's engine fills in."""
+
+    _name = "ecsjobs_link_recursion"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        for kind in state.typemap.values():
+            if not isinstance(kind, types.RecursiveCall):
+                continue
+            callee = kind.dispatcher_type.dispatcher
+            for arguments, call in kind._overloads.items():
+                if overload := callee.overloads.get(arguments):
+                    name = overload.fndesc.mangled_name
+                    pointer = f'@".numba.unresolved${name}" = weak_odr constant ptr @"{name}"'
+                    module = llvm.parse_assembly(f'declare void @"{name}"()\n{pointer}')
+                    state.library.add_llvm_module(module)
+                    state.library.add_linking_library(overload.library)
+                elif call.uid != state.func_id.unique_id:
+                    raise Refusal(
+                        f"calls `{callee.__name__}` in a circle of helpers",
+                        "A helper may call only itself again. Merge them into one, or write a loop.",
+                    )
+        return False
+
+
 class _BodyTyping(typing.Context):
     """numba's typing, but a variable that holds an integer or a float32 is a float32."""
 
@@ -168,6 +199,7 @@ class _BodyTyping(typing.Context):
 class _BodyPipeline(compiler.Pipeline):
     def extend(self, passes: Any) -> None:
         passes.add_pass_after(_Rewrite, RewriteDynamicRaises)
+        passes.add_pass_after(_LinkRecursion, NopythonTypeInference)
         ours = object.__new__(_BodyTyping)
         ours.__dict__ = vars(self.state.typingctx)
         self.state.typingctx = ours

@@ -129,10 +129,10 @@ def optimized(module: Module) -> Any:
     if counts_references:
         linked.link_in(rtsys.library._get_module_for_linking(), preserve=True)
     for value in (*linked.functions, *linked.global_variables):
+        if value.is_declaration and value.name.startswith(".numba.unresolved"):
+            raise NotImplementedError("Helpers that call each other in a circle cannot be compiled.")
         if value.is_declaration or value.name.startswith((_EXPORT, "llvm.")):
             continue
-        if value.name.startswith(".numba.unresolved"):
-            raise NotImplementedError("Helpers that call each other in a circle cannot be compiled.")
         if not value.name.startswith((_ENVIRONMENT, "NRT_incref", "NRT_decref")):  # pruned by name below
             value.linkage = "internal"
     linked.verify()
