@@ -74,7 +74,7 @@ def age(life: Write[Life], time: Read[Time]) -> None:
 def renew(entity: Entity, life: Read[Life], rng: Rng, commands: Commands) -> None:
     if life.seconds <= 0.0:
         commands.despawn(entity)
-        commands.spawn(Position(), Velocity(rng.normal(0.0, 3.0), rng.uniform(5.0, 25.0)), Life(10.0))
+        commands.spawn(Position, Velocity(rng.normal(0.0, 3.0), rng.uniform(5.0, 25.0)), Life(10.0))
 
 
 @ecs.system

@@ -14,6 +14,7 @@ WORKLOADS = {
     "commands": "churn with ten and a hundred times the commands",
     "add_remove": "A component added to a tenth of the entities, and removed in the next frame",
     "boids": "Flocking through a Grid, with about 20 neighbours each",
+    "survivors": "The example game's simulation among 100k enemies, on one worker and on two",
     "solve": "A three-clause logic query over 1M links",
     "one_entity": "Spawn, write, add, remove and despawn from Python",
     "save_load": "Saving and loading frame8's world",

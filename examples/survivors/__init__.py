@@ -1,0 +1,1 @@
+"""A Vampire Survivors clone. Play it with `python -m examples.survivors`."""
