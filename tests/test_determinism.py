@@ -74,7 +74,8 @@ class Died:
     energy: f32
 
 @ecs.system
-def live(entity: Entity, cell: Write[Cell], soil: Read[Soil], rng: Rng, commands: Commands, deaths: Send[Died],):
+def live(entity: Entity, cell: Write[Cell], soil: Read[Soil], rng: Rng, commands: Commands,
+         deaths: Send[Died]):
     cell.energy += rng.normal(soil.richness, 0.3)
     if cell.energy < 0:
         commands.despawn(entity)

@@ -9,6 +9,7 @@ which is the order in which logs and partial results are later combined.
 
 from __future__ import annotations
 
+from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Many, Struct
 from ecsjobs.storage.views import View
 
@@ -31,3 +32,5 @@ class Context(Struct):
     number: int
     given: Many[int]  # (part, tests its switch) for each part that the body is given
     given_count: int
+    listed_rows: Log  # if the system `is_listed`, its kernel visits only these, of one unit at a time
+    listed_units: Log  # where each unit's rows begin among them, and where the last one's end

@@ -41,7 +41,8 @@ class Kernel:
         self._fingerprint = Fingerprint(system, self._layouts)
         signature = [(text, [layout.key for layout in layouts]) for text, layouts in described]
         self.identity = f"{system.kind} {system.unchecked} {signature} {self._fingerprint.text}"
-        self.code = linker.load(system.name, self.identity, self._build, self._fingerprint.persistent)
+        self.is_self_contained = self._fingerprint.persistent
+        self.code = linker.load(system.name, self.identity, self._build, self.is_self_contained)
         self.address = self.code.address("kernel")
 
     @functools.cached_property
@@ -99,7 +100,7 @@ def merged(kernels: Sequence[Kernel]) -> int | None:
         ", ".join(k.system.name for k in kernels),
         "merged " + repr([k.identity for k in kernels]),
     )
-    persistent = all(kernel._fingerprint.persistent for kernel in kernels)
+    persistent = all(kernel.is_self_contained for kernel in kernels)
     return linker.load(name, identity, lambda module: loops.emit_kernel(module, kernels), persistent).address(
         "kernel"
     )

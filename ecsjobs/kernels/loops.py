@@ -17,6 +17,7 @@ from numba.core import cgutils
 from ecsjobs.kernels.convention import MEMBER_WORDS, Context, Failure
 from ecsjobs.native import linker
 from ecsjobs.native.extension import BYTES, I1, I8, I32, I64
+from ecsjobs.native.log import Log
 from ecsjobs.native.structs import fetch, offset, put
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.fieldtypes import Shape
@@ -231,10 +232,7 @@ class _Loop:
         for scope in scopes:
             scope.enter()
         if self.kind == "system":
-            with (
-                cgutils.for_range_slice(builder, self.begin, self.end, I64(1)) as (self.row, _),
-                self._row_in_cells(),
-            ):
+            with self._each_row(scopes[0]) as self.row, self._row_in_cells():
                 for scope in scopes:
                     scope.visit()
         else:
@@ -242,6 +240,18 @@ class _Loop:
         for finish in (finish for scope in scopes for finish in scope.epilogue):
             finish()
         builder.ret(I64(0))
+
+    @contextlib.contextmanager
+    def _each_row(self, first: Scope) -> Iterator[Any]:
+        builder, begin, end, rows = self.builder, self.begin, self.end, None
+        if first.system.is_listed:
+            rows, units = (
+                fetch(builder, fetch(builder, first.bound, Context, name, BYTES), Log, "data", BYTES)
+                for name in ("listed_rows", "listed_units")
+            )
+            begin, end = (word(builder, units, builder.add(self.unit, I64(step)), I64) for step in (0, 1))
+        with cgutils.for_range_slice(builder, begin, end, I64(1)) as (number, _):
+            yield number if rows is None else word(builder, rows, number, I64)
 
     @contextlib.contextmanager
     def _row_in_cells(self) -> Iterator[None]:

@@ -44,9 +44,9 @@ def _builtin(name: str, address: int) -> Callable[..., int]:
     return _new_builtin(ctypes.addressof(_definitions[-1]), None, None)
 
 
-def _python_entry(module: linker.Module, count: int) -> tuple[Any, list[Any]]:
+def _python_entry(module: linker.Module, count: int, name: str = "python") -> tuple[Any, list[Any]]:
     """Start a METH_FASTCALL function, and unbox its arguments."""
-    function = module.export("python", ir.FunctionType(BYTES, [BYTES, BYTES.as_pointer(), I64]))
+    function = module.export(name, ir.FunctionType(BYTES, [BYTES, BYTES.as_pointer(), I64]))
     builder = ir.IRBuilder(function.append_basic_block())
     objects = [builder.load(builder.gep(function.args[1], [I64(n)])) for n in range(count)]
     return builder, [call_symbol(builder, "PyLong_AsLongLong", I64, item) for item in objects]
@@ -75,6 +75,10 @@ class Entry(Native):
     @functools.cached_property
     def call(self) -> Callable[..., int]:
         """Takes Python ints that fit int64; a struct is passed as its address."""
+        return _builtin(self.name, self._code.address("released" if self.releases_gil else "python"))
+
+    @functools.cached_property
+    def call_holding_gil(self) -> Callable[..., int]:
         return _builtin(self.name, self._code.address("python"))
 
     def _build(self, module: linker.Module) -> None:
@@ -97,11 +101,13 @@ class Entry(Native):
         )
 
         builder, values = _python_entry(module, len(kinds))
-        thread = call_symbol(builder, "PyEval_SaveThread", BYTES) if self.releases_gil else None
-        result = builder.call(words, values)
-        if thread is not None:
+        builder.ret(call_symbol(builder, "PyLong_FromLongLong", BYTES, builder.call(words, values)))
+        if self.releases_gil:
+            builder, values = _python_entry(module, len(kinds), "released")
+            thread = call_symbol(builder, "PyEval_SaveThread", BYTES)
+            result = builder.call(words, values)
             call_symbol(builder, "PyEval_RestoreThread", ir.VoidType(), thread)
-        builder.ret(call_symbol(builder, "PyLong_FromLongLong", BYTES, result))
+            builder.ret(call_symbol(builder, "PyLong_FromLongLong", BYTES, result))
 
 
 def entry(function: Callable[..., Any]) -> Entry:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import sys
 import time
 from collections.abc import Mapping
 from typing import Any
@@ -74,6 +75,10 @@ class Binding:
         self._has_python = any(phase.in_python for phase in self.phases.values())
         # If so, it returns to Python only between frames, where Ctrl-C and errors can do no harm.
         self.is_simple = not (self.moves_rows or self._has_python or self.navigator.groups)
+        # A body that prints, or calls what we cannot see into, may let another Python thread in.
+        self.keeps_gil = self.is_simple and all(kernel.is_self_contained for kernel in kernels.values())
+        self.keeps_gil &= getattr(sys, "_is_gil_enabled", lambda: True)()
+        self.advance_holding_gil = frames.advance.call_holding_gil
         self.shape, self._measured_at = -1, 0
 
     def _follow(self, words: list[int]) -> None:

@@ -41,7 +41,6 @@ class BoundSystem:
             self.host.after.append((passes.remember.address, self.view.address))
         self.needed = [layout for layout in selection.required if layout.sparse]
         self.by_depth = system.takes(terms.ParentData)
-        self.is_listed = bool(self.needed) or self.by_depth
         self.given = list(
             dict.fromkeys([*(term.layout for term in selection.components), *selection.switched])
         )

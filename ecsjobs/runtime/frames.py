@@ -7,7 +7,7 @@ to store there), which is how groups set their gates and their `Time`.
 from __future__ import annotations
 
 from ecsjobs.jobs.crew import CALLER, Crew
-from ecsjobs.jobs.execute import execute
+from ecsjobs.jobs.execute import SPINNING_NS, execute
 from ecsjobs.jobs.graph import Graph
 from ecsjobs.jobs.parallel import DONE
 from ecsjobs.jobs.spans import note
@@ -22,7 +22,8 @@ from ecsjobs.storage.records import State
 from ecsjobs.storage.rows import CHORES, NO_MEMORY
 
 # What `advance` returns, besides the number of a Python job.
-FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK = range(-1, -6, -1)
+# BRIEF is FINISHED, for a frame that was too short to be worth a second worker.
+BRIEF, FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK = range(-1, -7, -1)
 # Where it goes on from.
 BEGIN_FRAME, NEXT, JOBS, SYNC = range(4)
 PAUSE_NS = 20_000_000  # so that Ctrl-C is heard
@@ -60,6 +61,7 @@ class Program(Struct):
     frame_start: int
     sync_start: int
     played: int
+    cost: float  # of this frame's graphs, as they reckon it
 
 
 @entry
@@ -121,11 +123,12 @@ def advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
             if state.topic_count:
                 call(state.turn_mail, state, FRAME_BEGINS)
             program.stage, program.position, program.frame_start = NEXT, 0, now() if crew.tape else 0
+            program.cost = 0.0
         elif program.stage == NEXT and program.position == program.length:
             if _end_frame(program, crew):
                 return BACKLOG
             if program.frames_left == 0:
-                return FINISHED
+                return BRIEF if program.cost < 2 * SPINNING_NS else FINISHED
             if now() > deadline:
                 return PAUSED
         elif program.stage == NEXT:
@@ -141,6 +144,7 @@ def advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
             if result != DONE:
                 return result if result >= 0 else FAILED
             program.stage, program.journal, program.unit = SYNC, 0, 0
+            program.cost += phase.graph.cost
             program.sync_start, program.played = crew.last_end, state.played
         else:
             program.status = call(phase.sync, program, phase) if phase.sync else 0

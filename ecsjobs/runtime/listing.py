@@ -23,6 +23,8 @@ _DIGITS = 1 << _DIGIT_BITS
 
 
 class Run(Struct):
+    """A unit's first row, and one past its last."""
+
     station: Many[int]
     begin: int
     end: int
@@ -33,12 +35,12 @@ class Listing(Struct):
     needed: Many[int]  # the sparse components that a row must have
     needed_count: int
     parents: Relation  # null unless it goes by depth
-    whole_chunks: int
     firsts: Log  # for each match, how many rows the matches before it have
-    keys: Log  # depth << 32 | a row's number among all the matches' rows
+    table_firsts: Log  # the same, by table number
+    keys: Log  # depth << 32 | a row's number among all the matches' rows; once cut, its row in its table
     spare: Log
     runs: Log
-    units: Log  # each unit's first run, and one more
+    units: Log  # each unit's first key, and one more
     rounds: Log  # each round's first unit, and one more
     round: int
 
@@ -72,39 +74,67 @@ def _depth(listing: Listing, entity: int) -> int:
 
 
 @native
-def _collect(listing: Listing) -> bool:
-    view, state, total = listing.view, listing.view.state, 0
-    listing.firsts.size = listing.keys.size = listing.spare.size = 0
-    if not reserve(listing.firsts, 8 * (view.count + 1)):
+def _number_rows(listing: Listing) -> bool:
+    view, total, tables = listing.view, 0, 0
+    for number in range(view.count):
+        tables = max(tables, at(Rows, match_at(view, number)[0]).number + 1)
+    listing.firsts.size = listing.table_firsts.size = 0
+    if not (reserve(listing.firsts, 8 * (view.count + 1)) and reserve(listing.table_firsts, 8 * tables)):
         return False
     for number in range(view.count):
+        table = at(Rows, match_at(view, number)[0])
         push(listing.firsts, total)
-        total += at(Rows, match_at(view, number)[0]).count
+        words_at(listing.table_firsts.data)[table.number] = total
+        total += table.count
     push(listing.firsts, total)
-    rarest = at(Rows, 0)
+    return True
+
+
+@inline
+def _collect_holders(listing: Listing, holders: Rows, keys: Many[int]) -> int:
+    ids, slots, matched = holders.ids, listing.view.state.slots, listing.view.by_table
+    firsts, count, others = words_at(listing.table_firsts.data), 0, listing.needed_count > 1
+    for row in range(holders.count):
+        slot = slots[ids[row] & INDEX_MASK]
+        if matched[slot.table] and (not others or _has_all(listing, ids[row])):
+            depth = _depth(listing, ids[row]) if listing.parents else 0
+            keys[count] = depth << 32 | firsts[slot.table] + slot.row
+            count += 1
+    return count
+
+
+@inline
+def _collect_tables(listing: Listing, keys: Many[int]) -> int:
+    place = count = 0
+    for number in range(listing.view.count):
+        table = at(Rows, match_at(listing.view, number)[0])
+        for row in range(table.count):
+            if _has_all(listing, table.ids[row]):
+                depth = _depth(listing, table.ids[row]) if listing.parents else 0
+                keys[count] = depth << 32 | place + row
+                count += 1
+        place += table.count
+    return count
+
+
+@native
+def _collect(listing: Listing) -> bool:
+    if not _number_rows(listing):
+        return False
+    total, rarest = words_at(listing.firsts.data)[listing.view.count], at(Rows, 0)
     for number in range(listing.needed_count):
         dense = at(Component, listing.needed[number]).dense
-        rarest = dense if 8 * dense.count < total and (not rarest or dense.count < rarest.count) else rarest
-    depths = 4 * state.slot_count if listing.parents else 0
+        rarest = dense if 4 * dense.count < total and (not rarest or dense.count < rarest.count) else rarest
+    depths = 4 * listing.view.state.slot_count if listing.parents else 0
+    listing.keys.size = listing.spare.size = 0
     if not (
         reserve(listing.keys, 8 * (rarest.count if rarest else total)) and reserve(listing.spare, depths)
     ):
         return False
     zero_bytes(listing.spare.data, depths)
-    firsts = words_at(listing.firsts.data)
-    for number in range(1 if rarest else view.count):
-        rows = rarest if rarest else at(Rows, match_at(view, number)[0])
-        for row in range(rows.count):
-            entity = rows.ids[row]
-            if not _has_all(listing, entity):
-                continue
-            place = firsts[number] + row
-            if rarest:
-                slot = state.slots[entity & INDEX_MASK]
-                if view.by_table[slot.table] == 0:
-                    continue
-                place = firsts[(view.by_table[slot.table] - view.matches) // view.match_size] + slot.row
-            push(listing.keys, _depth(listing, entity) << 32 | place)
+    keys = words_at(listing.keys.data)
+    count = _collect_holders(listing, rarest, keys) if rarest else _collect_tables(listing, keys)
+    listing.keys.size = 8 * count
     return True
 
 
@@ -143,28 +173,26 @@ def _cut(job: Pass, listing: Listing) -> bool:
         return False
     if not (reserve(listing.units, 8 * (count + 1)) and reserve(listing.rounds, 8 * (count + 2))):
         return False
-    runs, run_count, depth, match, chunk = at(Run, listing.runs.data), 0, -1, 0, -1
-    for number in range(count):
-        place = keys[number] & INDEX_MASK
+    runs, units, number, depth, match = at(Run, listing.runs.data), 0, 0, -1, 0
+    while number < count:
         if keys[number] >> 32 != depth:
-            depth, match, chunk = keys[number] >> 32, 0, -1
-            push(listing.rounds, listing.units.size >> 3)
-        while place >= firsts[match + 1]:
-            match, chunk = match + 1, -1
-        station, row = words_at(job.stations[match]), place - firsts[match]
-        table = at(Rows, station[0])
-        if row >> table.chunk_shift != chunk:
-            chunk = row >> table.chunk_shift
-            push(listing.units, run_count)
-        elif listing.whole_chunks or runs[run_count - 1].end == row:
-            runs[run_count - 1].end = row + 1
-            continue
-        runs[run_count].station, runs[run_count].begin, runs[run_count].end = station, row, row + 1
-        run_count += 1
-    job.units = listing.units.size >> 3
-    push(listing.units, run_count)
-    push(listing.rounds, job.units)
-    push(listing.rounds, job.units)
+            depth, match = keys[number] >> 32, 0
+            push(listing.rounds, units)
+        while keys[number] & INDEX_MASK >= firsts[match + 1]:
+            match += 1
+        run, origin = runs[units], depth << 32 | firsts[match]
+        run.station, run.begin = words_at(job.stations[match]), keys[number] - origin
+        table = at(Rows, run.station[0])
+        past_chunk = origin + min((run.begin >> table.chunk_shift) + 1 << table.chunk_shift, table.count)
+        push(listing.units, number)
+        while number < count and keys[number] < past_chunk:
+            keys[number] -= origin
+            number += 1
+        run.end, units = keys[number - 1] + 1, units + 1
+    job.units = units
+    push(listing.units, count)
+    push(listing.rounds, units)
+    push(listing.rounds, units)
     return True
 
 
@@ -172,13 +200,10 @@ def _cut(job: Pass, listing: Listing) -> bool:
 def _walk(job: Pass, listing: Listing, worker: int, begin: int, end: int, duties: int) -> int:
     runs, units, visited = at(Run, listing.runs.data), words_at(listing.units.data), 0
     for unit in range(begin, end):
-        for number in range(units[unit], units[unit + 1]):
-            count = visit(
-                job, runs[number].station, worker, runs[number].begin, runs[number].end, unit, duties
-            )
-            if count < 0:
-                return -1
-            visited += count
+        count = visit(job, runs[unit].station, worker, runs[unit].begin, runs[unit].end, unit, duties)
+        if count < 0:
+            return -1
+        visited += units[unit + 1] - units[unit] if count else 0
     return visited
 
 

@@ -76,9 +76,9 @@ class Route:
             self.native.link(**{moment: np.array(hooks, np.int64), f"{moment}_count": len(hooks)})
         self.is_job = first.system.kind == "job"
         self.function = (
-            passes.once if self.is_job else over_listed if first.is_listed else passes.over_tables
+            passes.once if self.is_job else over_listed if first.system.is_listed else passes.over_tables
         ).address
-        if first.is_listed:
+        if first.system.is_listed:
             self.native.link(listing=self._listing(first))
         if first.gathers:
             self._scratch = Logs(first.host.workers)
@@ -90,13 +90,16 @@ class Route:
 
     def _listing(self, member: BoundSystem) -> Listing:
         needed = np.array([self.store.component(layout).address for layout in member.needed], np.int64)
+        keys, units = OwnedLog(), OwnedLog()
+        member.context.link(listed_rows=keys, listed_units=units)
         return Listing(
+            keys=keys,
+            units=units,
             view=member.view.address,
             needed=needed,
             needed_count=len(needed),
             parents=self.store.relation(CHILD_OF).address if member.by_depth else 0,
-            whole_chunks=int(member.system.kind == "chunk_system"),
-            **{name: OwnedLog() for name in ("firsts", "keys", "spare", "runs", "units", "rounds")},
+            **{name: OwnedLog() for name in ("firsts", "table_firsts", "spare", "runs", "rounds")},
         )
 
     def refresh(self) -> None:

@@ -19,13 +19,16 @@ from ecsjobs.runtime import frames as program
 from ecsjobs.runtime import recording, stepping, watching
 from ecsjobs.runtime.binding import Binding
 from ecsjobs.runtime.routes import Merger
-from ecsjobs.schema import limits
+from ecsjobs.schema import limits, terms
 from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError
+from ecsjobs.storage import changes
 from ecsjobs.storage.matching import Matcher
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World, whole_number
 
-_recording, _idle, _FINISHED = recording.active.get, pool.idle, program.FINISHED
+_recording, _BRIEF, _ONE, _FOREVER = recording.active.get, program.BRIEF, 1, math.inf
+_caller_alone = pool.Pool(1)  # shared by all brief frames, which hold the GIL
+_ALONE = _caller_alone.address
 
 
 @dataclass(slots=True)
@@ -33,9 +36,15 @@ class _Ready:
     """A binding, and the arguments of `run` that it answers."""
 
     plan: Plan
-    asked: tuple[Any, Any, Any]
+    asked_workers: Any
+    asked_fuse: Any
+    asked_compiled: Any
     workers: int
     binding: Binding
+    brief_plan: Plan | None = None  # `plan`, while its frames are brief
+
+    def answers(self, plan: Plan, *asked: Any) -> bool:
+        return plan is self.plan and asked == (self.asked_workers, self.asked_fuse, self.asked_compiled)
 
 
 def default_workers() -> int:
@@ -91,7 +100,9 @@ class Schedule:
             self._mergers[run[0]].consider(visitors)
         # Binding and a borrowed pool bring in the runtime's own compiled code.
         Binding(self._plan, kernels, self._mergers, World()._store, 0, 1).refresh()
-        _idle.append(pool.borrow(default_workers()))
+        pool.idle.append(pool.borrow(default_workers()))
+        if any(system.takes(terms.CommandBuffer) for system in self._plan.systems.values()):
+            changes.load_playback()
 
     def _compiled(self) -> dict[System, Kernel]:
         for system in self._plan.systems.values():
@@ -99,7 +110,7 @@ class Schedule:
                 self._kernels[system] = Kernel(system, Param.all_of(system))
         return self._kernels
 
-    def _ready(self, world: World, asked: tuple[Any, Any, Any]) -> _Ready:
+    def _ready(self, world: World, *asked: Any) -> _Ready:
         workers, fuse, compiled = asked
         workers = default_workers() if workers is None else checked_workers(workers)
         compiled = bool(compiled) and not _is_debugging()
@@ -109,7 +120,7 @@ class Schedule:
             bindings[key] = Binding(
                 self._plan, kernels, mergers, world._store, world.seed, workers, world.strict
             )
-        return _Ready(self._plan, asked, workers, bindings[key])
+        return _Ready(self._plan, asked[0], asked[1], asked[2], workers, bindings[key])
 
     def run(
         self,
@@ -127,16 +138,39 @@ class Schedule:
         CPUs available. `compiled=False`, or ECSJOBS_DEBUG=1, runs every body as plain Python. Ctrl-C stops it
         between frames.
         """
-        # This is a small frame's whole cost, so the usual path makes no call that it can avoid.
+        # This test is most of a small frame's cost. It passes if the call repeats one whose frame was brief.
+        try:
+            ready, store = world._last_binding, world._store
+            again = (
+                ready.brief_plan is self._plan
+                and frames is _ONE
+                and workers is ready.asked_workers
+                and fuse is ready.asked_fuse
+                and compiled is ready.asked_compiled
+                and type(dt) is float
+                and 0.0 <= dt < _FOREVER
+                and not progress
+                and _recording() is None
+            )
+        except AttributeError:
+            again = False
+        # From here to the frame's end the GIL is never let go, so it stands in for the world's lock.
+        if not again or store.locks or store.leases.held or (binding := ready.binding).shape != store.shape:
+            return self._run(world, frames, dt, workers, fuse, compiled, progress)
+        binding.dt[0] = dt
+        store.epoch += 1
+        if (status := binding.advance_holding_gil(binding.address, _ALONE, 1, 1)) != _BRIEF:
+            ready.brief_plan = None
+            binding.conclude(status)
+
+    def _run(self, world: World, frames: Any, dt: Any, workers: Any, *options: Any) -> None:
+        fuse, compiled, progress = options
         if type(frames) is not int or not 0 < frames < 2**62 or progress:
             return self._run_unusual(world, frames, dt, workers, fuse, compiled, progress)
-        if type(dt) is not float or not 0.0 <= dt < math.inf:
+        if type(dt) is not float or not 0.0 <= dt < _FOREVER:
             dt = _checked_dt(dt)
-        try:
-            running, store = world._running, world._store
-        except AttributeError:
-            _require_world(world)
-            raise
+        _require_world(world)
+        running, store = world._running, world._store
         if not running.acquire(False):
             raise BusyError(
                 "This world is already running a frame. A system cannot run its own world, and each thread "
@@ -146,9 +180,9 @@ class Schedule:
         store.locks += 1
         try:
             ready = world._last_binding
-            if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
-                ready = world._last_binding = self._ready(world, (workers, fuse, compiled))
-            binding, workers = ready.binding, ready.workers
+            if ready is None or not ready.answers(self._plan, workers, fuse, compiled):
+                ready = world._last_binding = self._ready(world, workers, fuse, compiled)
+            binding, workers, ready.brief_plan = ready.binding, ready.workers, None
             binding.dt[0] = dt
             borrowed = pool.borrow(workers)
             if (
@@ -158,11 +192,11 @@ class Schedule:
                 and _recording() is None
             ):
                 store.epoch += 1
-                while (
-                    status := binding.advance(binding.address, borrowed.address, workers, frames)
-                ) != _FINISHED:
-                    if not (frames := binding.conclude(status)):
-                        break
+                while frames:
+                    status = binding.advance(binding.address, borrowed.address, workers, frames)
+                    frames = binding.conclude(status)
+                if status == _BRIEF and binding.keeps_gil and (workers == 1 or not borrowed.crew.eager):
+                    ready.brief_plan = self._plan
             else:
                 binding.run(world, borrowed, workers, frames, _recording())
         except KeyboardInterrupt:
@@ -173,7 +207,7 @@ class Schedule:
             store.locks -= 1
             running.release()
             if borrowed is not None:
-                _idle.append(borrowed)
+                pool.idle.append(borrowed)
 
     def steps(
         self, world: World, frames: int = 1, dt: float = 1 / 60, compiled: bool = True

@@ -11,10 +11,10 @@ from ecsjobs.native.structs import address_of
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK, Entity
 from ecsjobs.schema.errors import CycleError, DeadEntityError, MissingComponentError
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage import encoding, parts, rows, sites
-from ecsjobs.storage.moves import destination, plan_move
+from ecsjobs.storage import encoding, parts, rows, sites, streaks
+from ecsjobs.storage.moves import destination, plan_move, streak_function
 from ecsjobs.storage.playback import play
-from ecsjobs.storage.records import ARRIVALS, Rows
+from ecsjobs.storage.records import ARRIVALS, Move, Rows
 from ecsjobs.storage.sites import HEADER, Site
 from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
 from ecsjobs.storage.table import field_array
@@ -49,6 +49,9 @@ def provide(store: Store, status: int) -> None:
             store.reserve_rows(
                 dense.get(state.needs) or store.numbered[Rows.from_address(state.needs).number], 1
             )
+        case rows.NEEDS_STREAK:
+            move = Move.from_address(state.needs)
+            move.streak = streak_function(move)
         case rows.NEEDS_SLOTS:
             store.reserve_slots(1)
         case rows.NEEDS_LINKS:
@@ -63,6 +66,12 @@ def provide(store: Store, status: int) -> None:
             )
         case _:
             raise MemoryError(f"No memory to {_action(site)} an entity.")
+
+
+def load_playback() -> list[int]:
+    """Bring in now the compiled code that `provide` would fetch when first needed."""
+    entries = (parts.attend, streaks.move_rows, streaks.put_sparse, streaks.drop_sparse)
+    return [entry.address for entry in entries]
 
 
 def _action(site: Site) -> str:

@@ -11,53 +11,21 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from ecsjobs.native.compiler import inline
-from ecsjobs.native.structs import Many, Struct, address_of, run_of
+from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.schema.builtin import PREFAB
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.terms import shared_value
-from ecsjobs.storage import sites
-from ecsjobs.storage.records import Column, Component, Relation, Rows, State
+from ecsjobs.storage import sites, streaks
+from ecsjobs.storage.records import Carry, Fill, Move, Part, State
 from ecsjobs.storage.table import Table
 
 if TYPE_CHECKING:
     from ecsjobs.storage.store import Store
 
 PUT, DROP, SWITCH_ON, SWITCH_OFF, COPY = range(5)
+STREAK_AFTER = 2000  # repeats; fewer would not repay compiling the function
 NO_TABLE = 1  # stands for the source of a spawn in a key
 _MIX = 0x2545F4914F6CDD1D
-
-
-class Carry(Struct):
-    source: Column
-    target: Column
-
-
-class Fill(Struct):
-    target: Column
-    offset: int
-
-
-class Part(Struct):
-    """A component that needs more than its bytes copied: it is sparse, watched, switched, or owns memory."""
-
-    action: int
-    component: Component
-    columns: Many[Column]
-    offset: int
-    fresh: int
-
-
-class Move(Struct):
-    target: Rows  # null if the entity is gone afterwards
-    carries: Many[Carry]
-    carry_count: int
-    fills: Many[Fill]
-    fill_count: int
-    parts: Many[Part]
-    part_count: int
-    relation: Relation
-    refused: int  # the entity is dead, and this is not a removal of cleanup components
-    in_python: int
 
 
 @inline
@@ -105,6 +73,7 @@ class MoveIndex:
             if key not in self._values:
                 self._set(key, -1 - len(self._values))  # a step on the way: negative, so no address
             key = (self._values[key], word)
+        move.site = site_address
         self._moves.append(move)
         self._set(key, address_of(move))
 
@@ -128,6 +97,27 @@ def destination(store: Store, source: Table | None, site: sites.Site, payload: b
     if dead and not layouts and not any(layout.cleanup for layout in store.sparse):
         return None
     return store.table(layouts, {layout: values[layout] for layout in layouts if layout.shared}, dead)
+
+
+def _can_streak(
+    store: Store, source: Table, target: Table | None, site: sites.Site, parts: list[Part]
+) -> bool:
+    """Whether all that the move does is copy bytes: between two tables, or in one sparse set."""
+    if source.dead or site.operation not in (sites.ADD, sites.REMOVE, sites.DESPAWN):
+        return False
+    if target is not source:
+        return not (parts or source.values or (target and (target.dead or target.values)))
+    if len(site.layouts) != 1 or not site.layouts[0].sparse or not parts:
+        return False
+    entry = store.component(site.layouts[0])
+    return entry.is_only_bytes and not entry.layout.cleanup
+
+
+def streak_function(move: Move) -> int:
+    if not move.part_count:
+        return streaks.move_rows.address
+    adds = Part.from_address(move.raw("parts")).action == PUT
+    return (streaks.put_sparse if adds else streaks.drop_sparse).address
 
 
 def plan_move(store: Store, source: Table | None, site: sites.Site, payload: bytes) -> Move:
@@ -180,7 +170,13 @@ def plan_move(store: Store, source: Table | None, site: sites.Site, payload: byt
             for layout in kept:
                 if not store.component(layout).is_plain or store.component(layout).holds_entities:
                     attend(COPY, layout, source)
-    move = Move(target=target.native if target else None)
+    move = Move(source=source.native if source else None, target=target.native if target else None)
+    if source and _can_streak(store, source, target, site, parts):
+        onward = np.zeros(source.native.column_count, np.int64)
+        for layout in kept if target else ():
+            for column in range(len(layout.columns)):
+                onward[source.first[layout] + column] = target.column_address(layout, column)  # type: ignore[union-attr]
+        move.link(repeats=STREAK_AFTER, onward=onward)
     move.link(in_python=int(operation == sites.CLONE and any(c.buffers or c.is_object for c in kept)))
     move.link(carries=run_of(Carry, carries), carry_count=len(carries))
     move.link(

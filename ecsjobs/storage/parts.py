@@ -9,8 +9,20 @@ from ecsjobs.native.structs import Many, address, at, bytes_at, words_at
 from ecsjobs.native.system import free
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage import buffers
-from ecsjobs.storage.moves import COPY, DROP, PUT, SWITCH_ON, Move, Part
-from ecsjobs.storage.records import BUFFER, ENTITIES, TICKET, Component, Inbox, State, Topic, stamp, table_of
+from ecsjobs.storage.moves import COPY, DROP, PUT, SWITCH_ON
+from ecsjobs.storage.records import (
+    BUFFER,
+    ENTITIES,
+    TICKET,
+    Component,
+    Inbox,
+    Move,
+    Part,
+    State,
+    Topic,
+    stamp,
+    table_of,
+)
 from ecsjobs.storage.rows import NEEDS_PYTHON, NEEDS_ROWS, NO_MEMORY, OK, close_gap, copy_item
 
 # `attend` is called three times for a command: to check, before the row moves, and after it has.

@@ -1,4 +1,4 @@
-"""Applies commands, one at a time and in order. Every structural change but a plain batch spawn comes here.
+"""Applies commands, in order. Every structural change but a plain batch spawn comes here.
 
 A command first checks all that it needs. If something is missing it changes nothing and returns a status;
 Python provides the thing (see `changes`) and plays on from the same command.
@@ -12,10 +12,9 @@ from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import address, at, size_of, words_at
 from ecsjobs.native.system import call
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
-from ecsjobs.schema.limits import GENERATIONS
-from ecsjobs.storage.moves import NO_TABLE, Move, lookup
+from ecsjobs.storage.moves import NO_TABLE, lookup
 from ecsjobs.storage.parts import ARRIVE, CHECK, LEAVE, RETIRE_TABLES
-from ecsjobs.storage.records import ARRIVALS, NOWHERE, Component, Rows, Slot, State, find, stamp, table_of
+from ecsjobs.storage.records import ARRIVALS, Component, Move, Rows, State, find, free_slot, stamp, table_of
 from ecsjobs.storage.rows import (
     CHORES,
     DEAD,
@@ -23,6 +22,7 @@ from ecsjobs.storage.rows import (
     NEEDS_PYTHON,
     NEEDS_ROWS,
     NEEDS_SLOTS,
+    NEEDS_STREAK,
     NO_MEMORY,
     OK,
     close_gap,
@@ -88,14 +88,6 @@ def _vacate(state: State, table: Rows, row: int) -> None:
         state.chores |= RETIRE_TABLES
 
 
-@inline
-def _free_slot(state: State, slot: Slot, entity: int) -> None:
-    slot.table = NOWHERE
-    if slot.generation != -GENERATIONS:  # a spent slot is retired, so that no id comes back
-        state.free[state.free_count] = entity & INDEX_MASK
-        state.free_count += 1
-
-
 @native
 def _holds_sparse(state: State, entity: int) -> bool:
     for number in range(state.sparse_count):
@@ -143,7 +135,7 @@ def _apply(state: State, site: SiteHeader, entity: int, payload: int) -> int:
     if status != OK:
         return status
 
-    target, creates = move.target, operation <= CLONE
+    target, creates, state.last_move = move.target, operation <= CLONE, move
     if creates:
         entity = _new_entity(state)
     elif move.part_count:
@@ -166,7 +158,7 @@ def _apply(state: State, site: SiteHeader, entity: int, payload: int) -> int:
             if target.versions:
                 stamp(state, target, new_row, ARRIVALS, state.version)
         else:
-            _free_slot(state, slot, entity)
+            free_slot(state, slot, entity)
         if not creates:
             _vacate(state, source, row)
     for number in range(move.fill_count):
@@ -177,7 +169,7 @@ def _apply(state: State, site: SiteHeader, entity: int, payload: int) -> int:
         call(state.parts_function, state, move, ARRIVE, entity, payload)
     if target and target.hollow and not _holds_sparse(state, entity):
         _vacate(state, target, new_row)
-        _free_slot(state, slot, entity)
+        free_slot(state, slot, entity)
     return entity
 
 
@@ -192,9 +184,19 @@ def play(state: State, single_site: int, single_entity: int) -> int:
         words_at(state.request)[1] = single_entity
         state.cursor, state.end = state.request, state.request + HEADER
     state.epoch += 1
+    state.last_move = at(Move, 0)
     cursor, doomed, result = state.cursor, state.doomed, OK
     while cursor < state.end or doomed.size:
-        cascading, payload = doomed.size != 0, cursor + HEADER
+        cascading, move = doomed.size != 0, state.last_move
+        if move and not cascading and words_at(cursor)[0] & ~FIRST_OF_CALL == move.site:
+            if move.streak:
+                cursor, state.last_move = call(move.streak, state, move, cursor), at(Move, 0)
+                continue
+            move.repeats -= 1
+            if move.repeats == 0:
+                state.cursor, state.needs, state.needs_site = cursor, address(move), move.site
+                return NEEDS_STREAK
+        payload = cursor + HEADER
         if cascading:
             site, written = at(SiteHeader, state.despawn_site), words_at(doomed.data)[state.doomed_cursor]
         else:

@@ -6,8 +6,10 @@ from ecsjobs.native.compiler import inline
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Int32, Many, Struct, at
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
+from ecsjobs.schema.limits import GENERATIONS
 
 NOWHERE = -1
+STREAK_BLOCK = 512
 ARRIVALS = 0  # the watch that records entities arriving in a chunk
 
 # What a column holds, where that is more than bytes.
@@ -94,6 +96,46 @@ class Relation(Struct):
     despawns: int
 
 
+class Carry(Struct):
+    source: Column
+    target: Column
+
+
+class Fill(Struct):
+    target: Column
+    offset: int
+
+
+class Part(Struct):
+    """A component that needs more than its bytes copied: it is sparse, watched, switched, or owns memory."""
+
+    action: int
+    component: Component
+    columns: Many[Column]
+    offset: int
+    fresh: int
+
+
+class Move(Struct):
+    """What one site does to the entities of one table; see `moves`."""
+
+    site: int
+    source: Rows
+    target: Rows  # null if the entity is gone afterwards
+    carries: Many[Carry]
+    carry_count: int
+    fills: Many[Fill]
+    fill_count: int
+    parts: Many[Part]
+    part_count: int
+    relation: Relation
+    refused: int  # the entity is dead, and this is not a removal of cleanup components
+    in_python: int
+    streak: int  # the address of a function in `streaks`, once it has been repeated enough
+    repeats: int  # how many more times before that; 0 if it can have none
+    onward: Many[int]  # for each column of the source, the target's `Column`, or 0
+
+
 class State(Struct):
     slots: Many[Slot]
     slot_count: int
@@ -132,6 +174,8 @@ class State(Struct):
     stack: Log
     released: Log  # tickets of objects that Python should let go
     chores: int
+    last_move: Move
+    streak_rows: Many[int]
     parts_function: int
     links_function: int
     # Why playback stopped.
@@ -164,6 +208,14 @@ def find(state: State, entity: int) -> Slot:
         if abs(slot.generation) == entity >> INDEX_BITS and slot.table != NOWHERE:
             return slot
     return at(Slot, 0)
+
+
+@inline
+def free_slot(state: State, slot: Slot, entity: int) -> None:
+    slot.table = NOWHERE
+    if slot.generation != -GENERATIONS:  # a spent slot is retired, so that no id comes back
+        state.free[state.free_count] = entity & INDEX_MASK
+        state.free_count += 1
 
 
 @inline

@@ -56,12 +56,14 @@ class ComponentEntry:
             self.fit_slots(slot_capacity)
 
     @property
-    def is_plain(self) -> bool:
+    def is_only_bytes(self) -> bool:
         """Whether adding and removing it is only a matter of copying bytes."""
         layout, listened = self.layout, self.native.raw("added") or self.native.raw("removed")
-        return not (
-            layout.sparse or layout.enableable or layout.is_object or layout.buffers or self.watch or listened
-        )
+        return not (layout.enableable or layout.is_object or layout.buffers or self.watch or listened)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.is_only_bytes and not self.layout.sparse
 
     def fit_slots(self, capacity: int) -> None:
         self.positions = extended(self.positions, max(capacity, len(self.positions), 1))

@@ -9,8 +9,9 @@ from ecsjobs.storage.records import Rows
 
 OK = 0
 # A command that returns one of these has changed nothing, and can be played again.
-NEEDS_MOVE, NEEDS_ROWS, NEEDS_SLOTS, NEEDS_LINKS, NEEDS_PYTHON, NO_MEMORY, DEAD, CYCLE = range(-1, -9, -1)
-CHORES = -9  # all played; Python has objects to release or tables to retire
+NEEDS_MOVE, NEEDS_ROWS, NEEDS_SLOTS, NEEDS_LINKS, NEEDS_PYTHON, NEEDS_STREAK = range(-1, -7, -1)
+NO_MEMORY, DEAD, CYCLE = range(-7, -10, -1)
+CHORES = -10  # all played; Python has objects to release or tables to retire
 
 
 @inline

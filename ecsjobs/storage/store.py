@@ -23,7 +23,7 @@ from ecsjobs.storage.leases import Leases
 from ecsjobs.storage.linking import change_links
 from ecsjobs.storage.mail import PostOffice, Receiver, Subject
 from ecsjobs.storage.moves import MoveIndex
-from ecsjobs.storage.records import NOWHERE, State
+from ecsjobs.storage.records import NOWHERE, STREAK_BLOCK, State
 from ecsjobs.storage.registry import ComponentEntry, RelationEntry, extended
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.table import Table, TableKey, grown
@@ -44,6 +44,7 @@ class Store:
         self.spawned, self.doomed, self.released = OwnedLog(), OwnedLog(), OwnedLog()
         self.state = State(spawned=self.spawned, doomed=self.doomed, released=self.released, stack=OwnedLog())
         self.state.link(version=1, refuses_dead=1, despawn_site=sites.site_for(sites.DESPAWN).address)
+        self.state.link(streak_rows=np.zeros(STREAK_BLOCK, np.int64))
         self.address = address_of(self.state)
         self.epoch = 0  # advances whenever rows may have moved
         self.shape = 0  # advances whenever compiled systems must look at the tables again

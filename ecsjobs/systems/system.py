@@ -62,5 +62,10 @@ class System:
                 return f"`{parameter}` {reason}"
         return None
 
+    @cached_property
+    def is_listed(self) -> bool:
+        """Whether it visits a list of rows, the holders of a sparse component or a hierarchy by depth."""
+        return self.takes(terms.ParentData) or any(layout.sparse for layout in self.selection.required)
+
     def takes(self, kind: type[terms.Term]) -> bool:
         return any(isinstance(parameter.term, kind) for parameter in self.parameters)
