@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import weakref
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
@@ -14,13 +13,6 @@ from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 from ecsjobs.native.linker import numba_context
 
 F = TypeVar("F", bound=Callable[..., Any])
-# numba notes the address of each function called and never reads it. That must not keep code from the cache.
-_callees: weakref.WeakValueDictionary[str, Any] = weakref.WeakValueDictionary()
-
-
-def _callee(function: Any) -> Any:
-    _callees[f"{id(function):x}"] = function
-    return function
 
 
 class _NoEngine:
@@ -41,9 +33,6 @@ class _UnoptimizedLibrary(codegen.JITCodeLibrary):
         pass
 
     def _finalize_final_module(self) -> None:
-        self._finalize_dynamic_globals()
-        names = self._dynamic_globals  # numba.dynamic.globals.ADDRESS[.NUMBER]
-        names[:] = [name for name in names if name.split(".")[3] not in _callees]
         self._finalized = True
 
     def get_pointer_to_function(self, name: str) -> int:
@@ -77,7 +66,7 @@ def dispatcher(function: Callable[..., Any], pipeline: type[Pipeline] = Pipeline
         "forceinline": False,
         "_nrt": False,
     }
-    return _callee(CPUDispatcher(function, targetoptions=flags | options, pipeline_class=pipeline))
+    return CPUDispatcher(function, targetoptions=flags | options, pipeline_class=pipeline)
 
 
 class Native:
@@ -89,7 +78,7 @@ class Native:
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
-        self._dispatcher = dispatcher(_callee(self).function, **self.options)
+        self._dispatcher = dispatcher(self.function, **self.options)
         return types.Dispatcher(self._dispatcher)
 
 

@@ -25,6 +25,8 @@ from ecsjobs.native import cache
 
 _EXPORT = "ecsjobs.export."
 _ENVIRONMENT = "_ZN08NumbaEnv"
+# An address in this process. Left weak, it is dropped if unused and is never folded out of sight.
+_ADDRESS = "numba.dynamic.globals"
 
 # Called with (name, start_ns, end_ns) for each module compiled or loaded.
 observers: list[Callable[[str, int, int], None]] = []
@@ -114,8 +116,7 @@ def _compile(key: str, build: Callable[[Module], None], persistent: bool) -> Non
     payload = json.dumps(header).encode() + b"\0" + numba_context().codegen()._tm.emit_object(linked)
     if not _install(payload):
         raise NotImplementedError(f"It calls code that cannot be linked: {', '.join(_unresolved(needs))}.")
-    holds_addresses = any(library.has_dynamic_globals for library in module.libraries)
-    if persistent and not holds_addresses:
+    if persistent and not any(name.startswith(_ADDRESS) for name in variables):
         cache.write(key, payload)
 
 
@@ -131,7 +132,7 @@ def optimized(module: Module) -> Any:
     for value in (*linked.functions, *linked.global_variables):
         if value.is_declaration and value.name.startswith(".numba.unresolved"):
             raise NotImplementedError("Helpers that call each other in a circle cannot be compiled.")
-        if value.is_declaration or value.name.startswith((_EXPORT, "llvm.")):
+        if value.is_declaration or value.name.startswith((_EXPORT, _ADDRESS, "llvm.")):
             continue
         if not value.name.startswith((_ENVIRONMENT, "NRT_incref", "NRT_decref")):  # pruned by name below
             value.linkage = "internal"
