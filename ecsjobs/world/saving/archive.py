@@ -26,6 +26,7 @@ _SEAL = b"ecsjobs %08x"
 _SEAL_BYTES = len(_SEAL % 0)
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 _PIECE_BYTES = 2**18  # checksummed and copied while it is in cache
+_SEND_BYTES = 2**22
 
 
 class Damaged(Exception):
@@ -81,6 +82,7 @@ class Writer:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self._zip = file, zipfile.ZipFile(file, "w")
         self._zip.comment = _SEAL % 0
+        self._sent = 0
 
     def __enter__(self) -> Writer:
         return self
@@ -111,6 +113,13 @@ class Writer:
                 content = np.ascontiguousarray(piece, dtype).reshape(-1).view(np.uint8).data
                 for start in range(0, len(content), _PIECE_BYTES):
                     member.write(content[start : start + _PIECE_BYTES])
+                    self._send_on()
+
+    def _send_on(self) -> None:
+        """Have the disk start on what is written, so that the last flush has little to wait for."""
+        if hasattr(os, "posix_fadvise") and self._file.tell() > self._sent + _SEND_BYTES:
+            os.posix_fadvise(self._file.fileno(), self._sent, _SEND_BYTES, os.POSIX_FADV_DONTNEED)
+            self._sent += _SEND_BYTES
 
 
 class Member:
