@@ -295,7 +295,7 @@ def is_odd_frame(world):
     return world.resource(Time).frame % 2 == 1
 
 
-def random_schedule(seed):
+def random_items(seed):
     choose = random.Random(seed)
     items = choose.sample(SYSTEMS, choose.randint(4, 14))
     for _ in range(choose.randint(0, 2)):
@@ -305,7 +305,11 @@ def random_schedule(seed):
         options = choose.choice([{"every": 2}, {"run_if": is_odd_frame}, {"step": 0.011}, {"step": 0.04}])
         stop = start + choose.randint(1, 4)
         items[start:stop] = [ecs.group(items[start:stop], **options)]
-    return ecs.Schedule(items)
+    return items
+
+
+def random_schedule(seed):
+    return ecs.Schedule(random_items(seed))
 
 
 def random_world(seed, count=300):

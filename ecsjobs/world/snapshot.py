@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
-from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.errors import EcsError
+from ecsjobs.schema.layout import Declaration, Layout
 from ecsjobs.storage import buffers
 from ecsjobs.storage.records import NOWHERE
 from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
@@ -93,6 +94,24 @@ class Image:
     memories: dict[str, tuple[int, int]]  # runs, and the version last seen
     group_memories: dict[str, dict[str, float]]
     mail: dict[tuple[str, Layout], MailingImage]
+
+    def _declarations(self) -> dict[Layout, Declaration]:
+        held = [layout for table in self.tables for layout in table.blocks]
+        held += [*self.sparse, *self.relations, *self.resources, *(layout for _, layout in self.mail)]
+        return {layout: layout.declaration for layout in held}
+
+    def __getstate__(self) -> tuple[dict[str, Any], dict[Layout, Declaration]]:
+        return vars(self), self._declarations()
+
+    def __setstate__(self, state: tuple[dict[str, Any], dict[Layout, Declaration]]) -> None:
+        """Columns are restored unchecked, so a class that has changed would get garbage."""
+        for layout, declaration in state[1].items():
+            if layout.declaration != declaration:
+                raise EcsError(
+                    f"{layout} has changed since this world was pickled. Unpickle it with the class as it "
+                    "was. To keep a world while classes gain fields, use `world.save`."
+                )
+        vars(self).update(state[0])
 
 
 def block_of(store: Store, table: Table, layout: Layout) -> Block:
