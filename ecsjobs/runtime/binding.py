@@ -99,15 +99,18 @@ class Binding:
 
     def run(self, world: Any, pool: Pool, workers: int, count: int, recording: Recording | None) -> None:
         """Any number of frames, with whatever they need of Python."""
-        store, tape = self.store, recording and recording.buffers.tape
+        store = self.store
         if self.moves_rows and store.locks > 1:
             raise BusyError(
                 "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
             )
-        if recording is not None:
-            recording.note_binding(self._label, self._labels, self._table_uses)
-        pool.crew.link(tape=tape)
+        if recording is not None and not recording.writing.acquire(False):
+            recording.unrecorded_runs += 1
+            recording = None
         try:
+            if recording is not None:
+                recording.note_binding(self._label, self._labels, self._table_uses)
+                pool.crew.link(tape=recording.tape_address)
             with HeldInterrupt() as interrupt:
                 while count:
                     if self.navigator.groups:
@@ -119,7 +122,9 @@ class Binding:
                         store.drop_unclaimed_objects()
                     interrupt.release()
         finally:
-            pool.crew.link(tape=None)
+            if recording is not None:
+                pool.crew.link(tape=0)
+                recording.writing.release()
 
     def _frames(
         self,

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 
 from ecsjobs.jobs.spans import SpanBuffers
 from ecsjobs.native import linker
+from ecsjobs.native.structs import address_of
 from ecsjobs.planning.plan import Plan
 from ecsjobs.schema import limits
 
@@ -52,6 +54,10 @@ class Recording:
 
     def __init__(self, spans_per_worker: int) -> None:
         self.buffers = SpanBuffers(limits.WORKERS, spans_per_worker)
+        self.tape_address = address_of(self.buffers.tape)
+        # Held by the run being recorded. Another run's pool would write the same buffers from other threads.
+        self.writing = threading.Lock()
+        self.unrecorded_runs = 0
         self.labels: dict[int, Label] = {}
         self.compiles: list[tuple[str, int, int]] = []  # what was compiled or loaded, and from when to when
         self.tables: dict[int, list[TableUse]] = {}  # by the number of a "frame" label, once recording ends
