@@ -3,6 +3,8 @@
 from ecsjobs.params.commands import Commands
 from ecsjobs.params.rng import Rng
 from ecsjobs.planning.items import group, sync
+from ecsjobs.profiling.trace import record
+from ecsjobs.profiling.tuning import tune
 from ecsjobs.runtime.schedule import Schedule
 from ecsjobs.schema.builtin import ChildOf, Prefab, Time
 from ecsjobs.schema.declare import component, event, relation, resource
@@ -103,11 +105,13 @@ __all__ = [
     "i32",
     "i64",
     "job",
+    "record",
     "relation",
     "resource",
     "sweep",
     "sync",
     "system",
+    "tune",
     "u8",
     "u16",
     "u32",

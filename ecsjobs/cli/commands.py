@@ -1,0 +1,157 @@
+"""The subcommands. Options go before the script; all that follows it is the script's."""
+
+import contextlib
+import os
+from pathlib import Path
+from typing import Annotated, NoReturn
+
+import typer
+
+from ecsjobs.cli import scripts
+from ecsjobs.cli.comparison import Times, comparison
+from ecsjobs.native import cache as kernel_cache
+from ecsjobs.profiling import trace as tracing
+from ecsjobs.profiling import tuning
+from ecsjobs.profiling.units import counted
+from ecsjobs.schema import limits
+from ecsjobs.schema.errors import EcsError
+
+app = typer.Typer(
+    help="Profile, explain and tune the schedules of an unchanged script.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+_TAKES_A_SCRIPT = {"allow_interspersed_args": False}
+_NO_FRAME = "{} ran no frame in its main thread. It must call `schedule.run(world)`."
+
+Script = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A Python script.")]
+Arguments = Annotated[list[str] | None, typer.Argument(help="The script's own arguments.")]
+SavedTrace = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A .json or .html trace.")]
+
+
+def _fail(message: object, status: int = 1) -> NoReturn:
+    typer.echo(f"Error: {message}", err=True)
+    raise typer.Exit(status)
+
+
+def _writable(path: Path) -> Path:
+    """Checked before the script runs, and absolute in case it changes folder."""
+    try:
+        target = tracing.checked_path(path).absolute()
+    except ValueError as error:
+        _fail(error, 2)
+    if not (target.parent.is_dir() and os.access(target if target.exists() else target.parent, os.W_OK)):
+        _fail(f"Cannot write {path}: its folder is missing, or it is read-only.", 2)
+    return target
+
+
+@app.command(context_settings=_TAKES_A_SCRIPT)
+def profile(
+    script: Script,
+    arguments: Arguments = None,
+    output: Annotated[
+        list[Path] | None,
+        typer.Option(
+            "--output",
+            "-o",
+            dir_okay=False,
+            help="A .html report or a .json trace for Perfetto. Repeatable. By default SCRIPT.profile.html.",
+        ),
+    ] = None,
+    frames: Annotated[
+        int | None, typer.Option(min=1, help="Stop after so many frames of a schedule.")
+    ] = None,
+    spans_per_worker: Annotated[
+        int, typer.Option(min=1, max=tracing.MOST_SPANS_PER_WORKER, help="The most spans kept.")
+    ] = tracing.SPANS_PER_WORKER,
+) -> None:
+    """Run a script, print where its frames' time went, and write a report."""
+    targets = [_writable(path) for path in output or [Path(f"{script.stem}.profile.html")]]
+    with (
+        tracing.record(spans_per_worker) as trace,
+        scripts.stopping(frames) if frames else contextlib.nullcontext(),
+    ):
+        status = scripts.run(script, arguments or [])
+    summary = trace.summary()
+    if not summary.profiles and not summary.lost_spans:
+        _fail(_NO_FRAME.format(script) if not status else f"{script} ended before a frame did.", status or 1)
+    typer.echo(f"\n{summary}")
+    for target in targets:
+        try:
+            trace.save(target, title=script.name)
+        except OSError as error:
+            _fail(error)
+        typer.echo(f"Wrote {target}")
+    raise typer.Exit(status)
+
+
+@app.command(context_settings=_TAKES_A_SCRIPT)
+def explain(
+    script: Script,
+    arguments: Arguments = None,
+    whole: Annotated[bool, typer.Option("--whole", help="Run the script to its end.")] = False,
+) -> None:
+    """Print the plan of each schedule that a script makes before one of them starts its second frame."""
+    with scripts.collecting_schedules() as schedules, scripts.stopping(None if whole else 1):
+        status = scripts.run(script, arguments or [])
+    if not schedules:
+        _fail(f"{script} made no Schedule.", status or 1)
+    typer.echo("\n\n".join(dict.fromkeys(f"{schedule!r}\n{schedule.explain()}" for schedule in schedules)))
+    raise typer.Exit(status)
+
+
+@app.command(context_settings=_TAKES_A_SCRIPT)
+def tune(
+    script: Script,
+    arguments: Arguments = None,
+    after: Annotated[int, typer.Option(min=0, help="The frames that the script runs first.")] = 1,
+    frames: Annotated[int, typer.Option(min=1, help="The frames in a trial.")] = 20,
+    trials: Annotated[int, typer.Option(min=1, help="The trials of each count.")] = 7,
+    workers: Annotated[
+        list[int] | None,
+        typer.Option("--workers", "-w", min=1, max=limits.WORKERS, help="A count to try. Repeatable."),
+    ] = None,
+) -> None:
+    """Find the best worker count for the first schedule that a script runs repeatedly, or else its last."""
+    tuned = []
+
+    def measure(call: scripts.Call) -> None:
+        tuned.append(call)
+        typer.echo(f"Tuning {call.schedule!r} on copies of a world with {len(call.world):,} alive")
+        typer.echo(
+            tuning.tune(call.schedule, call.world, frames, call.dt, workers or None, trials, call.fuse)
+        )
+
+    with scripts.stopping(after, measure) as latest:
+        status = scripts.run(script, arguments or [])
+    if not status and not tuned:
+        try:
+            measure(latest[0]) if latest else _fail(_NO_FRAME.format(script))
+        except EcsError as error:
+            _fail(error)
+    raise typer.Exit(status)
+
+
+@app.command()
+def compare(before: SavedTrace, after: SavedTrace) -> None:
+    """Show how frame and system times changed between two saved traces."""
+    try:
+        typer.echo(comparison(Times.read(before), Times.read(after)))
+    except (EcsError, OSError) as error:
+        _fail(error)
+
+
+@app.command()
+def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete the compiled code.")] = False) -> None:
+    """Show or clear the cache of compiled code."""
+    folder, count, size = kernel_cache.folder(), 0, 0
+    for path in folder.glob(f"*{kernel_cache.SUFFIX}"):
+        try:
+            count, size = count + 1, size + path.stat().st_size
+            if clear:
+                path.unlink()
+        except OSError as error:
+            _fail(error)
+    typer.echo(f"{folder}: {'deleted ' * clear}{counted(count, 'file')}, {size / 1e6:.1f} MB")

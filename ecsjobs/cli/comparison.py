@@ -1,0 +1,62 @@
+"""Two saved traces side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+from ecsjobs.profiling import figures
+from ecsjobs.profiling.units import counted, duration, table
+from ecsjobs.schema.errors import EcsError
+
+
+@dataclass(frozen=True)
+class Times:
+    """Those of a trace's first profile: the schedule that took longest, on its most workers."""
+
+    heading: str
+    frame: dict[str, float]
+    systems: dict[str, float]
+
+    @classmethod
+    def read(cls, path: Path) -> Times:
+        try:
+            saved = figures.read(path)
+            if saved["profiles"] == []:
+                raise EcsError(f"{path} is a trace of no frames, so there is nothing to compare.")
+            profile = saved["profiles"][0]
+            frame = {f"frame {name}": float(profile["frame_ns"][name]) for name in ("p50", "mean", "p99")}
+            frame["sync points"] = sum(float(s["applying_ns"] + s["waiting_ns"]) for s in profile["syncs"])
+            size = f"{counted(profile['frames'], 'frame')} on {counted(profile['workers'], 'worker')}"
+            heading = " ".join(
+                [f"{path}, {size}, ending with {profile['entities']:,} alive.", *saved["warnings"]]
+            )
+            return cls(
+                heading, frame, {str(row["name"]): float(row["work_ns"]) for row in profile["systems"]}
+            )
+        except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
+            raise EcsError(
+                f"{path} is not an ecsjobs trace, or is damaged. Write one with `ecsjobs profile script.py` "
+                "or `trace.save(path)`."
+            ) from None
+
+
+def comparison(before: Times, after: Times) -> str:
+    rows = [["", "Before", "After", "Change", ""], *_rows(before.frame, after.frame), [""] * 5]
+    moved = sorted(
+        before.systems | after.systems,
+        key=lambda name: -abs(after.systems.get(name, 0) - before.systems.get(name, 0)),
+    )
+    rows += [["Work in a frame", *[""] * 4], *_rows(before.systems, after.systems, moved)]
+    return "\n".join([f"Before: {before.heading}", f"After:  {after.heading}", "", *table(rows)])
+
+
+def _rows(
+    before: dict[str, float], after: dict[str, float], names: list[str] | None = None
+) -> Iterator[list[str]]:
+    for name in names or before:
+        old, new = before.get(name), after.get(name)
+        change = f"{new / old - 1:+.0%}" if old and new is not None else ""
+        remark = "new" if old is None else "gone" if new is None else ""
+        yield [name, *("-" if ns is None else duration(ns) for ns in (old, new)), change, remark]

@@ -1,0 +1,1 @@
+"""Traces, what they say about a schedule, and tuning."""

@@ -1,0 +1,45 @@
+const STRIP_HEIGHT = 64;
+
+/** A bar for each frame, or for the slowest of the frames that share one. It steers the timeline. */
+class Strip {
+  constructor(canvas, timeline) {
+    Object.assign(this, { canvas, timeline, frames: timeline.view.frames, times: timeline.profile.frame_ns });
+    this.ceiling = Math.max(Math.min(this.times.max, 3 * this.times.p90), 1); // one spike must not flatten the rest
+    canvas.onpointerdown = canvas.onpointermove = (event) => this.point(event);
+    canvas.onpointerleave = hideTooltip;
+  }
+
+  point(event) {
+    const frame = this.bars?.[Math.floor((event.offsetX - GUTTER) / this.pitch)];
+    if (frame === undefined) return hideTooltip();
+    const alive = `${counted(this.frames.alive[frame], "entity", "entities")} at its end`;
+    showTooltip(event, `frame ${this.frames.number[frame]}`, duration(this.frames.length[frame]), alive);
+    if (event.buttons) this.timeline.showFrames(frame, 1);
+  }
+
+  draw(colours) {
+    const [context, lengths] = [pen(this.canvas, STRIP_HEIGHT), this.frames.length];
+    const width = Math.max(this.canvas.clientWidth - GUTTER, 2);
+    const count = Math.min(lengths.length, Math.floor(width / 2));
+    const barOf = (frame) => Math.floor((frame * count) / lengths.length);
+    const y = (ns) => STRIP_HEIGHT - Math.max(Math.min(ns / this.ceiling, 1) * STRIP_HEIGHT, 1);
+    if (this.bars?.length !== count) {
+      this.bars = Array(count);
+      lengths.forEach((length, frame) => {
+        if (!(lengths[this.bars[barOf(frame)]] >= length)) this.bars[barOf(frame)] = frame;
+      });
+    }
+    this.pitch = width / count;
+    const [first, last] = this.timeline.shownFrames.map(barOf);
+    this.bars.forEach((frame, bar) => {
+      const shown = bar >= first && bar <= last;
+      context.fillStyle = shown ? colours.accent : lengths[frame] > this.ceiling ? colours.hot : colours.bar;
+      context.fillRect(GUTTER + bar * this.pitch, y(lengths[frame]), this.pitch - clamp(this.pitch / 5, 0.5, 2), STRIP_HEIGHT);
+    });
+    context.fillStyle = colours.muted;
+    const median = Math.round(y(this.times.p50));
+    for (let x = GUTTER; x < GUTTER + width; x += 6) context.fillRect(x, median, 3, 1);
+    context.fillText(`p50 ${duration(this.times.p50)}`, 0, clamp(median, 7, STRIP_HEIGHT - 7));
+    if (median > 22) context.fillText(duration(this.ceiling), 0, 7);
+  }
+}

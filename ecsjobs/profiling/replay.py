@@ -1,0 +1,134 @@
+"""Predicts a phase's time on any number of workers, as it is or with a change, from its measured work.
+
+The model: workers take jobs in the order that they become ready, a job spreads evenly over its chunks, and
+work costs the same however many workers run. It knows nothing of memory bandwidth or shared cores.
+"""
+
+from __future__ import annotations
+
+import collections
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from ecsjobs.planning.ordering import Constraints
+from ecsjobs.profiling.timings import PhaseTimes
+from ecsjobs.runtime.recording import Label
+from ecsjobs.schema.access import Access, Mode
+from ecsjobs.systems.system import System
+
+WORKER_NS = 6_000  # the pool gives a phase another worker for about this much work
+STRATA = 6  # a phase's turns are replayed as this many means, from the lightest to the heaviest
+
+Pair = tuple[int, int]  # an earlier job's place, and a later one's
+
+
+@dataclass(frozen=True)
+class Model:
+    jobs: Sequence[Label]
+    work: np.ndarray
+    units: np.ndarray
+    systems: Mapping[str, System]
+    asked: Constraints
+    dropped: Pair | None = None
+
+    @classmethod
+    def of(cls, phase: PhaseTimes) -> Model:
+        plan = phase.sync.plan
+        units = np.where([job.serial for job in phase.jobs], 1, phase.units)
+        return cls(phase.jobs, phase.work, units, plan.systems, plan.asked)
+
+    def joined(self, following: Model) -> Model:
+        """Without the sync point between the two."""
+        work, units = np.hstack([self.work, following.work]), np.hstack([self.units, following.units])
+        return replace(self, jobs=[*self.jobs, *following.jobs], work=work, units=units)
+
+    def spread(self, place: int, units: np.ndarray | int) -> Model:
+        changed = self.units.copy()
+        changed[:, place] = units
+        return replace(self, units=changed)
+
+    @cached_property
+    def ends(self) -> dict[str, Pair]:
+        """The first and the last job of each system."""
+        found: dict[str, Pair] = {}
+        for place, job in enumerate(self.jobs):
+            for name in job.systems:
+                found[name] = found.get(name, (place,))[0], place
+        return found
+
+    @cached_property
+    def edges(self) -> set[Pair]:
+        """Every pair that must run in order, not reduced, so that dropping one frees no other."""
+        ends = self.ends
+        found = {(place, place + 1) for first, last in ends.values() for place in range(first, last)}
+        found |= {
+            (ends[a.name][1], ends[b.name][0]) for a, b in self.asked if {a.name, b.name} <= ends.keys()
+        }
+        users: dict[object, dict[tuple[int, Access], None]] = collections.defaultdict(dict)
+        for name, (first, last) in ends.items():
+            for access in self.systems[name].accesses:
+                for mode in Mode:
+                    if mode is not access.mode or mode is Mode.WRITE:
+                        earlier = users[access.layout, mode]
+                        found.update((place, first) for place, other in earlier if other.conflicts(access))
+                users[access.layout, access.mode][last, access] = None
+        found.discard(self.dropped)
+        found.update(itertools.pairwise(place for place, job in enumerate(self.jobs) if job.python))
+        return {(earlier, later) for earlier, later in found if earlier < later}
+
+    @cached_property
+    def _successors(self) -> list[list[int]]:
+        successors: list[list[int]] = [[] for _ in self.jobs]
+        for earlier, later in sorted(self.edges):
+            successors[earlier].append(later)
+        return successors
+
+    @cached_property
+    def _strata(self) -> list[tuple[int, list[float], list[int]]]:
+        strata = []
+        for turns in filter(len, np.array_split(np.argsort(self.work.sum(axis=1)), STRATA)):
+            work, units = self.work[turns].mean(axis=0), self.units[turns].max(axis=0).clip(min=1)
+            strata.append((len(turns), work.tolist(), units.tolist()))
+        return strata
+
+    def total_ns(self, workers: int) -> float:
+        """Of all the phase's turns."""
+        return sum(count * self._turn_ns(list(work), units, workers) for count, work, units in self._strata)
+
+    def _turn_ns(self, left: list[float], units: list[int], workers: int) -> float:
+        workers = min(workers, int(sum(left) / WORKER_NS))
+        if workers <= 1:
+            return sum(left)
+        waiting = collections.Counter(itertools.chain.from_iterable(self._successors))
+        ready, clock = [place for place in range(len(left)) if not waiting[place]], 0.0
+        while ready:
+            ready.sort(key=lambda place: not self.jobs[place].python)  # the caller leaves other work for it
+            free, rates = workers, {}
+            for place in ready[:workers]:
+                if taken := min(free, units[place]):
+                    free, rates[place] = free - taken, units[place] / math.ceil(units[place] / taken)
+            ended = min(rates, key=lambda place: left[place] / rates[place])
+            step = left[ended] / rates[ended]
+            clock += step
+            for place, rate in rates.items():
+                left[place] -= step * rate
+            ready.remove(ended)
+            for later in self._successors[ended]:
+                waiting[later] -= 1
+                if not waiting[later]:
+                    ready.append(later)
+        return clock
+
+    def longest_path(self, weights: Sequence[float]) -> list[int]:
+        paths: list[tuple[float, list[int]]] = [(0.0, []) for _ in self.jobs]
+        for place, successors in enumerate(self._successors):
+            length, path = paths[place] = paths[place][0] + weights[place], [*paths[place][1], place]
+            for later in successors:
+                if length >= paths[later][0]:
+                    paths[later] = length, path
+        return max(paths, key=lambda found: found[0])[1]

@@ -1,0 +1,77 @@
+"""Finds `Write` parameters that a body never writes. It may miss one, and never names one that is written."""
+
+from __future__ import annotations
+
+import dis
+import itertools
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from ecsjobs.kernels.kernel import Kernel
+from ecsjobs.params.protocol import Param
+from ecsjobs.schema import terms
+from ecsjobs.schema.errors import CompileError
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.selection import QueryTerm
+from ecsjobs.systems.system import Parameter, System
+
+
+@dataclass(frozen=True)
+class Suspect:
+    declared: Parameter
+    reading: Parameter
+    rewritten: System  # with `reading` in place of `declared`
+    is_plain: bool  # the bytecode alone shows that it is only read
+
+    def is_confirmed(self) -> bool:
+        """The compiler refuses a write through `Read`, in helpers and arrays too, so it can be asked."""
+        if self.is_plain or self.rewritten.python:
+            return self.is_plain
+        try:
+            Kernel(self.rewritten, Param.all_of(self.rewritten))
+        except CompileError:
+            return False
+        return True
+
+
+def suspects(system: System) -> Iterator[Suspect]:
+    for declared in system.parameters:
+        for term in _as_reads(declared.term):
+            uses = list(_uses(system, declared.name))
+            if not any(use.opname in ("STORE_ATTR", "COPY") for use in uses):  # `p.x = ...`, `p.x += ...`
+                reading = Parameter(declared.name, term)
+                parameters = tuple(reading if other is declared else other for other in system.parameters)
+                is_plain = _only_loads_numbers(system, declared, uses)
+                yield Suspect(declared, reading, replace(system, parameters=parameters), is_plain)
+
+
+def _as_reads(term: terms.Term) -> Iterator[terms.Term]:
+    """The term with each of its writes in turn made a read."""
+    if isinstance(term, terms.Data) and term.writes:
+        yield replace(term, writes=False)
+    elif isinstance(term, terms.Resource) and term.writes:
+        yield replace(term, word="Read")
+    elif isinstance(term, QueryTerm):
+        for place, inner in enumerate(term.written):
+            for read in _as_reads(inner):
+                yield replace(term, written=(*term.written[:place], read, *term.written[place + 1 :]))
+
+
+def _uses(system: System, name: str) -> Iterator[dis.Instruction]:
+    """The instruction after each that names the variable."""
+    instructions = (i for i in dis.get_instructions(system.function) if i.opname != "EXTENDED_ARG")
+    for instruction, following in itertools.pairwise(instructions):
+        names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
+        if instruction.opcode in dis.haslocal and name in names:
+            # Newer Pythons load two variables at once, and then only the second is on top of the stack.
+            yield instruction if name in names[:-1] else following
+
+
+def _only_loads_numbers(system: System, parameter: Parameter, uses: list[dis.Instruction]) -> bool:
+    term, code = parameter.term, system.function.__code__
+    if not isinstance(term, terms.Data | terms.Resource) or system.kind == "chunk_system":
+        return False
+    if parameter.name in code.co_cellvars or parameter.name not in code.co_varnames[: code.co_argcount]:
+        return False  # an inner function or a decorator's wrapper has it
+    numbers = {name for name, field in term.layout.fields.items() if field.type.shape is Shape.SCALAR}
+    return all(use.opname == "LOAD_ATTR" and use.argval in numbers for use in uses)
