@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import ecsjobs as ecs
+from ecsjobs.cli.commands import app
 
 ROOT = Path(__file__).parent.parent
 CODE = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8"))
@@ -53,3 +54,7 @@ def test_every_call_is_shown_with_its_parameters():
 def test_every_environment_variable_is_listed():
     source = "".join(path.read_text(encoding="utf-8") for path in (ROOT / "ecsjobs").rglob("*.py"))
     assert unlisted(set(re.findall(r"\bECSJOBS_[A-Z_]+", source))) == []
+
+
+def test_every_command_is_listed():
+    assert unlisted(f"ecsjobs {command.callback.__name__}" for command in app.registered_commands) == []
