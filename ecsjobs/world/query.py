@@ -6,7 +6,7 @@ import contextlib
 import itertools
 import operator
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple
+from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple, Unpack
 
 import numpy as np
 
@@ -49,7 +49,7 @@ def values_of(
     ]
 
 
-class Query(Generic[*Ts]):
+class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind `*Ts`
     """The entities that match some terms. It iterates over their data, bare when there is one term.
 
     As an annotation, `Query[Entity, Read[Position], With[Enemy]]` gives a system other entities.
