@@ -5,20 +5,23 @@ from __future__ import annotations
 import linecache
 import os
 import re
+import time
 from typing import Any
 
+from numba.core import ir, types
+
+from ecsjobs.kernels import advice
 from ecsjobs.kernels.fields import ReadOnly
-from ecsjobs.native.extension import Refusal
+from ecsjobs.native.extension import Refusal, Value
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import CompileError
+from ecsjobs.schema.layout import find_layout
 from ecsjobs.schema.selection import QueryTerm
+from ecsjobs.systems import slips
 from ecsjobs.systems.system import Parameter, System
 
-_PLACE = re.compile(r'File "(.+?)", line (\d+)|During: [^\n]*? at (.+?) \((\d+)\)')
+_PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: [^\n]*? at|Raised from) (.+?) \((\d+)\)')
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
-_GENERAL_FIX = (
-    "A compiled body takes numba's subset of Python (docs/bodies.md). Rewrite the line, or add `python=True`."
-)
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 
 
@@ -67,23 +70,44 @@ def _write_through_read(system: System, owner: str | None, field: str, line: str
     return None
 
 
-def _numbas_words(text: str) -> tuple[str, str]:
+def _unusable(system: System, name: str, line: str, kind: str | None) -> tuple[str, str]:
+    """For a name that numba finds no type for. It reports an attribute of a global as a global of its own."""
+    uses = list(slips.outside_uses(system.function))
+    use = next((use for use in uses if name == use.text), None)
+    use = use or next((use for use in uses if name == use.attribute), None)
+    if use is None and kind is None and not re.search(rf"\.{re.escape(name)}\b", line):
+        fix = advice.PARAMETERS.get(name, "Define or import it before the first frame.")
+        return f"uses `{name}`, which is not defined", fix
+    text = name if use is None or use.text == name else f"{use.text}.{name}"
+    value = use and use.value
+    if isinstance(terms.as_term(type(value)), terms.WholeWorld) or (kind or "").endswith(".World"):
+        return f"uses the world `{use.text if use else name}`", advice.NO_WORLD
+    if type(value).__name__ == "Query":
+        return f"uses `{text}`, a query made outside it", "Take a `Query[...]` parameter instead."
+    if not isinstance(value, type) and (layout := find_layout(type(value))):
+        fix = f"Take a parameter annotated `Read[{layout}]` or `Write[{layout}]`."
+        return f"uses `{text}`, a {layout} from outside it", fix
+    if isinstance(value, type) and not find_layout(value):
+        return f"uses the plain class `{text}`", "Declare it with `@component`, or add `python=True`."
+    if value is time:
+        return f"uses `{text}` of Python's `time` module", advice.PARAMETERS["time"]
+    return f"uses `{text}`, which has no compiled form", advice.GENERAL
+
+
+def _numbas_words(system: System, text: str, line: str) -> tuple[str, str]:
     if found := re.search(r"NameError: name '(.+?)' is not defined", text):
-        return f"uses `{found[1]}`, which is not defined", "Define or import it before the first frame."
+        return _unusable(system, found[1], line, None)
     if found := re.search(r"Untyped (?:global name|freevar) '(.+?)'(?:.*<class '(.+?)'>)?", text):
-        if (found[2] or "").endswith(".World"):
-            return f"uses the world `{found[1]}`", "Take `Commands`, `Query` or resource parameters instead."
-        return (
-            f"uses `{found[1]}`, which compiled code cannot hold",
-            f"Keep data in a resource. {_GENERAL_FIX}",
-        )
-    if "STORE_GLOBAL" in text or "STORE_DEREF" in text:
-        return "assigns a global", "Globals are constants in a compiled body. Keep state in a resource."
+        return _unusable(system, found[1], line, found[2] or "")
     lines = [line.strip() for line in text.splitlines() if line.strip() and not line.startswith("Failed in ")]
-    first = next(iter(lines), "numba gave no reason")
+    first = next(iter(lines), "numba gave no reason").split(". Raised from")[0]
     if first.startswith("No implementation of function") and len(lines) > 1:
         first = f"no compiled form of {lines[1].removeprefix('>>> ')}"
-    return f"cannot be compiled: {first}", _GENERAL_FIX
+    return advice.advised(first) or (f"cannot be compiled: {first}", advice.GENERAL)
+
+
+def _error(system: System, problem: str, path: str, line: int, fix: str) -> CompileError:
+    return CompileError(slips.located(f"{system.kind} `{system.name}` {problem}", path, line, fix))
 
 
 def compile_error(system: System, error: BaseException) -> CompileError:
@@ -100,9 +124,27 @@ def compile_error(system: System, error: BaseException) -> CompileError:
             "writes to an array that is `Read`, or global",
             "Declare it as `Write`, or keep it in a resource.",
         )
-    problem, fix = found or (
-        (refusal.problem, refusal.fix or _GENERAL_FIX) if refusal else _numbas_words(text)
-    )
-    return CompileError(
-        f"{system.kind} `{system.name}` {problem}\n  {os.path.basename(path)}:{number}    {line}\n{fix}"
-    )
+    elif refusal:
+        found = advice.advised(refusal.problem)
+    if refusal and not found:
+        found = refusal.problem, refusal.fix or advice.GENERAL
+    problem, fix = found or _numbas_words(system, text, line)
+    return _error(system, problem, path, number, fix)
+
+
+def check_printing(system: System, compiled: Any) -> None:
+    """numba compiles these, and then prints a placeholder or an ignored exception."""
+    typed = compiled.type_annotation
+    calls = {call: signature.args for call, signature in typed.calltypes.items() if signature}
+    prints = {call.loc.line: call for call in calls if isinstance(call, ir.Print)}
+    for call, kinds in calls.items():
+        problem = None
+        if isinstance(call, ir.Print):
+            whole = (kind for kind in kinds if isinstance(kind, Value))
+            problem = next((f"prints a whole {kind}" for kind in whole), None)
+        elif call.loc.line in prints and isinstance(call, ir.Expr) and call.op == "call":
+            makes_text = getattr(typed.typemap[call.func.name], "typing_key", None) in (str, repr)
+            if makes_text and any(isinstance(kind, types.Float | Value) for kind in kinds):
+                problem = f"prints a {kinds[0]} by way of an f-string or `str`"
+        if problem:
+            raise _error(system, problem, call.loc.filename, call.loc.line, advice.PRINTING)

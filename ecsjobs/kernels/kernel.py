@@ -60,6 +60,7 @@ class Kernel:
             self.compiled  # noqa: B018
         except Exception as error:  # numba reports some of a body's mistakes as plain errors
             raise diagnosis.compile_error(self.system, error) from (error if _shows_numba() else None)
+        diagnosis.check_printing(self.system, self.compiled)
         loops.emit_kernel(module, [self])
 
     @functools.cached_property

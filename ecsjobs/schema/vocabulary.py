@@ -6,7 +6,17 @@ To a type checker `Read[Position]` is `Position`, so that an editor completes it
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Protocol, TypeAlias, TypeVar, TypeVarTuple
+from typing import (
+    TYPE_CHECKING,
+    Annotated,
+    Any,
+    Generic,
+    NoReturn,
+    Protocol,
+    TypeAlias,
+    TypeVar,
+    TypeVarTuple,
+)
 
 import numpy as np
 
@@ -73,7 +83,13 @@ def _of(term: type[terms.Subscripted], role: str) -> Callable[[str, Any], terms.
 
 def _word(name: str, meaning: Callable[[str, Any], terms.Term], doc: str) -> type:
     subscript: Any = classmethod(lambda cls, given: meaning(name, given))
-    return type(name, (), {"__class_getitem__": subscript, "__doc__": doc, "__module__": "ecsjobs"})
+
+    def call(cls: type, *given: Any) -> NoReturn:
+        inside = ", ".join(getattr(each, "__name__", "...") for each in given) or "..."
+        raise DeclarationError(f"{name} takes square brackets. Write `{name}[{inside}]`.")
+
+    members = {"__class_getitem__": subscript, "__new__": call, "__doc__": doc, "__module__": "ecsjobs"}
+    return type(name, (), members)
 
 
 T = TypeVar("T")

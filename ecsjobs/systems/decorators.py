@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 import inspect
-from collections.abc import Callable, Iterable
-from typing import Any, Protocol, overload
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Protocol, get_origin, overload
 
 from ecsjobs.schema import terms
 from ecsjobs.schema.access import Mode
 from ecsjobs.schema.annotations import evaluate, visible_names
+from ecsjobs.schema.builtin import Time
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import find_layout
 from ecsjobs.schema.selection import QueryTerm
+from ecsjobs.systems import slips
 from ecsjobs.systems.system import Parameter, System
 
 Order = System | str | Iterable[System | str]
+_USUAL_ANNOTATIONS = {"commands": "Commands", "entity": "Entity", "rng": "Rng", "time": "Read[Time]"}
 
 
 class Decorator(Protocol):
@@ -40,7 +43,24 @@ def _decorator(kind: str, doc: str) -> Any:
         before: Order = (),
         name: str | None = None,
         unchecked: bool = False,
+        **unknown: Any,
     ) -> Any:
+        for option in unknown:
+            raise DeclarationError(
+                f"`@{kind}` has no option `{option}`, only python, after, before, name and unchecked. "
+                "Filters come first and unnamed, as in `@system(Without[Frozen])`."
+            )
+        for given in filters:
+            if (
+                isinstance(given, type)
+                and not find_layout(given)
+                and given.__module__.split(".")[0] != "ecsjobs"
+            ):
+                raise DeclarationError(
+                    f"`@{kind}` got the class {given.__name__}. It goes on a function, and takes filters "
+                    "such as `With[...]`. Declare data with `@component`."
+                )
+
         def declare(function: Any, filters: tuple[Any, ...] = filters) -> System:
             function = (
                 function.function if isinstance(function, System) else getattr(function, "py_func", function)
@@ -62,6 +82,7 @@ def _decorator(kind: str, doc: str) -> Any:
                     unchecked,
                 )
                 _check_whole(declared)
+                slips.check(declared)
             except DeclarationError as error:
                 raise DeclarationError(f"{kind} `{title}`: {error}") from None
             return declared
@@ -100,6 +121,8 @@ def _order(given: Any) -> tuple[System | str, ...]:
 
 
 def _filter(written: Any) -> terms.Term:
+    if isinstance(written, list | tuple):
+        raise DeclarationError("pass each filter as its own argument, not in a list.")
     term = terms.as_term(written)
     if isinstance(term, terms.Filter | terms.SharedValue):
         return term
@@ -161,11 +184,24 @@ def _guess(name: str, annotation: Any) -> str:
     """What was probably meant by an annotation that is no term."""
     if name == "dt":
         return "the time step is a resource. Take `time: Read[Time]` and use `time.dt`."
+    if name == "self":
+        return "a system is a function, not a method. Move it out of the class, and its state to a resource."
     if annotation is inspect.Parameter.empty:
-        return f"it needs an annotation that says what it is, as in `{name}: Read[Position]`."
+        meant = _USUAL_ANNOTATIONS.get(name, "Read[Position]")
+        return f"it needs an annotation that says what it is, as in `{name}: {meant}`."
+    if annotation is int and name in ("e", "id", "eid", "ent", "entity"):
+        return f"an id is annotated `{name}: Entity`."
+    if annotation in (int, float, bool):
+        return "a system takes no plain values. Use a module constant, or a field of a `@resource`."
     cls = next(iter(getattr(annotation, "__args__", ())), annotation)
     shown = getattr(cls, "__name__", repr(cls))
+    if getattr(cls, "__module__", "").startswith(("random", "numpy.random")):
+        return f"random numbers come from `{name}: Rng`, which repeats exactly on any workers."
+    if cls is Time:
+        return f"say how it is used: `{name}: Read[Time]`."
     if isinstance(cls, type) and (layout := find_layout(cls)):
+        if layout.role == "component" and get_origin(annotation) in (list, set, Iterable, Sequence):
+            return f"other entities come from a query, as in `{name}: Query[Read[{shown}]]`."
         words = {"event": ("Send", "Receive"), "relation": ("Links",)}.get(layout.role, ("Read", "Write"))
         return f"say how it is used: {' or '.join(f'`{name}: {word}[{shown}]`' for word in words)}."
     if getattr(cls, "__module__", "").startswith("ecsjobs") and hasattr(cls, "__class_getitem__"):
