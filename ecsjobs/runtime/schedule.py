@@ -18,6 +18,7 @@ from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames as program
 from ecsjobs.runtime import recording, stepping, watching
 from ecsjobs.runtime.binding import Binding
+from ecsjobs.runtime.interrupts import HeldInterrupt
 from ecsjobs.runtime.routes import Merger
 from ecsjobs.schema import limits, terms
 from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError
@@ -171,7 +172,8 @@ class Schedule:
             dt = _checked_dt(dt)
         _require_world(world)
         running, store = world._running, world._store
-        if not running.acquire(False):
+        (acquired,) = map(running.acquire, (False,))  # after a plain call, Ctrl-C could come before the `try`
+        if not acquired:
             raise BusyError(
                 "This world is already running a frame. A system cannot run its own world, and each thread "
                 "needs a world of its own; see `world.copy()`."
@@ -184,7 +186,7 @@ class Schedule:
                 ready = world._last_binding = self._ready(world, workers, fuse, compiled)
             binding, workers, ready.brief_plan = ready.binding, ready.workers, None
             binding.dt[0] = dt
-            borrowed = pool.borrow(workers)
+            borrowed = _borrow(workers)
             if (
                 binding.is_simple
                 and binding.shape == store.shape
@@ -248,6 +250,14 @@ class Schedule:
                 self.run(world, batch, dt, workers, fuse, compiled)
         else:
             self.run(world, frames, dt, workers, fuse, compiled)
+
+
+def _borrow(workers: int) -> pool.Pool:
+    if (last := pool.idle[-1:]) and last[0].size >= workers:
+        return pool.borrow(workers)
+    del last
+    with HeldInterrupt():  # a thread left half started or half stopped would outlive its pool's memory
+        return pool.borrow(workers)
 
 
 def _is_debugging() -> bool:
