@@ -69,7 +69,7 @@ def _launch(arguments: list[str], environment: dict[str, str]) -> tuple[float, l
     process = subprocess.run(
         [sys.executable, *arguments],
         cwd=CHECKOUT,
-        env=os.environ | environment,
+        env=os.environ | environment | {"PYTHONDONTWRITEBYTECODE": ""},  # as for any installed package
         capture_output=True,
         text=True,
         timeout=TIMEOUT,

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar, cast
 
-from numba.core import codegen, compiler, types
+from numba.core import codegen, compiler, typed_passes, types, untyped_passes
 from numba.core.registry import CPUDispatcher
 from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 
@@ -54,6 +54,25 @@ class Pipeline(compiler.CompilerBase):
         """Where a subclass adds passes."""
 
 
+class _RuntimePipeline(Pipeline):
+    """For our own functions, which have no arrays, closures or `with`. Fewer passes shorten a cold start."""
+
+    NEEDED = (
+        untyped_passes.TranslateByteCode,
+        untyped_passes.FixupArgs,
+        untyped_passes.IRProcessing,
+        untyped_passes.ReconstructSSA,
+        typed_passes.NopythonTypeInference,
+        typed_passes.PreLowerStripPhis,
+        typed_passes.IRLegalization,
+        typed_passes.NativeLowering,
+        typed_passes.NoPythonBackend,
+    )
+
+    def extend(self, passes: Any) -> None:
+        passes.passes = [step for step in passes.passes if step[0] in self.NEEDED]
+
+
 def dispatcher(function: Callable[..., Any], pipeline: type[Pipeline] = Pipeline, **options: Any) -> Any:
     # Every flag is given: numba would take a missing one from whoever calls first.
     flags = {
@@ -78,7 +97,8 @@ class Native:
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
-        self._dispatcher = dispatcher(self.function, **self.options)
+        pipeline = Pipeline if self.options.get("_nrt") else _RuntimePipeline
+        self._dispatcher = dispatcher(self.function, pipeline, **self.options)
         return types.Dispatcher(self._dispatcher)
 
 

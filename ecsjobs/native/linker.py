@@ -5,12 +5,14 @@ A cached module loads without numba's typing machinery, which is most of a warm 
 
 from __future__ import annotations
 
+import contextlib
 import ctypes
 import functools
+import gc
 import hashlib
 import json
 import time
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -74,7 +76,8 @@ def load(name: str, identity: str, build: Callable[[Module], None], persistent: 
             if payload is not None and _install(payload):
                 cache.statistics.loaded += 1
             else:
-                _compile(key, build, persistent)
+                with _collector_paused():
+                    _compile(key, build, persistent)
                 cache.statistics.compiled += 1
             _loaded[key] = Loaded(key)
             for observer in observers:
@@ -102,6 +105,18 @@ def _engine() -> Any:
         ctypes.py_object(engine)
     )  # never freed: a worker may still be leaving this code at exit
     return engine
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Compiling makes many objects that live on, which the collector would walk again and again."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _compile(key: str, build: Callable[[Module], None], persistent: bool) -> None:
