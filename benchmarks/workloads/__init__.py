@@ -21,6 +21,8 @@ WORKLOADS = {
     "start": "A new process, up to the end of its first frame",
     "workers": "The default worker count against the best one",
     "tracing": "What recording a trace adds to a frame",
+    "prediction": "uneven on two workers, as a one-worker trace predicts it and as measured",
+    "advice": "examples/slow_schedule.py before and after following the profiler's advice",
     "memory": "Bytes for each entity, and growth over a long churn",
     "idle": "CPU use of a parked pool",
     "growth": "Time and memory as entities, systems and archetypes multiply",

@@ -22,6 +22,7 @@ WORTH_AN_EDIT, WORTH_A_REDESIGN = 0.01, 0.1
 TABLE_NS = 25  # about what a system pays to enter a table
 FEW_ROWS, MANY_TABLES = 32, 16
 EDGES_TRIED = 8  # in each phase
+_HELD = "it runs on one worker"
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,10 @@ class Adviser:
         for number in range(len(self.models)):
             needless = list(self._writes(number))
             explained = {name for advice in needless for name in advice.systems}
-            others = self._serial(number), self._edges(number, explained), self._tables(number)
+            freed = {
+                name for advice in needless if advice.problem.endswith(_HELD + ".") for name in advice.systems
+            }
+            others = self._serial(number, freed), self._edges(number, explained), self._tables(number)
             found += needless + [
                 advice
                 for advice in itertools.chain(*others, self._commands(number))
@@ -67,7 +71,7 @@ class Adviser:
                 others = [
                     other.name
                     for other in systems
-                    if other is not system
+                    if model.ends[other.name] != model.ends[system.name]
                     and any(clashes(system, other))
                     and not any(clashes(suspect.rewritten, other))
                 ]
@@ -75,7 +79,7 @@ class Adviser:
                 if _is_held(system) and not suspect.rewritten.serial_reason:
                     place = model.ends[system.name][1]
                     changed = changed.spread(place, self.timings.phases[number].units[:, place])
-                    effects.append("it runs on one worker")
+                    effects.append(_HELD)
                 stake = self._saving(changed, number)
                 worth_asking = suspect.is_plain or stake >= WORTH_AN_EDIT * self.frame_ns
                 if effects and worth_asking and suspect.is_confirmed():
@@ -103,11 +107,13 @@ class Adviser:
                 fix = f"Remove it, if the commands of {listed(givers)} can wait for the next sync point."
                 yield Advice("sync", names, f"{where}, and applied no command here.", fix, stake, True)
 
-    def _serial(self, number: int) -> Iterator[Advice]:
+    def _serial(self, number: int, freed: set[str]) -> Iterator[Advice]:
         model, times = self.models[number], self.timings.phases[number]
         for place, job in enumerate(model.jobs):
             system = self.plan.systems[job.systems[0]]
-            if job.kind != "systems" or not job.serial or (job.python and not system.python):
+            if job.kind != "systems" or not job.serial or system.name in freed:
+                continue
+            if job.python and not system.python:  # the run had `compiled=False`
                 continue
             if times.work[:, place].sum() < WORTH_AN_EDIT * self.frame_ns * self.frames:
                 continue

@@ -1,4 +1,4 @@
-const GUTTER = 92;
+const GUTTER = 104;
 const AXIS = 22;
 
 /** A lane for each worker. Frames lie end to end, without the time that the program spent between them. */
