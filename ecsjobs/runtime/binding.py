@@ -104,13 +104,22 @@ class Binding:
             raise BusyError(
                 "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
             )
-        if recording is not None and not recording.writing.acquire(False):
-            recording.unrecorded_runs += 1
-            recording = None
+        crew: Any = pool.crew
+        if recording is not None:
+            (acquired,) = map(recording.writing.acquire, (False,))  # so that Ctrl-C cannot precede the `try`
+            if not acquired:
+                recording.unrecorded_runs += 1
+                recording = None
         try:
             if recording is not None:
-                recording.note_binding(self._label, self._labels, self._table_uses)
-                pool.crew.link(tape=recording.tape_address)
+                if self._label.number not in recording.labels:
+                    recording.note_binding(self._label, self._labels, self._table_uses)
+                crew.tape = recording.tape_address
+                if self.is_simple and self.shape == store.shape and not store.leases.held:
+                    store.epoch += 1
+                    while count:  # as when nothing is recorded: the rest would cost more than the spans do
+                        count = self.conclude(self.advance(self.address, pool.address, workers, count))
+                    return
             with HeldInterrupt() as interrupt:
                 while count:
                     if self.navigator.groups:
@@ -123,7 +132,7 @@ class Binding:
                     interrupt.release()
         finally:
             if recording is not None:
-                pool.crew.link(tape=0)
+                crew.tape = 0
                 recording.writing.release()
 
     def _frames(

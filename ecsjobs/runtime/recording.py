@@ -66,9 +66,8 @@ class Recording:
     def note_binding(
         self, frame: Label, labels: Callable[[], list[Label]], survey: Callable[[], list[TableUse]]
     ) -> None:
-        if frame.number not in self.labels:
-            self.labels.update((label.number, label) for label in labels())
-            self._surveys[frame.number] = survey
+        self.labels.update({label.number: label for label in labels()})
+        self._surveys[frame.number] = survey
         while len(self._surveys) > _WORLDS_HELD:
             self._survey(next(iter(self._surveys)))
 
