@@ -120,7 +120,9 @@ def _sync_time(phase: PhaseTimes, frames: int) -> SyncTime:
 def _note(job: Label) -> str:
     system = job.plan.systems[job.systems[0]]
     if job.kind != "systems":
-        return {"copy": "copies what its Query reads", "grid": "builds its Grid"}.get(job.kind, "its events")
+        return {"copy": "copies what its Query reads", "grid": "builds its Grid"}.get(
+            job.kind, "delivers its events"
+        )
     if len(job.systems) > 1:
         return "fused; `fuse=False` times them apart"
     if job.python:

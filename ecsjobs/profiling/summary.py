@@ -69,7 +69,7 @@ def _lines(profile: Profile) -> Iterator[str]:
     yield ""
     rows = [["System", "Work", "Elapsed", "Entities", "ns/entity", ""]]
     for row in sorted(profile.systems, key=lambda row: -row.work_ns):
-        each = "-" if row.ns_per_entity is None else f"{row.ns_per_entity:,.2f}"
+        each = "-" if row.ns_per_entity is None else f"{row.ns_per_entity:,.{2 * (row.ns_per_entity < 100)}f}"
         first, *rest = textwrap.wrap(row.name, _NAME_WIDTH, break_long_words=False) or [row.name]
         rows.append(
             [first, duration(row.work_ns), duration(row.elapsed_ns), amount(row.entities), each, row.note]

@@ -75,7 +75,7 @@ function drawTables(view, profile) {
     ["Work", "work_ns", (ns, job) => [duration(ns), meter(ns, job)]],
     ["Elapsed", "elapsed_ns", time],
     ["Entities", "entities", (count) => (count ? amount(count) : "–")],
-    ["ns / entity", "ns_per_entity", (ns) => ns?.toFixed(2) ?? "–"],
+    ["ns / entity", "ns_per_entity", (ns) => (ns === null ? "–" : ns < 100 ? ns.toFixed(2) : amount(ns))],
     ["Critical", "critical", (critical) => (critical ? "yes" : "")],
     ["Notes", "note", prose, true],
   ], "work_ns");
