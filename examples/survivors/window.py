@@ -48,9 +48,9 @@ def _held(*keys: int) -> bool:
     return any(map(ray.is_key_down, keys))
 
 
-def _play_by_keys(game: Game) -> None:
+def _play_by_keys(game: Game, tapped: set[int]) -> None:
     for key, upgrade in zip((Key.KEY_ONE, Key.KEY_TWO, Key.KEY_THREE), game.offers, strict=False):
-        if ray.is_key_pressed(key) and game.offers:
+        if key in tapped and game.offers:
             game.choose(upgrade)
     game.step(
         _held(Key.KEY_D, Key.KEY_RIGHT) - _held(Key.KEY_A, Key.KEY_LEFT),
@@ -69,11 +69,15 @@ def play(new_game: Callable[[], Game], scripted: bool, frames: int | None, scree
     ray.set_target_fps(60)
     scene, seconds = Scene(), deque[float](maxlen=30)
     for frame in itertools.count(1):
-        if game.over and ray.is_key_pressed(Key.KEY_R):
+        tapped = set(iter(ray.get_key_pressed, 0))  # `is_key_pressed` misses a tap within one slow frame
+        if game.over and Key.KEY_R in tapped:
             game = new_game()
         scene.zoom = min(max(scene.zoom * 1.25 ** ray.get_mouse_wheel_move(), FURTHEST_ZOOM), 1)
         started = time.perf_counter()
-        (bot.play_frame if scripted else _play_by_keys)(game)
+        if scripted:
+            bot.play_frame(game)
+        else:
+            _play_by_keys(game, tapped)
         seconds.append(time.perf_counter() - started)
 
         ray.begin_drawing()
