@@ -1,4 +1,4 @@
-"""Rewrites the results region of docs/performance.md, its charts, and results.json."""
+"""Rewrites the results in docs/performance.md and docs/tuning.md, the charts, and results.json."""
 
 from pathlib import Path
 
@@ -17,16 +17,22 @@ def publish(fresh: dict[str, Result], checkout: Path = CHECKOUT) -> Path:
     results = {name: known[name] for name in WORKLOADS if name in known}
     # Stored first, so that a fault in the page or a chart doesn't lose the run.
     save(results, store)
+    blocks = [_markdown(tables.targets(results), heading="###")]
+    for name, result in results.items():
+        if name == "tuning":
+            _fill(page.with_name("tuning.md"), list(map(_markdown, result.tables)))
+        else:
+            blocks += _section(name, result, page.parent)
+    _fill(page, [*blocks, "### Hardware and versions", *map(_markdown, tables.machines(results))])
+    return page
+
+
+def _fill(page: Path, blocks: list[str]) -> None:
     before, _, rest = page.read_text(encoding="utf-8").partition(BEGIN)
     _, end, after = rest.partition(END)
     if not end:
         raise ValueError(f"{page} needs a line {BEGIN} and, after it, a line {END}")
-    blocks = [_markdown(tables.targets(results), heading="###")]
-    for name, result in results.items():
-        blocks += _section(name, result, page.parent)
-    blocks += ["### Hardware and versions", *map(_markdown, tables.machines(results))]
     page.write_text("\n\n".join([before + BEGIN, *blocks, END + after]), encoding="utf-8")
-    return page
 
 
 def _section(name: str, result: Result, docs: Path) -> list[str]:

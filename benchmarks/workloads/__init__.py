@@ -25,5 +25,6 @@ WORKLOADS = {
     "advice": "examples/slow_schedule.py before and after following the profiler's advice",
     "memory": "Bytes for each entity, and growth over a long churn",
     "idle": "CPU use of a parked pool",
+    "tuning": "The advice of docs/tuning.md, before and after",
     "growth": "Time and memory as entities, systems and archetypes multiply",
 }
