@@ -43,7 +43,10 @@ class Kernel:
         self.identity = f"{system.kind} {system.unchecked} {signature} {self._fingerprint.text}"
         self.is_self_contained = self._fingerprint.persistent
         self.code = linker.load(system.name, self.identity, self._build, self.is_self_contained)
-        self.address = self.code.address("kernel")
+
+    @functools.cached_property
+    def address(self) -> int:
+        return self.code.address("kernel")
 
     @functools.cached_property
     def compiled(self) -> Any:

@@ -55,11 +55,13 @@ class Loaded:
 
     def address(self, name: str) -> int:
         with global_compiler_lock:
+            _finalize()
             return _engine().get_function_address(_symbol(self.key, name))
 
 
 _loaded: dict[str, Loaded] = {}
 _environments: list[Any] = []
+_lacking_environments: list[str] = []
 
 
 def numba_context() -> Any:
@@ -180,9 +182,18 @@ def _install(payload: bytes) -> bool:
         if _unresolved(header["needs"]):
             return False
     engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
-    engine.finalize_object()
-    for name in header["environments"]:  # numba wants one wherever it makes a Python object
-        environment = _dynfunc.Environment({})
-        _environments.append(environment)
-        ctypes.c_void_p.from_address(engine.get_global_value_address(name)).value = id(environment)
+    _lacking_environments.extend(header["environments"])
     return True
+
+
+def _finalize() -> None:
+    """Put off until an address is asked for, so that modules loaded together share pages.
+
+    On a page each, kernels would all begin in the same set of the instruction cache.
+    """
+    _engine().finalize_object()
+    while _lacking_environments:  # numba wants one wherever it makes a Python object
+        _environments.append(_dynfunc.Environment({}))
+        place = _engine().get_global_value_address(_lacking_environments[-1])
+        ctypes.c_void_p.from_address(place).value = id(_environments[-1])
+        _lacking_environments.pop()

@@ -15,7 +15,7 @@ from ecsjobs.native.system import copy_bytes, zero_bytes
 from ecsjobs.runtime.passes import STAMP, Pass, run_hooks, visit
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.linking import IN, OUT, first_link
-from ecsjobs.storage.records import Component, Relation, Rows
+from ecsjobs.storage.records import AHEAD, Component, Relation, Rows, prefetch_slot
 from ecsjobs.storage.views import View, match_at
 
 _DIGIT_BITS = 11
@@ -95,6 +95,7 @@ def _collect_holders(listing: Listing, holders: Rows, keys: Many[int]) -> int:
     ids, slots, matched = holders.ids, listing.view.state.slots, listing.view.by_table
     firsts, count, others = words_at(listing.table_firsts.data), 0, listing.needed_count > 1
     for row in range(holders.count):
+        prefetch_slot(slots, ids[min(row + AHEAD, holders.count - 1)])
         slot = slots[ids[row] & INDEX_MASK]
         if matched[slot.table] and (not others or _has_all(listing, ids[row])):
             depth = _depth(listing, ids[row]) if listing.parents else 0

@@ -14,7 +14,18 @@ from ecsjobs.native.system import call
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.storage.moves import NO_TABLE, lookup
 from ecsjobs.storage.parts import ARRIVE, CHECK, LEAVE, RETIRE_TABLES
-from ecsjobs.storage.records import ARRIVALS, Component, Move, Rows, State, find, free_slot, stamp, table_of
+from ecsjobs.storage.records import (
+    ARRIVALS,
+    Component,
+    Move,
+    Rows,
+    State,
+    find,
+    free_slot,
+    prefetch_slot,
+    stamp,
+    table_of,
+)
 from ecsjobs.storage.rows import (
     CHORES,
     DEAD,
@@ -29,6 +40,8 @@ from ecsjobs.storage.rows import (
     copy_item,
 )
 from ecsjobs.storage.sites import CLONE, DESPAWN, FIRST_OF_CALL, HEADER, RELATE, SPAWN, SiteHeader
+
+_SCOUTED_BYTES = 768
 
 
 @inline
@@ -173,6 +186,17 @@ def _apply(state: State, site: SiteHeader, entity: int, payload: int) -> int:
     return entity
 
 
+@inline
+def _scout(state: State, scout: int, cursor: int) -> int:
+    """Walk ahead of the cursor, asking for the slots that it will need."""
+    while scout < min(cursor + _SCOUTED_BYTES, state.end - HEADER):
+        site = at(SiteHeader, words_at(scout)[0] & ~FIRST_OF_CALL)
+        if site.operation != SPAWN:
+            prefetch_slot(state.slots, words_at(scout)[1])
+        scout += site.size + (words_at(scout + HEADER)[0] if site.has_tail else 0)
+    return scout
+
+
 @entry
 def play(state: State, single_site: int, single_entity: int) -> int:
     """Play from `cursor` to `end`; or, given a site, the one command whose payload is in `request`.
@@ -185,7 +209,7 @@ def play(state: State, single_site: int, single_entity: int) -> int:
         state.cursor, state.end = state.request, state.request + HEADER
     state.epoch += 1
     state.last_move = at(Move, 0)
-    cursor, doomed, result = state.cursor, state.doomed, OK
+    cursor, doomed, result, scout = state.cursor, state.doomed, OK, 0
     while cursor < state.end or doomed.size:
         cascading, move = doomed.size != 0, state.last_move
         if move and not cascading and words_at(cursor)[0] & ~FIRST_OF_CALL == move.site:
@@ -196,7 +220,7 @@ def play(state: State, single_site: int, single_entity: int) -> int:
             if move.repeats == 0:
                 state.cursor, state.needs, state.needs_site = cursor, address(move), move.site
                 return NEEDS_STREAK
-        payload = cursor + HEADER
+        payload, scout = cursor + HEADER, _scout(state, max(scout, cursor), cursor)
         if cascading:
             site, written = at(SiteHeader, state.despawn_site), words_at(doomed.data)[state.doomed_cursor]
         else:

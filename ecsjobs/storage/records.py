@@ -4,12 +4,14 @@ from __future__ import annotations
 
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.log import Log
-from ecsjobs.native.structs import Int32, Many, Struct, at
+from ecsjobs.native.structs import Int32, Many, Struct, address, at
+from ecsjobs.native.system import prefetch
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.limits import GENERATIONS
 
 NOWHERE = -1
 STREAK_BLOCK = 512
+AHEAD = 24  # how many entities early a slot is asked for
 ARRIVALS = 0  # the watch that records entities arriving in a chunk
 
 # What a column holds, where that is more than bytes.
@@ -216,6 +218,12 @@ def free_slot(state: State, slot: Slot, entity: int) -> None:
     if slot.generation != -GENERATIONS:  # a spent slot is retired, so that no id comes back
         state.free[state.free_count] = entity & INDEX_MASK
         state.free_count += 1
+
+
+@inline
+def prefetch_slot(slots: Many[Slot], entity: int) -> None:
+    """Slots are met in no order, and waiting for each in turn would be most of playback's time."""
+    prefetch(address(slots[entity & INDEX_MASK]))
 
 
 @inline

@@ -8,9 +8,21 @@ from __future__ import annotations
 
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.entry import entry
-from ecsjobs.native.structs import Many, at, words_at
+from ecsjobs.native.structs import Many, address, at, words_at
+from ecsjobs.native.system import prefetch
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
-from ecsjobs.storage.records import ARRIVALS, STREAK_BLOCK, Column, Move, Slot, State, free_slot, stamp
+from ecsjobs.storage.records import (
+    AHEAD,
+    ARRIVALS,
+    STREAK_BLOCK,
+    Column,
+    Move,
+    Slot,
+    State,
+    free_slot,
+    prefetch_slot,
+    stamp,
+)
 from ecsjobs.storage.rows import copy_item
 from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, SiteHeader
 
@@ -30,11 +42,22 @@ def _subject(move: Move, cursor: int) -> int:
 
 
 @inline
+def _subject_ahead(cursor: int, size: int, end: int) -> int:
+    """A guess at a later command's entity, good enough to prefetch by."""
+    return words_at(min(cursor + AHEAD * size, end - HEADER))[1]
+
+
+@inline
 def _live_slot(slots: Many[Slot], slot_count: int, entity: int) -> Slot:
     index = entity & INDEX_MASK
     if entity and index < slot_count and slots[index].generation == entity >> INDEX_BITS:
         return slots[index]
     return at(Slot, 0)
+
+
+@inline
+def _prefetch_position(positions: Many[int], entity: int) -> None:
+    prefetch(address(positions) + 4 * (entity & INDEX_MASK))
 
 
 @inline
@@ -81,9 +104,11 @@ def move_rows(state: State, move: Move, cursor: int) -> int:
         end = _block_end(state, move, cursor, target.capacity - first if target else STREAK_BLOCK)
         while cursor < end:
             entity = _subject(move, cursor)
+            prefetch_slot(slots, _subject_ahead(cursor, size, state.end))
             slot = _live_slot(slots, slot_count, entity)
             if not slot or slot.table != number:
                 break
+            prefetch_slot(slots, source.ids[max(last - count - AHEAD, 0)])
             row, moved = slot.row, source.ids[last - count]
             rows[count], source.ids[row], slots[moved & INDEX_MASK].row = row, moved, row
             if source.versions and moved != entity:
@@ -123,6 +148,9 @@ def put_sparse(state: State, move: Move, cursor: int) -> int:
         end = _block_end(state, move, cursor, dense.capacity - held)
         while cursor < end:
             entity = _subject(move, cursor)
+            later = _subject_ahead(cursor, size, state.end)
+            prefetch_slot(slots, later)
+            _prefetch_position(positions, later)
             if not _live_slot(slots, slot_count, entity):
                 break
             position = positions[entity & INDEX_MASK]
@@ -150,10 +178,12 @@ def drop_sparse(state: State, move: Move, cursor: int) -> int:
         end = _block_end(state, move, cursor, STREAK_BLOCK)
         while cursor < end:
             entity = _subject(move, cursor)
+            _prefetch_position(positions, _subject_ahead(cursor, size, state.end))
             # Only the living hold this component, so finding the id here spares a look at its slot.
             position = positions[entity & INDEX_MASK] if entity & INDEX_MASK < slot_count else 0
             if position == 0 or ids[position - 1] != entity:
                 break
+            _prefetch_position(positions, ids[max(last - count - AHEAD, 0)])
             moved = ids[last - count]
             rows[count], ids[position - 1], positions[moved & INDEX_MASK] = position - 1, moved, position
             positions[entity & INDEX_MASK] = 0
