@@ -163,7 +163,10 @@ class Binding:
                 if interrupt.pending:
                     count, program.frames_left = count - program.frames_left + 1, 1
                 if self.shape != store.shape:
-                    self.refresh()
+                    if status == frames.PLAYBACK and program.status != rows.CHORES:
+                        store.state.chores |= parts.REBIND  # once, as playback ends, not for each new table
+                    else:
+                        self.refresh()
                 status = self.advance(self.address, pool.address, workers, 0)
             return count - self.conclude(status)
         except BaseException:

@@ -27,7 +27,7 @@ from ecsjobs.storage.rows import NEEDS_PYTHON, NEEDS_ROWS, NO_MEMORY, OK, close_
 
 # `attend` is called three times for a command: to check, before the row moves, and after it has.
 CHECK, LEAVE, ARRIVE = range(3)
-RELEASE_OBJECTS, RETIRE_TABLES, LOST_A_BUFFER = 1, 2, 4  # bits of `State.chores`
+RELEASE_OBJECTS, RETIRE_TABLES, LOST_A_BUFFER, REBIND = 1, 2, 4, 8  # bits of `State.chores`
 
 
 @native
