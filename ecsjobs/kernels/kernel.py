@@ -14,7 +14,7 @@ from ecsjobs.kernels import diagnosis, loops
 from ecsjobs.kernels.bodies import Translator
 from ecsjobs.kernels.fingerprint import Fingerprint
 from ecsjobs.native import compiler, linker
-from ecsjobs.native.entry import exception_from
+from ecsjobs.native.entry import exception_from, rethrower
 from ecsjobs.native.extension import Refusal
 from ecsjobs.schema import terms
 from ecsjobs.schema.fieldtypes import Shape
@@ -46,6 +46,7 @@ class Kernel:
 
     @functools.cached_property
     def address(self) -> int:
+        rethrower()  # now, since the error may be that memory ran out, and then LLVM would abort
         return self.code.address("kernel")
 
     @functools.cached_property

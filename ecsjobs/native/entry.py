@@ -120,7 +120,7 @@ def long_entry(function: Callable[..., Any]) -> Entry:
 
 
 @functools.cache
-def _rethrower() -> Callable[..., int]:
+def rethrower() -> Callable[..., int]:
     def build(module: linker.Module) -> None:
         context = linker.numba_context()
         builder, (code, details) = _python_entry(module, 2)
@@ -138,7 +138,7 @@ def _rethrower() -> Callable[..., int]:
 def exception_from(code: int, details: int) -> BaseException:
     """The exception that a compiled function raised, given the status that it returned."""
     try:
-        _rethrower()(code, details)
+        rethrower()(code, details)
     except BaseException as error:
         return error.with_traceback(None)
     raise AssertionError("a failed status always raises")

@@ -48,8 +48,10 @@ class OwnedLog(Log):
 class Logs:
     """`count` logs side by side, freed together."""
 
+    run: Any = ()  # all there is to free, if Ctrl-C or a lack of memory cuts `__init__` short
+
     def __init__(self, count: int) -> None:
-        self.run: Any = (Log * count)()
+        self.run = (Log * count)()
 
     def __del__(self) -> None:
         for log in self.run:

@@ -136,6 +136,7 @@ def apply_many(
     if not len(ids):
         return np.zeros(0, np.int64)
     _reserve(store, site, ids)
+    np.empty(encoding.scratch_bytes(site, len(ids)), np.uint8)  # so as to run out now, not between blocks
     begin_change(store)
     spawned = []
     for block in encoding.blocks(store, site, ids, values, targets):

@@ -67,6 +67,11 @@ def checked_values(layouts: Sequence[Layout], given: Sequence[Any], count: int) 
     return values
 
 
+def scratch_bytes(site: Site, count: int) -> int:
+    """More than a batch takes on the way: two blocks at once, and a few lists of ids."""
+    return 3 * min(count, _BLOCK) * (HEADER + site.payload_size) + 48 * count
+
+
 def blocks(
     store: Store, site: Site, ids: np.ndarray, values: Values, targets: np.ndarray | None = None
 ) -> Iterator[np.ndarray]:
