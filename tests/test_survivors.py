@@ -69,7 +69,7 @@ def test_the_player_is_no_faster_on_a_diagonal():
 def test_an_enemy_chases_at_its_speed(distance):
     game = quiet_game()
     game.world.spawn(*enemies.parts(ZOMBIE, 0, distance, 1))
-    wait(game, enemies.LONGEST_STRIDE)
+    wait(game, max(enemies.STRIDES))
     before = enemy_places(game)[0]
     wait(game, 60)
     assert before - enemy_places(game)[0] == pytest.approx([1j * ZOMBIE.speed], abs=0.05)

@@ -48,7 +48,7 @@ WAVE_SECONDS, WAVES_A_BREED = 4.0, 4
 OUT_OF_SIGHT = 760.0
 ELBOW_ROOM = 3.0  # an enemy slows down over this last gap to the one in its way
 STIFFNESS = 20.0  # the speed, for each pixel of overlap, at which two enemies part
-LONGEST_STRIDE = 6  # the most frames for which a distant enemy keeps its course
+STRIDES = (1, 2, 4, 8)  # frames between an enemy's looks around, by distance: powers of two
 
 Crowd = Annotated[Query[Read[Position], Read[Body], With[Enemy]], Grid(Position, cell=2 * LARGEST_RADIUS)]
 
@@ -111,9 +111,9 @@ def chase(
     """Walk at the player, but wait behind whoever is in the way: pushing alone would crush a large crowd."""
     to_player = Vec2(focus.x - pos.x, focus.y - pos.y)
     # Looking around is most of a frame's cost. Those out of sight take turns, and move in every frame.
-    stride = min(1 + int(to_player.length() / OUT_OF_SIGHT), LONGEST_STRIDE)
+    stride = STRIDES[min(int(to_player.length() / OUT_OF_SIGHT), len(STRIDES) - 1)]
     squad = entity >> 6  # spawned together, so mostly close on the field and in memory
-    if (squad + time.frame) % stride:
+    if (squad + time.frame) & (stride - 1):
         return
     heading, room = to_player.normalized(), ELBOW_ROOM + stride - 1.0
     pace = min((to_player.length() - body.radius - PLAYER_RADIUS) / room + 1, 1.0)
