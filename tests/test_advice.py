@@ -3,16 +3,19 @@
 import dataclasses
 import itertools
 
+import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from kit import Body, Frozen, Health, Material, Position, Tally, Velocity
+from schedules import random_case
 
 import ecsjobs as ecs
 from ecsjobs import *
 from ecsjobs.profiling import writes
 from ecsjobs.profiling.capture import name_of
+from ecsjobs.profiling.replay import Model
 from ecsjobs.profiling.trace import Analysis
 from examples import slow_schedule as example
 
@@ -191,6 +194,33 @@ def test_a_needless_write_of_a_resource_is_one_finding(crowd):
 
     profile = profile_with({"copy": 8}, ecs.Schedule(copy), crowd)
     assert stakes(profile) == {("write", "copy"): 4} and "one worker" in words(profile, "write")
+
+
+def test_two_needless_writes_that_hold_each_other_back(crowd):
+    @ecs.job
+    def one(tally: Write[Tally]): ...
+
+    profile = profile_with({"one": 5, "two": 3}, ecs.Schedule(one, ecs.job(one.function, name="two")), crowd)
+    assert stakes(profile).items() >= {("write", "one"): 3, ("write", "two"): 3}.items()
+    assert "`tally: Read[Tally]`, and likewise in `two`." in words(profile, "write")
+
+
+@pytest.mark.parametrize("fuse", [True, False])
+def test_the_replayed_graph_orders_what_the_runtime_orders(fuse):
+    for seed in range(12):
+        schedule, world = random_case(seed)
+        with ecs.record() as trace:
+            schedule.run(world, fuse=fuse)
+        for phase in trace._analysis().timings[0].phases:
+            places = {job.number: place for place, job in enumerate(phase.jobs)}
+            real = nx.DiGraph(
+                (places[earlier], places[job.number]) for job in phase.jobs for earlier in job.predecessors
+            )
+            replayed = nx.DiGraph(dict(enumerate(Model.of(phase)._successors)))
+            bodies = [place for place, job in enumerate(phase.jobs) if job.kind == "systems"]
+            assert set(nx.transitive_closure(real).subgraph(bodies).edges) == set(
+                nx.transitive_closure(replayed).subgraph(bodies).edges
+            )
 
 
 def test_a_needless_write_within_a_fused_pass_holds_nothing_back(crowd):

@@ -81,6 +81,16 @@ def test_a_script_runs_as_python_would_run_it(ecsjobs, tmp_path):
     assert sys.argv == arguments
 
 
+def test_a_package_runs_as_python_m_would_run_it(ecsjobs):
+    Path("packaged_game").mkdir()
+    Path("packaged_game/setting.py").write_text(GAME)
+    Path("packaged_game/__main__.py").write_text("from .setting import *; print(__name__, sys.argv[1:])")
+    assert "__main__ ['-m']" in ecsjobs("profile -m packaged_game -m")
+    assert Path("packaged_game.profile.html").exists()
+    assert "or `-m`" in ecsjobs("profile packaged_game", status=2)
+    assert "No module named absent_game" in ecsjobs("explain -m absent_game", status=1)
+
+
 @pytest.mark.parametrize(
     ("ending", "status", "said"),
     [

@@ -26,7 +26,8 @@ app = typer.Typer(
 _TAKES_A_SCRIPT = {"allow_interspersed_args": False}
 _NO_FRAME = "{} ran no frame in its main thread. It must call `schedule.run(world)`."
 
-Script = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A Python script.")]
+Script = Annotated[Path, typer.Argument(help="A Python script.")]
+Module = Annotated[bool, typer.Option("-m", help="SCRIPT is a module's name, as for `python -m`.")]
 Arguments = Annotated[list[str] | None, typer.Argument(help="The script's own arguments.")]
 SavedTrace = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A .json or .html trace.")]
 
@@ -34,6 +35,13 @@ SavedTrace = Annotated[Path, typer.Argument(exists=True, dir_okay=False, help="A
 def _fail(message: object, status: int = 1) -> NoReturn:
     typer.echo(f"Error: {message}", err=True)
     raise typer.Exit(status)
+
+
+def _run(script: Path, module: bool, arguments: list[str] | None) -> int:
+    if not module and not script.is_file():
+        problem = "is a folder" if script.is_dir() else "does not exist"
+        _fail(f"{script} {problem}. Give a script's path, or `-m` and a module's name.", 2)
+    return scripts.run(script, module, arguments or [])
 
 
 def _writable(path: Path) -> Path:
@@ -51,6 +59,7 @@ def _writable(path: Path) -> Path:
 def profile(
     script: Script,
     arguments: Arguments = None,
+    module: Module = False,
     output: Annotated[
         list[Path] | None,
         typer.Option(
@@ -67,23 +76,25 @@ def profile(
         int, typer.Option(min=1, max=tracing.MOST_SPANS_PER_WORKER, help="The most spans kept.")
     ] = tracing.SPANS_PER_WORKER,
 ) -> None:
-    """Run a script, print where its frames' time went, and write a report."""
-    targets = [_writable(path) for path in output or [Path(f"{script.stem}.profile.html")]]
+    """Show where a script's frames spend their time, and write a report."""
+    targets = [
+        _writable(path) for path in output or [Path(f"{script.name.removesuffix('.py')}.profile.html")]
+    ]
     with (
         tracing.record(spans_per_worker) as trace,
         scripts.stopping(frames) if frames else contextlib.nullcontext(),
     ):
-        status = scripts.run(script, arguments or [])
+        status = _run(script, module, arguments)
     summary = trace.summary()
     if not summary.profiles and not summary.lost_spans:
         _fail(_NO_FRAME.format(script) if not status else f"{script} ended before a frame did.", status or 1)
-    typer.echo(f"\n{summary}")
-    for target in targets:
-        try:
+    try:
+        for target in targets:  # before printing, which a closed pipe would cut short
             trace.save(target, title=script.name)
-        except OSError as error:
-            _fail(error)
-        typer.echo(f"Wrote {target}")
+    except OSError as error:
+        typer.echo(f"\n{summary}")
+        _fail(error)
+    typer.echo("\n".join(["", summary, *(f"Wrote {target}" for target in targets)]))
     raise typer.Exit(status)
 
 
@@ -91,11 +102,15 @@ def profile(
 def explain(
     script: Script,
     arguments: Arguments = None,
+    module: Module = False,
     whole: Annotated[bool, typer.Option("--whole", help="Run the script to its end.")] = False,
 ) -> None:
-    """Print the plan of each schedule that a script makes before one of them starts its second frame."""
+    """Print the plan of each schedule that a script makes.
+
+    The script is stopped where a schedule would start its second frame.
+    """
     with scripts.collecting_schedules() as schedules, scripts.stopping(None if whole else 1):
-        status = scripts.run(script, arguments or [])
+        status = _run(script, module, arguments)
     if not schedules:
         _fail(f"{script} made no Schedule.", status or 1)
     typer.echo("\n\n".join(dict.fromkeys(f"{schedule!r}\n{schedule.explain()}" for schedule in schedules)))
@@ -106,6 +121,7 @@ def explain(
 def tune(
     script: Script,
     arguments: Arguments = None,
+    module: Module = False,
     after: Annotated[int, typer.Option(min=0, help="The frames that the script runs first.")] = 1,
     frames: Annotated[int, typer.Option(min=1, help="The frames in a trial.")] = 20,
     trials: Annotated[int, typer.Option(min=1, help="The trials of each count.")] = 7,
@@ -114,7 +130,10 @@ def tune(
         typer.Option("--workers", "-w", min=1, max=limits.WORKERS, help="A count to try. Repeatable."),
     ] = None,
 ) -> None:
-    """Find the best worker count for the first schedule that a script runs repeatedly, or else its last."""
+    """Find the best worker count for a script's main loop.
+
+    That is the first schedule to run more than --after frames, or else the last one run.
+    """
     tuned = []
 
     def measure(call: scripts.Call) -> None:
@@ -125,7 +144,7 @@ def tune(
         )
 
     with scripts.stopping(after, measure) as latest:
-        status = scripts.run(script, arguments or [])
+        status = _run(script, module, arguments)
     if not status and not tuned:
         try:
             measure(latest[0]) if latest else _fail(_NO_FRAME.format(script))

@@ -32,13 +32,15 @@ class Call:
     fuse: bool
 
 
-def run(script: Path, arguments: Sequence[str]) -> int:
+def run(script: Path, is_module: bool, arguments: Sequence[str]) -> int:
     """Returns the script's exit status. A failure is printed, and not raised."""
-    with mock.patch.multiple(
-        sys, argv=[str(script), *arguments], path=[str(script.resolve().parent), *sys.path]
-    ):
+    home = Path.cwd() if is_module else script.resolve().parent
+    with mock.patch.multiple(sys, argv=[str(script), *arguments], path=[str(home), *sys.path]):
         try:
-            runpy.run_path(str(script), run_name="__main__")
+            if is_module:
+                runpy.run_module(str(script), run_name="__main__", alter_sys=True)
+            else:
+                runpy.run_path(str(script), run_name="__main__")
         except Stop:
             pass
         except KeyboardInterrupt:
@@ -50,7 +52,7 @@ def run(script: Path, arguments: Sequence[str]) -> int:
             return 1
         except Exception as error:
             own = error.__traceback__
-            while own and own.tb_frame.f_code.co_filename != str(script):
+            while own and own.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
                 own = own.tb_next
             traceback.print_exception(type(error), error, own)
             return 1

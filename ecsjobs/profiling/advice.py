@@ -65,27 +65,39 @@ class Adviser:
 
     def _writes(self, number: int) -> Iterator[Advice]:
         model, systems = self.models[number], self.plan.phases[number].systems
-        for system in systems:
-            for suspect in writes.suspects(system):
-                changed = replace(model, systems={**model.systems, system.name: suspect.rewritten})
-                others = [
-                    other.name
-                    for other in systems
-                    if model.ends[other.name] != model.ends[system.name]
-                    and any(clashes(system, other))
-                    and not any(clashes(suspect.rewritten, other))
-                ]
-                effects = [f"it cannot run beside {listed(others)}"] if others else []
-                if _is_held(system) and not suspect.rewritten.serial_reason:
-                    place = model.ends[system.name][1]
-                    changed = changed.spread(place, self.timings.phases[number].units[:, place])
-                    effects.append(_HELD)
-                stake = self._saving(changed, number)
-                worth_asking = suspect.is_plain or stake >= WORTH_AN_EDIT * self.frame_ns
-                if effects and worth_asking and suspect.is_confirmed():
-                    problem = f"`{system.name}` declares `{suspect.declared}` but only reads it, so "
-                    fix = f"Declare it as `{suspect.reading}`."
-                    yield Advice("write", (system.name,), problem + ", and ".join(effects) + ".", fix, stake)
+        suspects = [(system, suspect) for system in systems for suspect in writes.suspects(system)]
+        for system, suspect in suspects:
+            # Two needless writes of one component hold each other back, so they are lifted together.
+            alike = {
+                s.name: found.rewritten
+                for s, found in suspects
+                if found.is_plain and found.layout is suspect.layout
+            }
+            changed = replace(model, systems={**model.systems, **alike, system.name: suspect.rewritten})
+            others = [
+                other.name
+                for other in systems
+                if model.ends[other.name] != model.ends[system.name]
+                and any(clashes(system, other))
+                and not any(clashes(suspect.rewritten, changed.systems[other.name]))
+            ]
+            effects = [f"it cannot run beside {listed(others)}"] if others else []
+            if _is_held(system) and not suspect.rewritten.serial_reason:
+                place = model.ends[system.name][1]
+                changed = changed.spread(place, self.timings.phases[number].units[:, place])
+                effects.append(_HELD)
+            if not effects:
+                continue
+            stake = self._saving(changed, number)
+            if (suspect.is_plain or stake >= WORTH_AN_EDIT * self.frame_ns) and suspect.is_confirmed():
+                problem = f"`{system.name}` declares `{suspect.declared}` but only reads it, so "
+                partners = [name for name in others if name in alike]
+                fix = f"Declare it as `{suspect.reading}`" + f", and likewise in {listed(partners)}" * bool(
+                    partners
+                )
+                yield Advice(
+                    "write", (system.name,), problem + ", and ".join(effects) + ".", fix + ".", stake
+                )
 
     def _syncs(self, loop: Loop) -> Iterator[Advice]:
         for inner in loop.body:
@@ -99,9 +111,9 @@ class Adviser:
             number = self.plan.phases.index(phase)
             times, names = self.timings.phases[number], (phase.systems[-1].name, following.systems[0].name)
             stake = self._saving(self.models[number].joined(self.models[number + 1]), number, number + 1)
-            where = f"The `sync` between `{names[0]}` and `{names[1]}` makes every worker wait"
+            where = f"The `sync` between `{names[0]}` and `{names[1]}` stops every worker"
             if not (givers := [system.name for system in phase.systems if system.takes(terms.CommandBuffer)]):
-                problem = f"{where}, and no system ahead of it has `Commands`."
+                problem = f"{where}, and nothing ahead of it has `Commands`."
                 yield Advice("sync", names, problem, "Remove it: conflicts keep systems in order.", stake)
             elif not times.commands and stake >= WORTH_AN_EDIT * self.frame_ns:
                 fix = f"Remove it, if the commands of {listed(givers)} can wait for the next sync point."

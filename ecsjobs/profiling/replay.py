@@ -18,7 +18,8 @@ import numpy as np
 from ecsjobs.planning.ordering import Constraints
 from ecsjobs.profiling.timings import PhaseTimes
 from ecsjobs.runtime.recording import Label
-from ecsjobs.schema.access import Access, Mode
+from ecsjobs.schema.access import Access
+from ecsjobs.schema.layout import Layout
 from ecsjobs.systems.system import System
 
 WORKER_NS = 6_000  # the pool gives a phase another worker for about this much work
@@ -61,31 +62,37 @@ class Model:
                 found[name] = found.get(name, (place,))[0], place
         return found
 
-    @cached_property
-    def edges(self) -> set[Pair]:
-        """Every pair that must run in order, not reduced, so that dropping one frees no other."""
-        ends = self.ends
-        found = {(place, place + 1) for first, last in ends.values() for place in range(first, last)}
-        found |= {
-            (ends[a.name][1], ends[b.name][0]) for a, b in self.asked if {a.name, b.name} <= ends.keys()
-        }
-        users: dict[object, dict[tuple[int, Access], None]] = collections.defaultdict(dict)
+    def _awaited(self) -> list[int]:
+        """For each job, as bits, every job that it must follow. So dropping one edge frees no other."""
+        awaited, ends = [0] * len(self.jobs), self.ends
+        users: dict[Layout, dict[Access, int]] = collections.defaultdict(dict)
         for name, (first, last) in ends.items():
+            for place in range(first, last):
+                awaited[place + 1] |= 1 << place
             for access in self.systems[name].accesses:
-                for mode in Mode:
-                    if mode is not access.mode or mode is Mode.WRITE:
-                        earlier = users[access.layout, mode]
-                        found.update((place, first) for place, other in earlier if other.conflicts(access))
-                users[access.layout, access.mode][last, access] = None
-        found.discard(self.dropped)
-        found.update(itertools.pairwise(place for place, job in enumerate(self.jobs) if job.python))
-        return {(earlier, later) for earlier, later in found if earlier < later}
+                own = users[access.layout]
+                for other, places in own.items():
+                    awaited[first] |= places if other.conflicts(access) else 0
+                own[access] = own.get(access, 0) | 1 << last
+        for earlier, later in self.asked:
+            if earlier.name in ends and later.name in ends:
+                awaited[ends[later.name][0]] |= 1 << ends[earlier.name][1]
+        if self.dropped:
+            awaited[self.dropped[1]] &= ~(1 << self.dropped[0])
+        for before, place in itertools.pairwise(place for place, job in enumerate(self.jobs) if job.python):
+            awaited[place] |= 1 << before
+        return [bits & (1 << place) - 1 for place, bits in enumerate(awaited)]
 
     @cached_property
     def _successors(self) -> list[list[int]]:
+        """Transitively reduced."""
         successors: list[list[int]] = [[] for _ in self.jobs]
-        for earlier, later in sorted(self.edges):
-            successors[earlier].append(later)
+        ancestors = [0] * len(self.jobs)
+        for place, bits in enumerate(self._awaited()):
+            while bits := bits & ~ancestors[place]:
+                latest = bits.bit_length() - 1
+                successors[latest].append(place)
+                ancestors[place] |= ancestors[latest] | 1 << latest
         return successors
 
     @cached_property

@@ -12,6 +12,7 @@ from ecsjobs.params.protocol import Param
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import CompileError
 from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.systems.system import Parameter, System
 
@@ -20,6 +21,7 @@ from ecsjobs.systems.system import Parameter, System
 class Suspect:
     declared: Parameter
     reading: Parameter
+    layout: Layout
     rewritten: System  # with `reading` in place of `declared`
     is_plain: bool  # the bytecode alone shows that it is only read
 
@@ -36,25 +38,25 @@ class Suspect:
 
 def suspects(system: System) -> Iterator[Suspect]:
     for declared in system.parameters:
-        for term in _as_reads(declared.term):
+        for term, layout in _as_reads(declared.term):
             uses = list(_uses(system, declared.name))
             if not any(use.opname in ("STORE_ATTR", "COPY") for use in uses):  # `p.x = ...`, `p.x += ...`
                 reading = Parameter(declared.name, term)
                 parameters = tuple(reading if other is declared else other for other in system.parameters)
                 is_plain = _only_loads_numbers(system, declared, uses)
-                yield Suspect(declared, reading, replace(system, parameters=parameters), is_plain)
+                yield Suspect(declared, reading, layout, replace(system, parameters=parameters), is_plain)
 
 
-def _as_reads(term: terms.Term) -> Iterator[terms.Term]:
-    """The term with each of its writes in turn made a read."""
+def _as_reads(term: terms.Term) -> Iterator[tuple[terms.Term, Layout]]:
+    """The term with each of its writes in turn made a read, and what that one wrote."""
     if isinstance(term, terms.Data) and term.writes:
-        yield replace(term, writes=False)
+        yield replace(term, writes=False), term.layout
     elif isinstance(term, terms.Resource) and term.writes:
-        yield replace(term, word="Read")
+        yield replace(term, word="Read"), term.layout
     elif isinstance(term, QueryTerm):
         for place, inner in enumerate(term.written):
-            for read in _as_reads(inner):
-                yield replace(term, written=(*term.written[:place], read, *term.written[place + 1 :]))
+            for read, layout in _as_reads(inner):
+                yield replace(term, written=(*term.written[:place], read, *term.written[place + 1 :])), layout
 
 
 def _uses(system: System, name: str) -> Iterator[dis.Instruction]:
