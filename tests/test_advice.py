@@ -88,7 +88,7 @@ def test_the_advice_names_the_three_planted_problems_and_none_once_followed():
     assert "`noise: Write[Noise]`" in words(profile, "serial") and "`Sum[Noise]`" in words(profile, "serial")
 
     followed = profile_with(costs, example.fixed, fixed)
-    assert not followed.advice
+    assert not followed.advice and "`listen`, with 43% of the work" in followed.verdict
     assert (profile.predicted_ns[2], followed.predicted_ns[2]) == pytest.approx((12 * MS, 7 * MS), rel=1e-3)
     assert fixed.resource(example.Route) == slow.resource(example.Route)
     assert fixed.resource(example.Noise).loudness == pytest.approx(slow.resource(example.Noise).loudness)

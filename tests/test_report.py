@@ -109,10 +109,8 @@ def test_zoom_pan_and_hover(show, crowd):
     strip = page.locator("#strip")
     strip.click(position={"x": strip.bounding_box()["width"] - 10, "y": 50})
     assert drawn(page).inner_text("#shown").endswith("of frame 19")
-    point_at(
-        page,
-        page.evaluate("timeline.x((timeline.lanes[0].starts.at(-3) + timeline.lanes[0].ends.at(-3)) / 2)"),
-    )
+    page.evaluate("timeline.show(timeline.lanes[0].starts.at(-3), timeline.lanes[0].ends.at(-3))")
+    point_at(drawn(page), 600)
     tooltip = page.inner_text("#tooltip")
     assert tooltip.startswith("move") and "worker 0, in frame 19" in tooltip and "5,000 entities" in tooltip
     span = trace.spans[-3]

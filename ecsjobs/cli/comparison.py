@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import collections
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -32,9 +33,10 @@ class Times:
             heading = " ".join(
                 [f"{path}, {size}, ending with {profile['entities']:,} alive.", *saved["warnings"]]
             )
-            return cls(
-                heading, frame, {str(row["name"]): float(row["work_ns"]) for row in profile["systems"]}
-            )
+            systems: dict[str, float] = collections.defaultdict(float)
+            for row in profile["systems"]:  # a receiver of two kinds of event has two deliveries
+                systems[str(row["name"])] += row["work_ns"]
+            return cls(heading, frame, dict(systems))
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise EcsError(
                 f"{path} is not an ecsjobs trace, or is damaged. Write one with `ecsjobs profile script.py` "

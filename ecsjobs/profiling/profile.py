@@ -54,6 +54,7 @@ class Profile:
     predicted_ns: dict[int, float]  # by worker count
     advice: list[Advice]
     advice_workers: int  # the count for which stakes are predicted
+    verdict: str  # what to say when there is no advice
 
     @property
     def predicted_speed_up(self) -> dict[int, float]:
@@ -74,6 +75,7 @@ def profile(timings: Timings) -> Profile:
     percentiles = np.percentile(frame_ns, [50, 90, 99, 100]).tolist()
     # On one worker no order is better than another, so advice looks ahead to the machine's.
     advice_workers = timings.workers if timings.workers > 1 else max(available_cpus(), 2)
+    systems = [row for pair in zip(phases, paths, strict=True) for row in _system_times(*pair, frames)]
     return Profile(
         workers=timings.workers,
         frames=frames,
@@ -82,7 +84,7 @@ def profile(timings: Timings) -> Profile:
             zip(("mean", "p50", "p90", "p99", "max"), [float(frame_ns.mean()), *percentiles], strict=True)
         ),
         worker_use=(busy / max(frame_ns.sum(), 1)).tolist(),
-        systems=[row for pair in zip(phases, paths, strict=True) for row in _system_times(*pair, frames)],
+        systems=systems,
         syncs=[_sync_time(phase, frames) for phase in phases],
         critical_path=[name for name, _ in steps],
         critical_ns=sum(ns for _, ns in steps),
@@ -92,10 +94,20 @@ def profile(timings: Timings) -> Profile:
         },
         advice=Adviser(timings, models, paths, advice_workers).advice(),
         advice_workers=advice_workers,
+        verdict=_verdict(systems),
     )
 
 
+def _verdict(systems: list[SystemTime]) -> str:
+    if not (total := sum(row.work_ns for row in systems)):
+        return "No system had anything to do."
+    top = max(systems, key=lambda row: row.work_ns)
+    share = top.work_ns / total
+    return f"Nothing in the schedule stands out. Look at `{top.name}`, with {share:.0%} of the work."
+
+
 def _system_times(phase: PhaseTimes, path: list[int], frames: int) -> Iterator[SystemTime]:
+    busy = [place for place in path if phase.work[:, place].any()]  # the path goes through idle jobs between
     totals = (matrix.sum(axis=0).tolist() for matrix in (phase.work, phase.elapsed, phase.items))
     for place, (job, work, elapsed, items) in enumerate(zip(phase.jobs, *totals, strict=True)):
         entities = items if job.kind == "systems" else 0
@@ -106,7 +118,7 @@ def _system_times(phase: PhaseTimes, path: list[int], frames: int) -> Iterator[S
             elapsed / frames,
             entities / frames,
             work / entities if entities else None,
-            critical=place in path and work > 0,
+            critical=place in path and busy[0] <= place <= busy[-1] if busy else False,
             note=_note(job),
         )
 

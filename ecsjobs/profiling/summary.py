@@ -96,7 +96,7 @@ def _lines(profile: Profile) -> Iterator[str]:
         ]
     )
     if not profile.advice:
-        yield "\nAdvice: nothing stands out."
+        yield "\n" + textwrap.fill(f"Advice: {profile.verdict}", _WIDTH)
         return
     yield f"\nAdvice, with the time at stake in a frame on {profile.advice_workers} workers:"
     for advice in profile.advice:

@@ -70,5 +70,7 @@ function drawGraph(holder, view, profile) {
     return withTooltip(box, node.name, ...parameters.get(node.name).map((text) => `\`${text}\``), job.note);
   });
 
-  holder.replaceChildren(shape("svg", { width: (lefts.at(-1) ?? 0) + 32, height }, bands, lines, boxes));
+  const width = (lefts.at(-1) ?? 0) + 32;
+  const style = `width: clamp(${0.7 * width}px, 100%, ${width}px)`; // it shrinks while it can be read, then scrolls
+  holder.replaceChildren(shape("svg", { viewBox: `0 0 ${width} ${height}`, style }, bands, lines, boxes));
 }

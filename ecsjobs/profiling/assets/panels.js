@@ -18,7 +18,8 @@ function drawAdvice(profile) {
   const frameNs = profile.advice_workers === profile.workers ? profile.frame_ns.mean : profile.predicted_ns[profile.advice_workers];
   byId("advice-note").textContent = profile.advice.length
     ? `with the time at stake in a frame on ${profile.advice_workers} workers`
-    : "Nothing stands out.";
+    : "";
+  byId("verdict").replaceChildren(...(profile.advice.length ? [] : prose(profile.verdict)));
   byId("advice").replaceChildren(...profile.advice.map((advice) => element(
     "li",
     { class: advice.redesign ? "redesign" : "" },
