@@ -39,7 +39,7 @@ _RULES = (
     ),
     (r"Numba type of <class .builtin_function", "calls a function that has no compiled form", GENERAL),
     (r"IMPORT_NAME", "has an `import` inside it", "Move the import to the top of the file."),
-    (r"format spec in f-strings", "formats a value in an f-string", PRINTING),
+    (r"format spec in f-strings|FORMAT_WITH_SPEC", "formats a value in an f-string", PRINTING),
     (r"yield in a closure", "has a generator expression", "Write a `for` loop, or a list comprehension."),
     (
         r"Exception object cannot be stored",

@@ -54,6 +54,7 @@ class Kernel:
         translator = Translator(checks_bounds=not self.system.unchecked)
         with translator.active(), warnings.catch_warnings():
             warnings.simplefilter("ignore", NumbaWarning)
+            warnings.filterwarnings("ignore", "Assigning a code object")  # numba, on a generator expression
             return compiler.specialize(
                 translator.helper(self.system.function), [a.type() for a in self.arguments]
             )
