@@ -18,17 +18,22 @@ def measure(bench: Bench) -> None:
     frame8 = scene(Particles(count)).side()
     latest = {}
 
+    def run(frames: int, workers: int | None) -> float:
+        # Workers park while a trace is opened or closed, so each batch starts with an untimed frame.
+        frame8.advance(1, workers)
+        return frame8.advance(frames, workers)
+
     def run_traced(frames: int, workers: int | None) -> float:
         with ecs.record() as trace:
-            seconds = frame8.advance(frames, workers)
-        latest.update(trace=trace, frames=frames)
+            seconds = run(frames, workers)
+        latest.update(trace=trace, frames=frames + 1)
         return seconds
 
     def check_trace(_frames: int) -> None:
         recorded = len({span.frame for span in latest["trace"].spans})
         require(recorded == latest["frames"], f"the last trace holds {recorded} of {latest['frames']} frames")
 
-    plain = Side("untraced", frame8.advance, lambda _: frame8.check(frame8.frames_run), DEFAULT_WORKERS)
+    plain = Side("untraced", run, lambda _: frame8.check(frame8.frames_run), DEFAULT_WORKERS)
     traced = Side("traced", run_traced, check_trace, DEFAULT_WORKERS)
     race = bench.race(f"frame8, {amount(count)} entities", plain, traced, pace=PACE)
     bench.at_most("Time that tracing adds", 100 * (race.ratio(traced.name, plain.name) - 1), 3, "%")
