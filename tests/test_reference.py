@@ -25,6 +25,12 @@ def public(cls):
     return [name for name in vars(cls) if not name.startswith("_")]
 
 
+def parameters(function):
+    """Those that a caller gives. A `**` parameter is there only to name a wrong option."""
+    given = inspect.signature(function).parameters.values()
+    return tuple(p.name for p in given if p.name not in ("self", "stream") and p.kind is not p.VAR_KEYWORD)
+
+
 def test_every_exported_name_is_listed():
     assert unlisted([*ecs.__all__, "Unheard"]) == ["Unheard"]
 
@@ -44,7 +50,7 @@ def test_every_call_is_shown_with_its_parameters():
         if (call := re.search(r"(\w+)\((.*)\)", code))
     }
     actual = {
-        (name, tuple(p for p in inspect.signature(value).parameters if p not in ("self", "cls", "stream")))
+        (name, parameters(value))
         for name, value in [*FUNCTIONS, *methods, *constructors]
         if callable(value) and name not in shown_in_words
     }
