@@ -139,9 +139,11 @@ schedule = ecs.Schedule(wander, graze, hunt, settle, devour, ecs.sync, starve_or
 
 def new_world(seed: int, gain: float) -> ecs.World:
     world, random = ecs.World(seed=seed), np.random.default_rng(seed)
-    world.set_resource(Meadow(random.integers(-REGROWTH_FRAMES, REGROWTH_FRAMES, (SIDE, SIDE))))
+    world.set_resource(
+        Meadow(random.integers(-REGROWTH_FRAMES, REGROWTH_FRAMES, (SIDE, SIDE)).astype(np.int32))
+    )
     for kind, number, meal, fertility in (
-        (Sheep(), 1000, GRASS_GAIN, SHEEP_FERTILITY),
+        (Sheep, 1000, GRASS_GAIN, SHEEP_FERTILITY),
         (Wolf(gain), 200, gain, WOLF_FERTILITY),
     ):
         position = Position(*random.uniform(0, SIDE, (2, number)))
