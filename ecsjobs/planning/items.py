@@ -63,7 +63,7 @@ def group(
             raise ValueError(f"`{name}` is a whole number, at least 1, not {count!r}.")
     if step is not None and not (isinstance(step, numbers.Real) and 0 < step < math.inf):
         raise ValueError(f"`step` is a positive number of seconds, not {step!r}.")
-    if run_if is not None and not callable(run_if):
+    if run_if is not None and (not callable(run_if) or isinstance(run_if, System)):
         raise ValueError(f"`run_if` is a function of the world, as in `lambda world: ...`, not {run_if!r}.")
     return Group(flatten(items), run_if, int(every), step and float(step), int(max_steps))
 

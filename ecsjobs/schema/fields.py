@@ -17,6 +17,10 @@ from ecsjobs.schema.fieldtypes import FieldType, Shape
 from ecsjobs.schema.vectors import VECTORS
 
 
+def _is_list(value: Any) -> bool:
+    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0 and not isinstance(value, str | bytes)
+
+
 @dataclass(frozen=True, eq=False)
 class Field:
     owner: str
@@ -104,7 +108,7 @@ class Field:
     def many(self, value: Any, count: int) -> Any:
         """`value` as `count` entities store it: an array that broadcasts over them, or a list of buffers."""
         if self.type.shape is Shape.BUFFER:
-            if not hasattr(value, "__len__") or not len(value) or np.ndim(next(iter(value))) == 0:
+            if not (_is_list(value) and len(value) and _is_list(next(iter(value)))):
                 return [self.one(value)] * count
             if len(value) != count:
                 raise self._refuse(value, f"It has {len(value)} lists for {count} entities.")
@@ -120,11 +124,7 @@ class Field:
     def items(self, value: Any) -> np.ndarray:
         """`value`, of any shape, in this field's dtype. Raises if a number would not survive."""
         dtype = self.type.dtype
-        if (
-            self.type.shape is Shape.BUFFER
-            and hasattr(value, "__len__")
-            and len(value) > limits.BUFFER_LENGTH
-        ):
+        if self.type.shape is Shape.BUFFER and _is_list(value) and len(value) > limits.BUFFER_LENGTH:
             raise LimitError(f"{self} holds at most {limits.BUFFER_LENGTH:,} items, not {len(value):,}.")
         if np.ma.is_masked(value):
             raise self._refuse(value, "Fill its masked items first.")
@@ -164,4 +164,5 @@ class Field:
 
     def _refuse(self, value: Any, fix: str) -> FieldError:
         shown = value.item() if isinstance(value, np.ndarray) and value.ndim == 0 else value
-        return FieldError(f"{self} is {self.type} and cannot hold {reprlib.repr(shown)}. {fix}")
+        text = " ".join(reprlib.repr(shown).split())
+        return FieldError(f"{self} is {self.type} and cannot hold {text}. {fix}")

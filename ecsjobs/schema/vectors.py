@@ -46,11 +46,10 @@ class Vector:
     def __setattr__(self, axis: str, part: Any) -> None:
         if len(axis) != 1 or axis not in self.axes:
             raise AttributeError(f"{type(self).__name__} has no part `{axis}`, only {', '.join(self.axes)}.")
-        part = self._part(axis, part)
-        if self._home is not None:
+        if self._home is not None:  # first, so that the field's own checks speak
             current = getattr(*self._home)
             setattr(*self._home, [part if name == axis else getattr(current, name) for name in self.axes])
-        object.__setattr__(self, axis, part)
+        object.__setattr__(self, axis, self._part(axis, part))
 
     def __iter__(self) -> Iterator[Any]:
         return (getattr(self, axis) for axis in self.axes)

@@ -30,14 +30,17 @@ def one_id(entity: Any) -> int:
 
 
 def many_ids(entities: Any) -> np.ndarray:
-    ordered = sorted(entities) if isinstance(entities, set | frozenset) else entities
-    if (
-        isinstance(ordered, Iterable)
-        and not isinstance(ordered, str | list | tuple)
-        and not hasattr(ordered, "dtype")
-    ):
-        ordered = list(ordered)
-    ids = np.asarray(ordered)
+    listed = entities
+    if isinstance(entities, set | frozenset):
+        listed = sorted(map(one_id, entities))
+    elif isinstance(entities, Iterable) and not isinstance(entities, str | bytes):
+        listed = entities if hasattr(entities, "dtype") else list(entities)
+    try:
+        ids = np.asarray(listed)
+    except ValueError:  # ragged
+        ids = np.array(listed, object)
+    if ids.dtype.kind == "f" and isinstance(listed, list):  # as NumPy takes signed with unsigned integers
+        ids = np.array(listed, object)
     if ids.size and ids.dtype.kind == "O" and ids.ndim:
         return np.array([one_id(entity) for entity in ids.flat], np.int64)
     if ids.size and ids.dtype.kind not in "iu":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import functools
+import math
 import operator
 import os
 import threading
@@ -50,13 +51,14 @@ def site_of(operation: int, given: tuple[Any, ...]) -> Site:
     return site
 
 
-def whole_number(name: str, value: Any, least: int) -> int:
+def whole_number(name: str, value: Any, least: float = -math.inf) -> int:
     try:
         if not isinstance(value, bool) and (number := operator.index(value)) >= least:
             return number
     except TypeError:
         pass
-    raise ValueError(f"`{name}` is a whole number, at least {least}, not {value!r:.80}.")
+    bound = f", at least {least}" if least > -math.inf else ""
+    raise ValueError(f"`{name}` is a whole number{bound}, not {value!r:.80}.")
 
 
 class World:
@@ -71,7 +73,7 @@ class World:
     def __init__(self, seed: int = 0, chunk_bytes: int = 16384, strict: bool = False) -> None:
         if whole_number("chunk_bytes", chunk_bytes, 1) > limits.CHUNK_BYTES:
             raise LimitError(f"`chunk_bytes` is at most {limits.CHUNK_BYTES:,}. The default is 16384.")
-        self._seed, self._strict = whole_number("seed", seed, -(2**255)), bool(strict)
+        self._seed, self._strict = whole_number("seed", seed), bool(strict)
         self._store = Store(int(chunk_bytes))
         self._running = threading.Lock()
         self._matchers: dict[QueryTerm, Matcher] = {}
@@ -204,7 +206,9 @@ class World:
 
     def get(self, entity: int, component: type[T]) -> T:
         """A live handle: writes go to the world, and it follows the entity. `copy.copy` detaches it."""
-        store, (layout, make) = self._store, _getter(component)  # type: ignore[arg-type]
+        store = self._store
+        kind: Any = component if isinstance(component, type) else layout_of(component, "component").cls
+        layout, make = _getter(kind)
         entity = entity if type(entity) is Entity else one_id(entity)
         cursor = Cursor(store, layout, entity, *locate(store, layout, entity), True)
         if make is not None:
@@ -356,7 +360,7 @@ class World:
         """A copy of a link's data. To change it, `relate` again."""
         layout, places = (
             layout_of(relation, "relation"),
-            np.flatnonzero(self.targets(source, relation) == target),
+            np.flatnonzero(self.targets(source, relation) == one_id(target)),
         )
         if not len(places):
             raise KeyError(f"{Entity(source)!r} has no {layout} link to {Entity(target)!r}.")
