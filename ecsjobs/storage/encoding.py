@@ -72,10 +72,24 @@ def scratch_bytes(site: Site, count: int) -> int:
     return 3 * min(count, _BLOCK) * (HEADER + site.payload_size) + 48 * count
 
 
+def _own_arrays(fields: dict[str, Any]) -> dict[str, Any]:
+    """Copies of those fields that are views. One list that stands for every entity's buffer is copied once."""
+    owned = dict(fields)
+    for name, held in fields.items():
+        if isinstance(held, list):
+            copies = {key: items.copy() for key, items in {id(items): items for items in held}.items()}
+            owned[name] = [copies[id(items)] for items in held]
+        elif not held.flags.owndata:
+            owned[name] = held.copy()
+    return owned
+
+
 def blocks(
     store: Store, site: Site, ids: np.ndarray, values: Values, targets: np.ndarray | None = None
 ) -> Iterator[np.ndarray]:
     """One command for each of `ids`, as blocks of bytes. A block's spawns are listed, as one call's."""
+    if len(ids) > _BLOCK:  # a value may be a zero-copy array, which playing the first block would change
+        values = {c: fields if c.is_object else _own_arrays(fields) for c, fields in values.items()}
     for begin in range(0, len(ids), _BLOCK):
         rows = slice(begin, begin + _BLOCK)
         count = len(ids[rows])
