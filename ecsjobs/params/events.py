@@ -150,6 +150,8 @@ class _InboxType(iteration.Iterable):
 class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
     def bind(self, host: Host) -> int:
         self.receiver = host.store.receiver((self.term.word, self.term.layout), self.system.name)
+        self._empties = self.receiver not in host.receivers  # two parameters may read one inbox
+        host.receivers.append(self.receiver)
         if host.code is not None:
             host.after.append((_empty.address, address_of(self.receiver.native)))
         return address_of(self.receiver.log)
@@ -159,7 +161,7 @@ class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         items = self.receiver.log.items(self.receiver.dtype)
-        self._taken = items.nbytes
+        self._taken = items.nbytes if self._empties else 0
         return [list(map(self.term.layout.unpack if self.term.word == "Receive" else Entity, items))]
 
     def python_end(self) -> None:

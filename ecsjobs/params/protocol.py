@@ -14,6 +14,7 @@ import numpy as np
 
 from ecsjobs.kernels.loops import Scope
 from ecsjobs.schema.terms import Term
+from ecsjobs.storage.mail import Receiver
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.store import Memory, Store
 from ecsjobs.storage.table import Table
@@ -56,6 +57,7 @@ class Host:
     preludes: list[Prelude] = field(default_factory=list)
     commands: Journal | None = None
     events: dict[Any, Journal] = field(default_factory=dict)
+    receivers: list[Receiver] = field(default_factory=list)
     remembers: bool = False  # it needs `memory` kept up to date
     by_chunk: bool = False  # its kernel must be called for one chunk at a time
     stamps_late: bool = False  # its writes must not show as changes until it ends

@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import itertools
+import sys
+import traceback
 import warnings
 
 import numpy as np
@@ -134,4 +137,9 @@ class PostOffice:
                 late = inbox.waited > limits.PENDING_FRAMES or size > limits.PENDING_WARNING_BYTES
                 if inbox.waited > 1 and late and not inbox.warned:
                     inbox.warned = 1
-                    warnings.warn(problem, RuntimeWarning, stacklevel=5)
+                    warnings.warn(problem, RuntimeWarning, stacklevel=_levels_to_the_user())
+
+
+def _levels_to_the_user() -> int:
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
+    return 1 + len(list(itertools.takewhile(lambda name: name.startswith("ecsjobs."), modules)))
