@@ -87,7 +87,11 @@ def _sorted(level: list[tuple[System | Sync | Group, Groups]], asked: Constraint
             moves_up = any(getattr(other, "name", other) == later.name for other in earlier.before)
             graph.add_edge(place[earlier], place[later], reason=reason, moves_up=moves_up)
     if not nx.is_directed_acyclic_graph(graph):
-        reasons = [graph.edges[edge]["reason"] for edge in nx.find_cycle(graph)]
+        cycle = nx.find_cycle(graph)
+        reasons = [graph.edges[edge]["reason"] for edge in cycle]
+        reasons += [
+            f"{item} moves as a whole" for node, _ in cycle if isinstance(item := level[node][0], Group)
+        ]
         raise ScheduleError(f"These form a cycle: {'; '.join(reasons)}. Remove one `after` or `before`.")
     rank = list(range(len(level)))
     for node in reversed(list(nx.topological_sort(graph))):
