@@ -37,6 +37,9 @@ from ecsjobs.storage.views import BoundView, View, match_at, own_row, row_matche
 
 FARTHEST_CELL = 2.0**52
 BATCH = 64
+# A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
+SMALLEST_SQUARE, LARGEST_SQUARE, RESCALE = 2.0**-900, 2.0**1000, 2.0**600
+FINEST_CELL = 2.0**-1000  # so that cells a unit of length stay finite
 _FLOAT, _SIGNED, _UNSIGNED = range(3)
 
 
@@ -76,7 +79,8 @@ class Search(Struct):
     x: float
     y: float
     z: float
-    limit: float  # the radius, squared
+    limit: float  # the radius times `scale`, squared
+    scale: float
     x_first: int
     x_count: int
     y_first: int
@@ -102,6 +106,16 @@ def _wrapped(axis: Axis, value: float) -> float:
 
 
 @inline
+def _is_a_place(x: float, y: float, z: float) -> bool:
+    return math.isfinite(x) and math.isfinite(y) and math.isfinite(z)
+
+
+@inline
+def _scale_for(square: float) -> float:
+    return RESCALE if square < SMALLEST_SQUARE else 1 / RESCALE if square > LARGEST_SQUARE else 1.0
+
+
+@inline
 def _cell(axis: Axis, value: float) -> int:
     return math.floor(min(max(value * axis.scale, -FARTHEST_CELL), FARTHEST_CELL))
 
@@ -124,7 +138,8 @@ def _coordinate(axis: Axis, columns: Many[Column], row: int) -> float:
         if value < 0 and axis.number_kind == _UNSIGNED:
             value += 256.0**size
     value = _wrapped(axis, value)
-    axis.lowest, axis.highest = min(axis.lowest, value), max(axis.highest, value)
+    if math.isfinite(value):
+        axis.lowest, axis.highest = min(axis.lowest, value), max(axis.highest, value)
     return value
 
 
@@ -148,7 +163,7 @@ def _gather(index: Index) -> bool:
                 point.x, point.y = _coordinate(axes[0], columns, own), _coordinate(axes[1], columns, own)
                 point.z = _coordinate(axes[2], columns, own) if index.axis_count == 3 else 0.0
                 point.match, point.row = number, row
-                if not (math.isnan(point.x) or math.isnan(point.y) or math.isnan(point.z)):
+                if _is_a_place(point.x, point.y, point.z):
                     unsorted.size += size_of(Point)
     return True
 
@@ -169,7 +184,7 @@ def _choose_sizes(index: Index, budget: int) -> int:
         axis.scale = 1 / index.cell
         if axis.wrap < math.inf:  # a whole number of folds, so that the seam lies on one
             folds = max(math.floor(min(axis.wrap / index.cell, FARTHEST_CELL) / axis.size), 1)
-            axis.scale = folds * axis.size / axis.wrap
+            axis.scale = folds * axis.size / max(axis.wrap, FINEST_CELL)
     return axes[0].size * axes[1].size * axes[2].size
 
 
@@ -229,12 +244,13 @@ def _reach(axis: Axis, centre: float, radius: float) -> tuple[int, int]:
 def start_search(index: Index, search: Search, x: float, y: float, z: float, radius: float) -> None:
     axes = index.axes
     search.x, search.y, search.z = _wrapped(axes[0], x), _wrapped(axes[1], y), _wrapped(axes[2], z)
-    search.limit = radius * radius
+    search.scale = _scale_for(radius * radius)
+    search.limit = (radius * search.scale) * (radius * search.scale)
     search.x_first, search.x_count = _reach(axes[0], search.x, radius)
     search.y_first, search.y_count = _reach(axes[1], search.y, radius)
     search.z_first, search.z_count = _reach(axes[2], search.z, radius) if index.axis_count == 3 else (0, 1)
     search.y_done = search.z_done = search.x_rest = search.point = search.end = search.hit = search.hits = 0
-    if not radius >= 0 or math.isnan(search.x) or math.isnan(search.y) or math.isnan(search.z):
+    if not (radius >= 0 and _is_a_place(x, y, z)):
         search.z_count = 0
 
 
@@ -245,9 +261,10 @@ def _gap(first: float, second: float, wrap: float) -> float:
 
 
 @inline
-def distance_squared(index: Index, search: Search, point: Point, axis_count: int) -> float:
+def distance_squared(index: Index, search: Search, point: Point, axis_count: int, scale: float) -> float:
     dx, dy = _gap(point.x, search.x, index.axes[0].wrap), _gap(point.y, search.y, index.axes[1].wrap)
     dz = _gap(point.z, search.z, index.axes[2].wrap) if axis_count == 3 else 0.0
+    dx, dy, dz = dx * scale, dy * scale, dz * scale
     return dx * dx + dy * dy + dz * dz if axis_count == 3 else dx * dx + dy * dy
 
 
@@ -276,14 +293,14 @@ def _next_run(index: Index, search: Search) -> bool:
 
 
 @inline
-def _collect(index: Index, search: Search, axis_count: int) -> int:
+def _collect(index: Index, search: Search, axis_count: int, scale: float) -> int:
     """Test candidates without branching on the outcome, which no processor could predict."""
     hits, points, found = words_at(address(search) + size_of(Search)), at(Point, index.points.data), 0
     while found < BATCH and (search.point < search.end or _next_run(index, search)):
         first, last = search.point, min(search.end, search.point + BATCH - found)
         for number in range(first, last):
             hits[found] = address(points[number])
-            found += distance_squared(index, search, points[number], axis_count) <= search.limit
+            found += distance_squared(index, search, points[number], axis_count, scale) <= search.limit
         search.point = last
     return found
 
@@ -291,7 +308,12 @@ def _collect(index: Index, search: Search, axis_count: int) -> int:
 @native
 def _refill(index: Index, search: Search) -> bool:
     search.hit = 0
-    search.hits = _collect(index, search, 2) if index.axis_count == 2 else _collect(index, search, 3)
+    if search.scale != 1:
+        search.hits = _collect(index, search, index.axis_count, search.scale)
+    elif index.axis_count == 2:  # the usual cases, each compiled with its constants
+        search.hits = _collect(index, search, 2, 1.0)
+    else:
+        search.hits = _collect(index, search, 3, 1.0)
     return search.hits > 0
 
 
@@ -311,13 +333,17 @@ def entity_of(index: Index, point: Point) -> int:
 
 @native
 def nearest(index: Index, search: Search, exclude: int) -> int:
-    best, best_distance, point = 0, math.inf, next_point(index, search)
+    best, best_scale, best_square, point = 0, 0.0, math.inf, next_point(index, search)
     while point:
-        distance = distance_squared(index, search, point, index.axis_count)
-        if distance <= best_distance:
+        square = distance_squared(index, search, point, index.axis_count, 1.0)
+        scale = _scale_for(square)  # the larger, the nearer
+        if scale != 1:
+            square = distance_squared(index, search, point, index.axis_count, scale)
+        nearer = scale > best_scale or (scale == best_scale and square < best_square)
+        if nearer or (scale == best_scale and square == best_square):
             entity = entity_of(index, point)
-            if entity != exclude and (best == 0 or distance < best_distance or entity < best):
-                best, best_distance = entity, distance
+            if entity != exclude and (nearer or entity < best):
+                best, best_scale, best_square = entity, scale, square
         point = next_point(index, search)
     return best
 
@@ -345,7 +371,9 @@ class GridIndex:
             kind = {"f": _FLOAT, "i": _SIGNED}.get(field.type.dtype.kind, _UNSIGNED)
             axes[number].link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize)
             axes[number].wrap = grid.wrap[number] if grid.wrap else math.inf
-        self.native = Index(view=view.address, part=view.selection.parts.index(grid.layout), cell=grid.cell)
+        self.native = Index(
+            view=view.address, part=view.selection.parts.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
+        )
         self.native.link(axes=run_of(Axis, axes), axis_count=len(grid.axes))
         self.native.link(unsorted=OwnedLog(), points=OwnedLog(), starts=OwnedLog())
         self.address = view.native.grid = address_of(self.native)

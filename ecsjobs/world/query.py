@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import itertools
+import numbers
 import operator
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple, Unpack
@@ -225,14 +226,23 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
             )
         return self._grid()
 
+    def _arguments(self, method: str, given: Any, named: Any, *last: str, **options: Any) -> list[Any]:
+        values = self._index().grid.arguments(method, given, named, *last, **options)
+        for value in values:
+            if not isinstance(value, float | int | np.floating | np.integer | numbers.Real):
+                raise DeclarationError(
+                    f"`{method}` takes numbers, not {value!r:.80}. Give each coordinate by itself."
+                )
+        return values
+
     def within(self, *place_and_radius: float, **named: float) -> Iterator[Any]:
         """`within(x, y, radius)`: the matches at a distance of at most `radius`. In 3-D, `z` follows `y`."""
-        index = self._index()
-        *place, radius = index.grid.arguments("within", place_and_radius, named, "radius")
-        return self._each(index.within(tuple(place), radius))
+        *place, radius = self._arguments("within", place_and_radius, named, "radius")
+        return self._each(tuple(place), radius)
 
-    def _each(self, ids: np.ndarray) -> Iterator[Any]:
+    def _each(self, place: tuple[float, ...], radius: float) -> Iterator[Any]:
         with self._rows_held_still():
+            ids = self._index().within(place, radius)
             items: list[Any] = []
             for table, places, rows in self._store.by_table(ids):
                 items += zip(places.tolist(), self._items(table, rows.astype(np.int64)), strict=True)
@@ -240,15 +250,14 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
 
     def nearest(self, *place_and_radius: float, **named: float) -> Entity:
         """`nearest(x, y, radius, exclude=NO_ENTITY)`: the closest match (the lowest id on a tie), if any."""
-        index = self._index()
-        given = index.grid.arguments("nearest", place_and_radius, named, "radius", exclude=NO_ENTITY)
+        given = self._arguments("nearest", place_and_radius, named, "radius", exclude=NO_ENTITY)
         *place, radius, exclude = given
-        return Entity(index.nearest(tuple(place), radius, one_id(exclude)))
+        return Entity(self._index().nearest(tuple(place), radius, one_id(exclude)))
 
     def offset(self, *displacement: Any, **named: Any) -> tuple[Any, ...]:
         """`offset(dx, dy)`: the shortest form of a displacement on a wrapping field."""
         grid = self._index().grid
-        parts = grid.arguments("offset", displacement, named, prefix="d")
+        parts = self._arguments("offset", displacement, named, prefix="d")
         return tuple(map(shortest, parts, grid.wrap)) if grid.wrap else tuple(parts)
 
 

@@ -230,6 +230,7 @@ class World:
         (layout,) = site.layouts
         ids = self._living([one_id(entities)] if is_one(entities) else entities, f"{site.name} {layout} on")
         changes.set_switches(store, layout, ids, operation == sites.ENABLE)
+        store.epoch += 1  # a kept query's index must not offer what is now off
 
     def enabled(self, entity: int, component: type) -> bool:
         """Whether the entity has the component, switched on."""
@@ -442,7 +443,7 @@ def _getter(component: type) -> tuple[Layout, Any]:
 
 
 def _indexed_query(store: Store, term: QueryTerm) -> Query:
-    """Indexed when first searched, and again after a frame or a structural change."""
+    """Indexed when first searched, and again after a frame, a switch or a structural change."""
     assert term.grid is not None
     view = BoundView(store, term.selection, Memory(seen=-1), 0)
     index, built = GridIndex(view, term.grid), [-1]
