@@ -52,7 +52,12 @@ def _with_tail(fixed: bytearray, lists: Sequence[tuple[int, np.ndarray]]) -> byt
     return bytes(fixed)
 
 
-def checked_values(layouts: Sequence[Layout], given: Sequence[Any], count: int) -> Values:
+def copying_memo(source: Store, target: Store) -> dict[int, Any]:
+    """For `deepcopy`: where an object refers to its world, the copy refers to the world that will hold it."""
+    return {id(source.owner()): target.owner()}
+
+
+def checked_values(store: Store, layouts: Sequence[Layout], given: Sequence[Any], count: int) -> Values:
     values: dict[Layout, Any] = {}
     for layout, value in zip(layouts, given, strict=True):
         if not layout.is_object:
@@ -63,7 +68,8 @@ def checked_values(layouts: Sequence[Layout], given: Sequence[Any], count: int) 
         elif isinstance(value, type):
             values[layout] = [value() for _ in range(count)]
         else:  # as with columns, each entity gets a value of its own
-            values[layout] = [value] if count == 1 else [copy.deepcopy(value) for _ in range(count)]
+            copies = (copy.deepcopy(value, copying_memo(store, store)) for _ in range(count))
+            values[layout] = [value] if count == 1 else list(copies)
     return values
 
 

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ctypes
 import weakref
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -41,6 +41,7 @@ class Memory(Struct):
 class Store:
     def __init__(self, chunk_bytes: int) -> None:
         self.chunk_bytes = chunk_bytes
+        self.owner: Callable[[], Any] = object  # gives the world, for the objects that refer to it
         self.spawned, self.doomed, self.released = OwnedLog(), OwnedLog(), OwnedLog()
         self.state = State(spawned=self.spawned, doomed=self.doomed, released=self.released, stack=OwnedLog())
         self.state.link(version=1, refuses_dead=1, despawn_site=sites.site_for(sites.DESPAWN).address)

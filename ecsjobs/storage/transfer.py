@@ -3,6 +3,9 @@
 from __future__ import annotations
 
 import copy
+import functools
+import graphlib
+import itertools
 from collections.abc import Callable
 from typing import Any
 
@@ -12,7 +15,9 @@ from ecsjobs.schema.builtin import CHILD_OF, PREFAB
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import buffers, changes, sites
+from ecsjobs.storage.encoding import copying_memo
 from ecsjobs.storage.linking import IN, OUT
+from ecsjobs.storage.registry import RelationEntry
 from ecsjobs.storage.sites import site_for
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import field_array
@@ -62,6 +67,11 @@ class _Copier:
         self.new = np.zeros((count, len(ids)), np.int64)
         self._order = np.argsort(ids)
 
+    @functools.cached_property
+    def _memos(self) -> list[dict[int, Any]]:
+        """One for each copy, so that its objects refer to each other as the originals do."""
+        return [copying_memo(self.source, self.target) for _ in range(self.count)]
+
     def run(self, wanted: Callable[[Layout], bool]) -> np.ndarray:
         """The new ids, by copy and by place in `ids`."""
         if not self.new.size:
@@ -98,7 +108,8 @@ class _Copier:
         repeated = np.tile(rows, self.count)
         values = read_values(self.source, layout, columns, repeated)
         if layout.is_object:
-            values = [copy.deepcopy(value) for value in values]
+            memos = (memo for memo in self._memos for _ in rows)
+            values = list(map(copy.deepcopy, values, memos))
         return values, columns[-1][repeated] if layout.enableable else None
 
     def _remap(self, ids: np.ndarray, copies: Any) -> np.ndarray:
@@ -116,12 +127,24 @@ class _Copier:
                 values[field.name] = self._remap(held, copies[:, None] if field.item_shape else copies)
         return bool(fields)
 
+    def _links_oldest_first(self, relation: RelationEntry) -> np.ndarray:
+        """The links from `ids`, in an order that keeps both each source's and each target's."""
+
+        def rings(side: int) -> list[list[int]]:
+            ends = self.ids[relation.heads[self.ids & INDEX_MASK, side] != 0].tolist()
+            return [relation.links_of(end, side).tolist() for end in ends]
+
+        outward = rings(OUT)
+        earlier: dict[int, list[int]] = {link: [] for ring in outward for link in ring}
+        for ring in (*outward, *rings(IN)):
+            for first, second in itertools.pairwise(filter(earlier.__contains__, ring)):
+                earlier[second].append(first)
+        return np.fromiter(graphlib.TopologicalSorter(earlier).static_order(), np.int64)
+
     def _copy_links(self) -> None:
         for layout, relation in list(self.source.relations.items()):
-            sources = self.ids[relation.heads[self.ids & INDEX_MASK, OUT] != 0].tolist()
-            if not sources:
+            if not len(links := self._links_oldest_first(relation)):
                 continue
-            links = np.concatenate([relation.links_of(source, OUT) for source in sources])
             repeated, copies = np.tile(links, self.count), np.repeat(np.arange(self.count), len(links))
             ends = self._remap(relation.ends[repeated], copies[:, None])
             values = {name: relation.data[name][repeated] for name in layout.fields}

@@ -187,9 +187,8 @@ def capture(store: Store, seed: int, strict: bool) -> Image:
     )
 
 
-def with_own_objects(image: Image) -> Image:
+def with_own_objects(image: Image, memo: dict[int, Any]) -> Image:
     """The image with deep copies of its objects. Those that referred to each other still do."""
-    memo: dict[int, Any] = {}
     for table in image.tables:
         for block in table.blocks.values():
             block.objects = block.objects and [copy.deepcopy(value, memo) for value in block.objects]

@@ -75,6 +75,7 @@ class World:
             raise LimitError(f"`chunk_bytes` is at most {limits.CHUNK_BYTES:,}. The default is 16384.")
         self._seed, self._strict = whole_number("seed", seed), bool(strict)
         self._store = Store(int(chunk_bytes))
+        self._store.owner = weakref.ref(self)
         self._running = threading.Lock()
         self._matchers: dict[QueryTerm, Matcher] = {}
         # Schedules keep here what they have bound to this world, so that it dies with the world.
@@ -154,7 +155,7 @@ class World:
             self._refuse_change("spawn_batch")
         store.check_room(count)
         return changes.spawn_many(
-            store, site, count, encoding.checked_values(site.layouts, components, count)
+            store, site, count, encoding.checked_values(store, site.layouts, components, count)
         )
 
     def despawn(self, entities: Ids) -> None:
@@ -180,7 +181,9 @@ class World:
             changes.apply_one(store, site, entity, encoding.payload(store, site, components))
         else:
             ids = self._living(entities, "add to")
-            changes.apply_many(store, site, ids, encoding.checked_values(site.layouts, components, len(ids)))
+            changes.apply_many(
+                store, site, ids, encoding.checked_values(store, site.layouts, components, len(ids))
+            )
 
     def remove(self, entities: Ids, *types: type) -> None:
         """Take components away. One that is absent is ignored."""
@@ -341,7 +344,7 @@ class World:
                 f"`{site.name}` got {len(ends[0])} sources and {len(ends[1])} targets. Pair them up."
             )
         sources, targets = np.broadcast_arrays(*ends)
-        values = encoding.checked_values(site.layouts, [relation], len(sources)) if carries else {}
+        values = encoding.checked_values(store, site.layouts, [relation], len(sources)) if carries else {}
         with store.relation(layout).undone_by_a_cycle():
             changes.apply_many(store, site, sources, values, targets)
 
@@ -403,16 +406,22 @@ class World:
 
     @classmethod
     def _restore(cls, image: snapshot.Image) -> Self:
-        world = cls.__new__(cls)
-        World.__init__(world, image.seed, image.chunk_bytes, image.strict)
-        snapshot.restore(world._store, image)
-        return world
+        return cls.__new__(cls)._become(image)
+
+    def _become(self, image: snapshot.Image) -> Self:
+        World.__init__(self, image.seed, image.chunk_bytes, image.strict)
+        snapshot.restore(self._store, image)
+        return self
 
     def copy(self) -> Self:
         """A world that goes on bit for bit as this one would."""
-        return self._restore(snapshot.with_own_objects(self._capture("copy")))
+        return self.__deepcopy__({})
 
     __copy__ = copy
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> Self:
+        twin = memo[id(self)] = type(self).__new__(type(self))
+        return twin._become(snapshot.with_own_objects(self._capture("copy"), memo))
 
     def __reduce__(self) -> tuple[Any, ...]:
         return self._restore, (self._capture("pickle"),)
