@@ -309,6 +309,12 @@ class BufferHandle(MutableSequence[Any]):
     def clear(self) -> None:
         self._replace([])
 
+    def sort(self, **options: Any) -> None:
+        self._replace(sorted(self, **options))
+
+    def copy(self) -> list[Any]:
+        return list(self)
+
     def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
         return np.array(self._items(), dtype)
 
