@@ -79,7 +79,7 @@ def scratch_bytes(site: Site, count: int) -> int:
 
 
 def _own_arrays(fields: dict[str, Any]) -> dict[str, Any]:
-    """Copies of those fields that are views. One list that stands for every entity's buffer is copied once."""
+    """Copies of those fields that are views. A list given for every entity is copied once."""
     owned = dict(fields)
     for name, held in fields.items():
         if isinstance(held, list):
