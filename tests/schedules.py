@@ -24,6 +24,11 @@ class Drift:
 
 
 @ecs.component
+class Orbit:
+    at: Vec3
+
+
+@ecs.component
 class Score:
     value: i32
 
@@ -83,6 +88,12 @@ class Best:
 @ecs.resource
 class Chain:
     hash: i64
+
+
+@ecs.resource(storage="object")
+class Annals:
+    def __init__(self):
+        self.kin = 0
 
 
 @ecs.event
@@ -286,9 +297,38 @@ def immigrate(world: World):
     world.despawn(world.query(Entity).entities()[600:])
 
 
+@ecs.system
+def circle(orbit: Write[Orbit], parent: Parent[Orbit] | None, worst: Min[Best]):
+    if parent is not None:
+        orbit.at = (orbit.at + parent.at) * 0.5
+    worst.score = min(worst.score, int(orbit.at.z))
+
+
+@ecs.system
+def swarm(orbit: Write[Orbit], near: Annotated[Query[Read[Orbit], Without[Rash]], Grid(Orbit, cell=2.0)]):
+    for other in near.within(orbit.at.x, orbit.at.y, orbit.at.z, 2.0):
+        orbit.at += (other.at - orbit.at) * 0.125
+
+
+@ecs.job(after=breed)
+def recruit(templates: Query[With[Prefab]], commands: Commands):
+    for template in templates:
+        commands.disable(commands.clone(template), Guard)
+
+
+@ecs.job(python=True)
+def colonize(world: World, annals: Write[Annals]):
+    heir, founder = ecs.variables("heir founder")
+    annals.kin += len(world.solve((heir, Transitive[ChildOf], founder), Not((founder, Marked)))["heir"])
+    colony = World()
+    first = colony.spawn(Place(1, 1), Score(annals.kin % 9), Team(2), Orbit)
+    colony.relate(colony.spawn(Place(2, 2), Score, Aim(first), Rash), ChildOf, first)
+    world.clone(world.merge(colony)[first])
+
+
 SYSTEMS = [value for value in list(globals().values()) if isinstance(value, type(drift))]
 TYPES = [Place, Drift, Score, Aim, Marked, History, Rash, Team, Guard, Lease, Diary]
-TYPES += [Total, Best, Chain, Shout, Knows]
+TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals]
 
 
 def is_odd_frame(world):
@@ -327,6 +367,8 @@ def random_world(seed, count=300):
         world.add(some(share), component)
     for child in rng.choice(np.arange(1, count), count // 5, replace=False):
         world.relate(ids[child], ChildOf, ids[rng.integers(child)])
+    world.add(chosen := some(0.5), Orbit(rng.uniform(0, 10, (len(chosen), 3))))
+    world.spawn(Prefab, Place(3, 3), Score(5), Guard, History([1]), Orbit((1, 2, 3)))
     return world
 
 

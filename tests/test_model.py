@@ -18,8 +18,8 @@ class Wire:
     number: i32
 
 
-KINDS = [Health, Frozen, Burning, Material, Shield, Socket, Trail, Target, Wire, Name]
-COMPILED_KINDS = len(KINDS) - 1
+KINDS = [Health, Frozen, Burning, Material, Shield, Socket, Trail, Target, Wire, Name, Body, Prefab]
+COMPILED_KINDS = KINDS.index(Name)
 RELATIONS = [ChildOf, Likes, Wields]
 SPAWN, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE, CLONE = range(9)
 
@@ -28,7 +28,9 @@ def make(kind, number):
     """A value of each kind from one small number."""
     if kind is Trail:
         return Trail(list(range(number)))
-    return kind() if kind in (Frozen, Target) else kind(number)
+    if kind is Body:
+        return Body(Vec3(number, 1, 2), Vec2(3, number), [4, number, 5])
+    return kind() if kind in (Frozen, Target, Prefab) else kind(number)
 
 
 def plain(value):
@@ -106,7 +108,13 @@ def hear(gained: Added[Health], lost: Removed[Health], out: Write[Notes]):
     out.seen.extend(lost)
 
 
-OBEY, HEAR = ecs.Schedule(obey), ecs.Schedule(hear)
+@ecs.job
+def watch(changed: Query[Entity, Changed[Health], Read[Prefab] | None], out: Write[Notes]):
+    for entity, _ in changed:
+        out.seen.append(entity)
+
+
+OBEY, HEAR, WATCH = ecs.Schedule(obey), ecs.Schedule(hear), ecs.Schedule(watch)
 picks, kinds, numbers = st.integers(0, 40), st.sampled_from(KINDS), st.integers(0, 3)
 
 
@@ -116,7 +124,7 @@ class Model:
     def __init__(self):
         self.held, self.dead, self.off = {}, set(), set()  # `dead` are in `held` while they await cleanup
         self.links, self.known, self.free, self.slots = [], [], [], 0
-        self.gained, self.lost, self.dropped = [], [], 0
+        self.gained, self.lost, self.written, self.dropped = [], [], set(), 0
 
     def alive(self, entity):
         return entity in self.held and entity not in self.dead
@@ -132,6 +140,7 @@ class Model:
         if isinstance(value, Health) and Health not in self.held[entity]:
             self.gained.append(entity)
         self.held[entity][type(value)] = plain(value)
+        self.written |= {entity} if isinstance(value, Health) else set()
 
     def remove(self, entity, kind):
         if self.held[entity].pop(kind, None) is not None and kind is Health:
@@ -167,11 +176,21 @@ class Model:
     def clone(self, entity):
         twin = self.spawn()
         for kind, value in self.held[entity].items():
-            if kind not in (Socket, Wire):
+            if kind not in (Socket, Wire, Prefab):
                 self.add(twin, Name(value) if kind is Name else value)
         self.off |= {(twin, Shield)} if (entity, Shield) in self.off else set()
         self.links += [(twin, r, twin if t == entity else t) for s, r, t in self.links if s == entity]
         return twin
+
+    def merge_itself(self, new):
+        """`new` is the world's mapping. Which entity gets which of the next ids is the world's choice."""
+        assert set(new) == set(filter(self.alive, self.held))
+        old = {twin: entity for entity, twin in new.items()}
+        for twin in [self.spawn() for _ in new]:
+            for kind, value in self.held[old[twin]].items():
+                self.add(twin, Name(value) if kind is Name else value)
+        self.off |= {(new[entity], kind) for entity, kind in self.off if entity in new}
+        self.links += [(new[source], relation, new[target]) for source, relation, target in self.links]
 
     def command(self, operation, entity, kind, number, other):
         """Returns the entity made."""
@@ -267,6 +286,31 @@ class WorldAgainstModel(RuleBasedStateMachine):
             self.world.relate(source, relation, target)
             model.relate(source, relation, target)
 
+    @precondition(lambda self: self.model.links)
+    @rule(pick=picks)
+    def unrelate(self, pick):
+        self.world.unrelate(*self.model.links.pop(pick % len(self.model.links)))
+
+    @rule(pick=picks, count=numbers)
+    def clone(self, pick, count):
+        if self.model.alive(entity := self.pick(pick)) and not self.model.has_children(entity):
+            expected = [self.model.clone(entity) for _ in range(count)]
+            assert self.world.clone(entity, count).tolist() == expected
+
+    @precondition(lambda self: len(self.world) < 10)
+    @rule()
+    def merge_a_copy(self):
+        self.model.merge_itself(self.world.merge(self.world.copy()))
+
+    @rule(compiled=st.booleans())
+    def changed_reports_every_write_and_then_nothing(self, compiled):
+        holders = {entity for entity, held in self.model.held.items() if Health in held}
+        WATCH.run(self.world, compiled=compiled)
+        assert self.model.written & holders <= set(notes(self.world)) <= holders
+        WATCH.run(self.world, compiled=compiled)
+        assert notes(self.world) == []
+        self.model.written = set()
+
     @rule(
         script=st.lists(
             st.tuples(
@@ -323,8 +367,9 @@ class WorldAgainstModel(RuleBasedStateMachine):
                 for entity, held in model.held.items()
                 if kind in held and (entity, kind) not in model.off
             }
-            assert sorted(world.query(With[kind]).entities()) == sorted(on)
-            assert set(world.query(Without[kind]).entities()) == set(filter(model.alive, model.held)) - on
+            shown = {entity for entity, held in model.held.items() if kind is Prefab or Prefab not in held}
+            assert sorted(world.query(With[kind]).entities()) == sorted(on & shown)
+            assert set(world.query(Without[kind]).entities()) == set(filter(model.alive, shown)) - on
 
 
 TestWorldAgainstModel = WorldAgainstModel.TestCase
