@@ -23,6 +23,11 @@ def measure(bench: Bench) -> None:
         frame8.advance(1, workers)
         return frame8.advance(frames, workers)
 
+    def run_plain(frames: int, workers: int | None) -> float:
+        with ecs.record():  # the same pause between batches as the traced side has
+            pass
+        return run(frames, workers)
+
     def run_traced(frames: int, workers: int | None) -> float:
         with ecs.record() as trace:
             seconds = run(frames, workers)
@@ -33,7 +38,7 @@ def measure(bench: Bench) -> None:
         recorded = len({span.frame for span in latest["trace"].spans})
         require(recorded == latest["frames"], f"the last trace holds {recorded} of {latest['frames']} frames")
 
-    plain = Side("untraced", run, lambda _: frame8.check(frame8.frames_run), DEFAULT_WORKERS)
+    plain = Side("untraced", run_plain, lambda _: frame8.check(frame8.frames_run), DEFAULT_WORKERS)
     traced = Side("traced", run_traced, check_trace, DEFAULT_WORKERS)
     race = bench.race(f"frame8, {amount(count)} entities", plain, traced, pace=PACE)
     bench.at_most("Time that tracing adds", 100 * (race.ratio(traced.name, plain.name) - 1), 3, "%")
