@@ -19,6 +19,7 @@ from ecsjobs.native import linker
 from ecsjobs.native.extension import BYTES, I1, I8, I32, I64
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import fetch, offset, put
+from ecsjobs.native.system import fetch_early
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
@@ -29,6 +30,7 @@ from ecsjobs.storage.views import View
 from ecsjobs.systems.system import System
 
 Key = tuple[Layout, int]  # a column
+_ROWS_AHEAD = 4
 _FAILURE_BYTES = 8 * len(Failure.__annotations__)
 
 
@@ -87,6 +89,7 @@ class Scope:
         self.bound = word(self.builder, loop.members, MEMBER_WORDS * number)
         self.match = word(self.builder, loop.members, MEMBER_WORDS * number + 1)
         self.conditions: list[Callable[[], Any]] = []  # a row is visited only if each emits true
+        self.row_order: Any = None  # the address, or 0, of int32s that reorder the table's rows
         self.epilogue: list[Callable[[], None]] = []
         self._columns = {
             layout: word(self.builder, self.match, 1 + part)
@@ -251,7 +254,22 @@ class _Loop:
             )
             begin, end = (word(builder, units, builder.add(self.unit, I64(step)), I64) for step in (0, 1))
         with cgutils.for_range_slice(builder, begin, end, I64(1)) as (number, _):
-            yield number if rows is None else word(builder, rows, number, I64)
+            if first.row_order is not None:
+                yield self._reordered(first.row_order, number)
+            else:
+                yield number if rows is None else word(builder, rows, number, I64)
+
+    def _reordered(self, order: Any, number: Any) -> Any:
+        builder = self.builder
+        row, rows = cgutils.alloca_once_value(builder, number), builder.inttoptr(order, I32.as_pointer())
+        with builder.if_then(is_set(builder, order)):
+            later = builder.add(number, I64(_ROWS_AHEAD))
+            later = builder.select(builder.icmp_signed("<", later, self.end), later, number)
+            own, coming = (builder.zext(builder.load(builder.gep(rows, [n])), I64) for n in (number, later))
+            builder.store(own, row)
+            for key, data in self.data.items():
+                fetch_early(builder, builder.gep(data, [builder.mul(coming, I64(row_size(*key)))]))
+        return builder.load(row)
 
     @contextlib.contextmanager
     def _row_in_cells(self) -> Iterator[None]:

@@ -50,7 +50,7 @@ def toolchain() -> str:
         repr(sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_BOUNDS"))).encode()
     )
     for layer in _COMPILED_LAYERS:
-        for path in sorted((Path(__file__).parent.parent / layer).glob("*.py")):
+        for path in sorted((Path(__file__).parent.parent / layer).rglob("*.py")):
             digest.update(path.read_bytes())
     return digest.hexdigest()
 

@@ -76,8 +76,7 @@ def _zero(builder: Any, target: Any, size: Any) -> None:
     cgutils.memset(builder, builder.inttoptr(target, BYTES), size, 0)
 
 
-def _prefetch(builder: Any, address: Any) -> None:
-    pointer = builder.inttoptr(address, BYTES)
+def fetch_early(builder: Any, pointer: Any) -> None:
     call_symbol(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(1), I32(3), I32(1))
 
 
@@ -89,7 +88,9 @@ reallocate = _word_function("reallocate", _reallocate)  # 0, with the old block 
 free = _word_function("free", _free, types.none)
 copy_bytes = _word_function("copy_bytes", _copy, types.none)
 zero_bytes = _word_function("zero_bytes", _zero, types.none)
-prefetch = _word_function("prefetch", _prefetch, types.none)
+prefetch = _word_function(
+    "prefetch", lambda builder, place: fetch_early(builder, builder.inttoptr(place, BYTES)), types.none
+)
 shift_right = _word_function("shift_right", lambda builder, value, bits: builder.lshr(value, bits))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from typing import Any
 
 from numba.core import cgutils, types
@@ -117,8 +118,27 @@ def term_at(context: Any, builder: Any, selection: Selection, term: terms.Term, 
     return optional(context, builder, kind, builder.load(found), present)
 
 
-def item_at(context: Any, builder: Any, selection: Selection, view: Any, place: Any) -> Any:
+def _packed_at(context: Any, builder: Any, term: terms.Term, record: Any) -> Any:
+    if isinstance(term, terms.Data):
+        return Row(term.layout, term.writes).packed_at(context, builder, record)
+    return builder.load(offset(builder, record, 0, I64), align=1)
+
+
+def item_at(
+    context: Any,
+    builder: Any,
+    selection: Selection,
+    view: Any,
+    place: Any,
+    packed: Mapping[terms.Term, Any] = {},
+) -> Any:
+    """`packed` says where copies of some terms' values lie."""
     if selection.written:
         invoke(context, builder, _note_write, [VIEW, PLACE], [view, place])
-    values = [term_at(context, builder, selection, term, view, place) for term in selection.data]
+    values = [
+        _packed_at(context, builder, term, packed[term])
+        if term in packed
+        else term_at(context, builder, selection, term, view, place)
+        for term in selection.data
+    ]
     return values[0] if len(values) == 1 else context.make_tuple(builder, item_type(selection), values)

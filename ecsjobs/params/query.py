@@ -10,24 +10,27 @@ from numba.core import cgutils, types
 
 from ecsjobs.kernels import numbers
 from ecsjobs.kernels.bodies import in_body_dialect
+from ecsjobs.kernels.loops import Scope, word
 from ecsjobs.native import iteration
 from ecsjobs.native.compiler import inline, invoke, native
 from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, calling, structure
-from ecsjobs.native.structs import Pointer, at, fetch
+from ecsjobs.native.structs import Pointer, address, at, fetch, offset
 from ecsjobs.params import lookup
 from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.protocol import Host, Param, Prelude, Visit
 from ecsjobs.params.shadows import Shadows
+from ecsjobs.schema import terms
 from ecsjobs.schema.access import Mode
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import Grid, QueryTerm
 from ecsjobs.storage import grid
+from ecsjobs.storage.grid import building, cells, search
 from ecsjobs.storage.records import Rows
 from ecsjobs.storage.views import BoundView, View, match_at, row_matches
 from ecsjobs.world.handles import Rights
 from ecsjobs.world.query import Query
 
-INDEX, SEARCH = Pointer(grid.Index), Pointer(grid.Search)
+INDEX, SEARCH = Pointer(cells.Index), Pointer(search.Search)
 
 
 @native
@@ -43,12 +46,15 @@ def _count(view: View, filtered: bool) -> int:
 
 
 @inline
-def _advance_nearby(view: View, search: grid.Search, place: Place) -> bool:
-    point = grid.next_point(at(grid.Index, view.grid), search)
-    if not point:
-        return False
+def _advance_nearby(view: View, cursor: search.Search, place: Place) -> int:
+    """The address of the next point, or 0."""
+    index = at(cells.Index, view.grid)
+    number = search.next_point(index, cursor)
+    if number == search.NO_POINT:
+        return 0
+    point = cells.point_at(index, number)
     place.match, place.row = match_at(view, point.match), point.row
-    return True
+    return address(point)
 
 
 def _raise_unless(context: Any, builder: Any, holds: Any, error: type[Exception], message: str) -> None:
@@ -56,15 +62,15 @@ def _raise_unless(context: Any, builder: Any, holds: Any, error: type[Exception]
         context.call_conv.return_user_exc(builder, error, (message,))
 
 
-def _start_search(context: Any, builder: Any, view: Any, search: Any, place_and_radius: Sequence[Any]) -> Any:
+def _start_search(context: Any, builder: Any, view: Any, cursor: Any, place_and_radius: Sequence[Any]) -> Any:
     *place, radius = place_and_radius
     index, xyz = fetch(builder, view, View, "grid", BYTES), [*place, radius.type(0)][:3]
     invoke(
         context,
         builder,
-        grid.start_search,
+        search.start_search,
         [INDEX, SEARCH, *[types.float64] * 4],
-        [index, search, *xyz, radius],
+        [index, cursor, *xyz, radius],
     )
     return index
 
@@ -72,7 +78,7 @@ def _start_search(context: Any, builder: Any, view: Any, search: Any, place_and_
 class _Nearby(iteration.Iterable):
     """What `within` returns: the view, the place and the radius."""
 
-    cursor_words = grid.SEARCH_BYTES // 8
+    cursor_words = search.SEARCH_BYTES // 8
 
     def __init__(self, term: QueryTerm, axes: int) -> None:
         self.term, self.axes, self.item = term, axes, lookup.item_type(term.selection)
@@ -87,14 +93,22 @@ class _Nearby(iteration.Iterable):
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
         view, place = builder.extract_value(value, 0), lookup.new_place(builder)
-        found = invoke(
+        point = invoke(
             context,
             builder,
             _advance_nearby,
             [VIEW, SEARCH, PLACE],
             [view, builder.bitcast(cursor, BYTES), place],
         )
-        return found, lambda: lookup.item_at(context, builder, self.term.selection, view, place)
+
+        def item() -> Any:
+            record, selection = builder.inttoptr(point, BYTES), self.term.selection
+            packed = {
+                term: offset(builder, record, start) for term, start in grid.packing(selection)[0].items()
+            }
+            return lookup.item_at(context, builder, selection, view, place, packed)
+
+        return builder.icmp_unsigned("!=", point, I64(0)), item
 
     def op_len(self) -> Plan:
         raise Refusal("takes the length of `within`", "Count as you loop over it, or use `nearest`.")
@@ -224,10 +238,10 @@ class _QueryType(iteration.Iterable):
                 for each in zip(ordered(values), kinds, targets, strict=False)
             ]
             *place_and_radius, exclude = [*converted, I64(0)][: len(targets)]
-            search = builder.bitcast(cgutils.alloca_once(builder, I64, size=_Nearby.cursor_words), BYTES)
-            built = _start_search(context, builder, view, search, place_and_radius)
+            cursor = builder.bitcast(cgutils.alloca_once(builder, I64, size=_Nearby.cursor_words), BYTES)
+            built = _start_search(context, builder, view, cursor, place_and_radius)
             return invoke(
-                context, builder, grid.nearest, [INDEX, SEARCH, types.int64], [built, search, exclude]
+                context, builder, search.nearest, [INDEX, SEARCH, types.int64], [built, cursor, exclude]
             )
 
         return Plan(types.int64, emit)
@@ -268,7 +282,9 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             host.preludes.append(self.shadows.prelude)
         if self.term.grid:
             self.index = grid.GridIndex(self.view, self.term.grid)
-            host.preludes.append(Prelude("grid", grid.build.address, self.index.address))
+            self.index.pack_values()
+            self.index.native.orders_rows = self._orders_rows
+            host.preludes.append(Prelude("grid", building.build.address, self.index.address))
         host.remembers |= bool(selection.changed)
         return self.view.address
 
@@ -279,6 +295,32 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
 
     def type(self) -> Any:
         return _QueryType(self.term)
+
+    @property
+    def _orders_rows(self) -> bool:
+        """Whether the system's own rows are visited cell by cell, which keeps their neighbours in the cache.
+
+        The grid must hold every row of its tables, and the order must decide nothing.
+        """
+        system, unordered = (
+            self.system,
+            terms.Id | terms.Data | terms.Switch | terms.Resource | terms.RandomStream,
+        )
+        return (
+            self.term.grid is not None
+            and not lookup.is_filtered(self.term.selection)
+            and system.kind == "system"
+            and not (system.is_listed or system.serial_reason or system.selection.changed)
+            and all(isinstance(p.term, unordered | terms.LinkReader | QueryTerm) for p in system.parameters)
+        )
+
+    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+        if self._orders_rows and scope.row_order is None:
+            found = [fetch(scope.builder, slot, View, "grid", BYTES), word(scope.builder, scope.match, 0)]
+            scope.row_order = invoke(
+                scope.context, scope.builder, building.order_of, [INDEX, Pointer(Rows)], found
+            )
+        return lambda: slot
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         index = self.index

@@ -1,0 +1,97 @@
+"""A neighbour index over a view, as Python holds it."""
+
+from __future__ import annotations
+
+import ctypes
+import math
+
+import numpy as np
+
+from ecsjobs.native.log import Log, OwnedLog
+from ecsjobs.native.structs import address_of, run_of
+from ecsjobs.schema import selection, terms
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.storage.grid.building import build
+from ecsjobs.storage.grid.cells import FINEST_CELL, FLOAT, IDS, SIGNED, UNSIGNED, Axis, Index, Packed, Point
+from ecsjobs.storage.grid.search import SEARCH_BYTES, Search, ask
+from ecsjobs.storage.sites import padded
+from ecsjobs.storage.views import BoundView
+
+POINT_BYTES = 64  # at most, with its packed values
+
+
+def packing(selected: selection.Selection) -> tuple[dict[terms.Term, int], int]:
+    """The terms whose values are copied beside each point, with their offsets; and the size of a point."""
+    offsets: dict[terms.Term, int] = {}
+    size = ctypes.sizeof(Point)
+    for term in () if selected.written else dict.fromkeys(selected.data):
+        if isinstance(term, terms.Data):
+            layout, shapes = term.layout, {field.type.shape for field in term.layout.fields.values()}
+            in_columns = not (term.optional or layout.sparse or layout.shared or layout.is_object)
+            needed = layout.size if in_columns and shapes <= {Shape.SCALAR, Shape.VECTOR} else POINT_BYTES
+        else:
+            needed = 8
+        if size + needed <= POINT_BYTES:
+            offsets[term], size = size, size + needed
+    return offsets, padded(size)
+
+
+class GridIndex:
+    def __init__(self, view: BoundView, grid: selection.Grid) -> None:
+        self.grid = grid
+        axes = [Axis(wrap=math.inf, size=1, unsorted=OwnedLog(), sorted=OwnedLog()) for _ in range(3)]
+        for number, (field, column) in enumerate(grid.axes):
+            kind = {"f": FLOAT, "i": SIGNED}.get(field.type.dtype.kind, UNSIGNED)
+            axes[number].link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize)
+            axes[number].wrap = grid.wrap[number] if grid.wrap else math.inf
+        self.native = Index(
+            view=view.address, part=view.selection.parts.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
+        )
+        self.native.link(axes=run_of(Axis, axes), axis_count=len(grid.axes))
+        logs = ("unsorted", "places", "points", "starts", "order", "order_ends")
+        self.native.link(point_size=ctypes.sizeof(Point), **{name: OwnedLog() for name in logs})
+        self._selection = view.selection
+        self.address = view.native.grid = address_of(self.native)
+        self._search = Search.from_buffer(bytearray(SEARCH_BYTES))
+
+    def pack_values(self) -> None:
+        """From the next build on, lay points out as `packing` says."""
+        offsets, point_size = packing(self._selection)
+        packed = []
+        for term in offsets:
+            if isinstance(term, terms.Data):
+                part, columns = self._selection.parts.index(term.layout), term.layout.columns
+                packed += [
+                    Packed(part=part, column=column, size=columns[column].itemsize)
+                    for column in range(term.layout.value_columns)
+                ]
+            else:
+                packed.append(Packed(part=IDS, size=8))
+        self.native.link(packed=run_of(Packed, packed), packed_count=len(packed), point_size=point_size)
+
+    def rebuild(self) -> None:
+        if build.call(self.address, 0, 0, 1) < 0:
+            raise MemoryError(f"No memory to build {self.grid}.")
+
+    def _ask(self, place: tuple[float, ...], radius: float, found: Log | None, exclude: int) -> int:
+        search = self._search
+        search.x, search.y, search.z, search.limit = *(*place, 0.0)[:3], radius
+        result = ask.call(self.address, address_of(search), address_of(found), exclude)
+        if result < 0:
+            raise MemoryError(f"No memory to search {self.grid}.")
+        return result
+
+    def within(self, place: tuple[float, ...], radius: float) -> np.ndarray:
+        found = OwnedLog()
+        self._ask(place, radius, found, 0)
+        return found.items(np.int64)
+
+    def nearest(self, place: tuple[float, ...], radius: float, exclude: int) -> int:
+        return self._ask(place, radius, None, exclude)
+
+
+def shortest(difference: float, wrap: float) -> float:
+    """The shortest form of a displacement along an axis that wraps. Bodies compile this same function."""
+    if abs(difference) > 1.5 * wrap:
+        difference = difference % wrap
+    return difference - (wrap if difference > 0.5 * wrap else -wrap if difference < -0.5 * wrap else 0.0)

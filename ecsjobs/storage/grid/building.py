@@ -1,0 +1,219 @@
+"""Builds a grid. A counting sort, so the points of one bucket keep the order of the query."""
+
+from __future__ import annotations
+
+import math
+
+from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.entry import entry
+from ecsjobs.native.lanes import LANES
+from ecsjobs.native.log import reserve
+from ecsjobs.native.structs import (
+    Many,
+    address,
+    at,
+    bytes_at,
+    float32s_at,
+    float64s_at,
+    int16s_at,
+    int32s_at,
+    size_of,
+    words_at,
+)
+from ecsjobs.native.system import prefetch, zero_bytes
+from ecsjobs.storage.grid.cells import (
+    FARTHEST_CELL,
+    FINEST_CELL,
+    FLOAT,
+    IDS,
+    UNSIGNED,
+    Axis,
+    Index,
+    Point,
+    cell_of,
+    folded,
+    point_at,
+    wrapped,
+)
+from ecsjobs.storage.records import AHEAD, Column, Component, Rows
+from ecsjobs.storage.rows import copy_item
+from ecsjobs.storage.views import match_at, own_row, row_matches
+
+
+@inline
+def _number(place: int, kind: int, size: int) -> float:
+    if kind == FLOAT:
+        return float32s_at(place)[0] if size == 4 else float64s_at(place)[0]
+    if size >= 4:
+        value = float(int32s_at(place)[0] if size == 4 else words_at(place)[0])
+    else:
+        value = float(int16s_at(place)[0] if size == 2 else (bytes_at(place)[0] ^ 128) - 128)
+    return value + 256.0**size if value < 0 and kind == UNSIGNED else value
+
+
+@native
+def _read_axis(index: Index, axis: Axis, match: Many[int], begin: int, end: int) -> None:
+    column = at(Column, match[1 + index.part])[axis.column]
+    data, apart, kind, size = column.data, column.size, axis.number_kind, axis.number_size
+    points, values = at(Point, index.unsorted.data), float64s_at(axis.unsorted.data)
+    is_sparse = bool(at(Component, index.view.components[index.part]).positions)
+    for number in range(begin, end):
+        row = (
+            own_row(index.view, match, index.part, points[number].row, 0) if is_sparse else points[number].row
+        )
+        value = values[number] = wrapped(axis, _number(data + row * apart, kind, size))
+        if not axis.lowest <= value <= axis.highest and math.isfinite(value):
+            axis.lowest, axis.highest = min(axis.lowest, value), max(axis.highest, value)
+
+
+@native
+def _make_room(index: Index) -> bool:
+    rows = 0
+    for number in range(index.view.count):
+        rows += at(Rows, match_at(index.view, number)[0]).count
+    for number in range(index.axis_count):
+        axis = index.axes[number]
+        # A search reads whole lanes, past the last point too.
+        if not (reserve(axis.unsorted, 8 * rows) and reserve(axis.sorted, 8 * (rows + LANES))):
+            return False
+    return (
+        reserve(index.unsorted, rows * size_of(Point))
+        and reserve(index.places, 4 * rows)
+        and reserve(index.points, rows * index.point_size)
+        and reserve(index.order, 4 * rows * index.orders_rows)
+        and reserve(index.order_ends, 8 * index.view.count)
+    )
+
+
+@native
+def _gather(index: Index) -> int:
+    view, points, count = index.view, at(Point, index.unsorted.data), 0
+    takes_all = view.changed_words == 0 and view.test_words == 0
+    for axis in range(index.axis_count):
+        index.axes[axis].lowest, index.axes[axis].highest = math.inf, -math.inf
+    for number in range(view.count):
+        match, first = match_at(view, number), count
+        for row in range(at(Rows, match[0]).count):
+            if takes_all or row_matches(view, match, row):
+                points[count].match, points[count].row = number, row
+                count += 1
+        for axis in range(index.axis_count):
+            _read_axis(index, index.axes[axis], match, first, count)
+        words_at(index.order_ends.data)[number] = first  # `_order_rows` moves it to the end
+    return count
+
+
+@native
+def _choose_sizes(index: Index, budget: int) -> int:
+    axes = index.axes
+    for number in range(index.axis_count):
+        axis = axes[number]
+        extent = axis.wrap if axis.wrap < math.inf else axis.highest - axis.lowest + 2 * index.cell
+        axis.size = int(min(extent / index.cell, float(budget))) if extent > index.cell else 1
+        while axis.wrap == math.inf and axis.size & axis.size - 1:
+            axis.size += axis.size & -axis.size
+    while float(axes[0].size) * axes[1].size * axes[2].size > budget:
+        longest = axes[0] if axes[0].size >= axes[1].size else axes[1]
+        longest = longest if longest.size >= axes[2].size else axes[2]
+        longest.size = (longest.size + 1) // 2
+    for number in range(index.axis_count):
+        axis = axes[number]
+        axis.scale = 1 / index.cell
+        if axis.wrap < math.inf:  # a whole number of folds, so that the seam lies on one
+            folds = max(math.floor(min(axis.wrap / index.cell, FARTHEST_CELL) / axis.size), 1)
+            axis.scale = folds * axis.size / max(axis.wrap, FINEST_CELL)
+    return axes[0].size * axes[1].size * axes[2].size
+
+
+@native
+def _find_buckets(index: Index, count: int, nowhere: int) -> None:
+    buckets = int32s_at(index.places.data)
+    zero_bytes(index.places.data, 4 * count)
+    for turn in range(index.axis_count):
+        axis = index.axes[index.axis_count - 1 - turn]
+        values = float64s_at(axis.unsorted.data)
+        for number in range(count):
+            if math.isfinite(values[number]):
+                within = folded(axis, cell_of(axis, values[number]))
+                buckets[number] = min(buckets[number] * axis.size + within, nowhere)
+            else:
+                buckets[number] = nowhere
+
+
+@native
+def _sort(index: Index, count: int, buckets: int) -> None:
+    places, starts = int32s_at(index.places.data), int32s_at(index.starts.data)
+    zero_bytes(index.starts.data, 4 * (buckets + 3))
+    for number in range(count):
+        starts[places[number] + 2] += 1
+    total = 0
+    for bucket in range(2, buckets + 3):
+        total = starts[bucket] = total + starts[bucket]
+    for number in range(count):
+        bucket = places[number] + 1
+        places[number] = starts[bucket]
+        starts[bucket] += 1
+    for axis in range(index.axis_count):
+        values, target = words_at(index.axes[axis].unsorted.data), words_at(index.axes[axis].sorted.data)
+        for number in range(count):
+            target[places[number]] = values[number]
+
+
+@native
+def _pack(index: Index, count: int) -> None:
+    places, unsorted, table = int32s_at(index.places.data), at(Point, index.unsorted.data), -1
+    packed, packed_count = index.packed, index.packed_count
+    for number in range(count):
+        prefetch(address(point_at(index, places[min(number + AHEAD, count - 1)])))
+        point, row = point_at(index, places[number]), unsorted[number].row
+        if unsorted[number].match != table:
+            table = unsorted[number].match
+            match = match_at(index.view, table)
+            for each in range(packed_count):
+                part, column = packed[each].part, packed[each].column
+                packed[each].data = (
+                    address(at(Rows, match[0]).ids)
+                    if part == IDS
+                    else at(Column, match[1 + part])[column].data
+                )
+        point.match, point.row, place = table, row, address(point) + size_of(Point)
+        for each in range(packed_count):
+            size = packed[each].size
+            copy_item(place, packed[each].data + row * size, size)
+            place += size
+
+
+@native
+def _order_rows(index: Index, count: int) -> None:
+    order, ends = int32s_at(index.order.data), words_at(index.order_ends.data)
+    for number in range(count):
+        point = point_at(index, number)
+        order[ends[point.match]] = point.row
+        ends[point.match] += 1
+
+
+@inline
+def order_of(index: Index, table: Rows) -> int:
+    """The address of a table's rows in the order of their buckets; or 0, if the grid doesn't hold them."""
+    view = index.view
+    if view.by_table[table.number] == 0:
+        return 0
+    number = (view.by_table[table.number] - view.matches) // view.match_size
+    return index.order.data + 4 * (words_at(index.order_ends.data)[number] - table.count)
+
+
+@entry
+def build(index: Index, worker: int, begin: int, end: int) -> int:
+    """A job of one unit."""
+    if not _make_room(index):
+        return -1
+    count = _gather(index)
+    buckets = _choose_sizes(index, min(2 * count + 1, 2**30))
+    if not reserve(index.starts, 4 * (buckets + 3)):
+        return -1
+    _find_buckets(index, count, buckets)
+    _sort(index, count, buckets)
+    _pack(index, count)
+    if index.orders_rows:
+        _order_rows(index, count)
+    return count

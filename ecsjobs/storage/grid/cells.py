@@ -1,0 +1,94 @@
+"""A grid's records, and how a coordinate finds its bucket.
+
+Points are sorted by cell, with the cells folded onto a bounded set of buckets. A cell's bucket is its
+coordinate modulo the axis's `size`, so memory follows the points and not their extent. Far cells may share a
+bucket; the exact distance test tells them apart.
+"""
+
+from __future__ import annotations
+
+import math
+
+from ecsjobs.native.compiler import inline
+from ecsjobs.native.log import Log
+from ecsjobs.native.structs import Int32, Many, Struct, at
+from ecsjobs.storage.views import View
+
+FARTHEST_CELL = 2.0**52
+FINEST_CELL = 2.0**-1000  # so that cells a unit of length stay finite
+FLOAT, SIGNED, UNSIGNED = range(3)
+IDS = -1  # stands for a part in `Packed`
+
+
+class Axis(Struct):
+    column: int
+    number_kind: int
+    number_size: int
+    wrap: float  # infinite if the axis is unbounded
+    scale: float  # cells a unit of length
+    size: int  # a power of two if the axis is unbounded
+    lowest: float
+    highest: float
+    unsorted: Log  # float64: each point's coordinate
+    sorted: Log
+
+
+class Point(Struct):
+    """Followed by its packed values."""
+
+    match: Int32
+    row: Int32
+
+
+class Packed(Struct):
+    """A column that is copied beside each point, so that neighbours' values lie together."""
+
+    part: int
+    column: int
+    size: int
+    data: int  # in the table being read
+
+
+class Index(Struct):
+    view: View
+    part: int
+    cell: float
+    axes: Many[Axis]
+    axis_count: int
+    packed: Many[Packed]
+    packed_count: int
+    point_size: int
+    unsorted: Log  # points, with no values
+    places: Log  # int32: each unsorted point's bucket, and later its number once sorted
+    points: Log
+    starts: Log  # int32: the first point of each bucket. The last bucket holds what is at no place
+    orders_rows: int
+    order: Log  # int32: each match's rows, in the order of their buckets
+    order_ends: Log  # where each match's rows end in `order`
+
+
+@inline
+def point_at(index: Index, number: int) -> Point:
+    return at(Point, index.points.data + number * index.point_size)
+
+
+@inline
+def wrapped(axis: Axis, value: float) -> float:
+    return value if 0 <= value < axis.wrap or axis.wrap == math.inf else value % axis.wrap
+
+
+@inline
+def is_a_place(x: float, y: float, z: float) -> bool:
+    return math.isfinite(x) and math.isfinite(y) and math.isfinite(z)
+
+
+@inline
+def cell_of(axis: Axis, value: float) -> int:
+    return math.floor(min(max(value * axis.scale, -FARTHEST_CELL), FARTHEST_CELL))
+
+
+@inline
+def folded(axis: Axis, cell: int) -> int:
+    if axis.wrap == math.inf:
+        return cell & axis.size - 1
+    return cell if 0 <= cell < axis.size else cell % axis.size
