@@ -95,6 +95,14 @@ shift_right = _word_function("shift_right", lambda builder, value, bits: builder
 
 
 @primitive
+def rarely(condition: Any) -> Plan:
+    """The condition, with a hint that keeps the spills around a rare call out of its loop."""
+    return Plan(
+        types.boolean, lambda c, b, value: call_symbol(b, "llvm.expect.i1", I1, value, I1(0)), [types.boolean]
+    )
+
+
+@primitive
 def call(function: Any, *arguments: Any) -> Plan:
     """Call the function at an address. Its arguments and result are words: integers or pointers."""
 

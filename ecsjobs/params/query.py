@@ -15,6 +15,7 @@ from ecsjobs.native import iteration
 from ecsjobs.native.compiler import inline, invoke, native
 from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, calling, structure
 from ecsjobs.native.structs import Pointer, address, at, fetch, offset
+from ecsjobs.native.system import call_symbol
 from ecsjobs.params import lookup
 from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.protocol import Host, Param, Prelude, Visit
@@ -73,6 +74,18 @@ def _start_search(context: Any, builder: Any, view: Any, cursor: Any, place_and_
         [index, cursor, *xyz, radius],
     )
     return index
+
+
+def _shortest(context: Any, builder: Any, plan: Plan, value: Any, kind: Any, wrap: float) -> Any:
+    """`grid.shortest`, called only near a seam."""
+    direct = numbers.convert(context, builder, value, kind, plan.result)
+    result = cgutils.alloca_once_value(builder, direct)
+    size = call_symbol(builder, f"llvm.fabs.{direct.type.intrinsic_name}", direct.type, direct)
+    with builder.if_then(
+        builder.fcmp_unordered(">=", size, direct.type(min(0.499 * wrap, 1e38))), likely=False
+    ):
+        builder.store(plan.emit(context, builder, value, context.get_constant(types.float64, wrap)), result)
+    return builder.load(result)
 
 
 class _Nearby(iteration.Iterable):
@@ -257,11 +270,8 @@ class _QueryType(iteration.Iterable):
         result = types.Tuple([plan.result for plan in plans] or kinds)
 
         def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
-            wraps = [context.get_constant(types.float64, wrap) for wrap in index.wrap or ()]
-            parts = [
-                plan.emit(context, builder, v, w)
-                for plan, v, w in zip(plans, ordered(values), wraps, strict=False)
-            ]
+            each = zip(plans, ordered(values), kinds, index.wrap or (), strict=False)
+            parts = [_shortest(context, builder, *axis) for axis in each]
             return context.make_tuple(builder, result, parts or ordered(values))
 
         return Plan(result, emit)

@@ -10,6 +10,7 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.lanes import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps
 from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.structs import Struct, address, at, float64s_at, int32s_at, size_of
+from ecsjobs.native.system import rarely
 from ecsjobs.storage.grid.cells import Axis, Index, cell_of, folded, is_a_place, point_at, wrapped
 from ecsjobs.storage.records import Rows
 from ecsjobs.storage.views import match_at
@@ -60,20 +61,6 @@ def _reach(axis: Axis, centre: float, radius: float) -> tuple[int, int]:
         return 0, axis.size
     first = cell_of(axis, centre - radius)
     return folded(axis, first), min(cell_of(axis, centre + radius) - first + 1, axis.size)
-
-
-@native
-def start_search(index: Index, search: Search, x: float, y: float, z: float, radius: float) -> None:
-    axes = index.axes
-    search.x, search.y, search.z = wrapped(axes[0], x), wrapped(axes[1], y), wrapped(axes[2], z)
-    search.scale = _scale_for(radius * radius)
-    search.limit = (radius * search.scale) * (radius * search.scale)
-    search.x_first, search.x_count = _reach(axes[0], search.x, radius)
-    search.y_first, search.y_count = _reach(axes[1], search.y, radius)
-    search.z_first, search.z_count = _reach(axes[2], search.z, radius) if index.axis_count == 3 else (0, 1)
-    search.y_done = search.z_done = search.x_rest = search.point = search.end = search.hit = search.hits = 0
-    if not (radius >= 0 and is_a_place(x, y, z)):
-        search.z_count = 0
 
 
 @inline
@@ -148,11 +135,26 @@ def _refill(index: Index, search: Search) -> bool:
     return search.hits > 0
 
 
+@native
+def start_search(index: Index, search: Search, x: float, y: float, z: float, radius: float) -> None:
+    axes = index.axes
+    search.x, search.y, search.z = wrapped(axes[0], x), wrapped(axes[1], y), wrapped(axes[2], z)
+    search.scale = _scale_for(radius * radius)
+    search.limit = (radius * search.scale) * (radius * search.scale)
+    search.x_first, search.x_count = _reach(axes[0], search.x, radius)
+    search.y_first, search.y_count = _reach(axes[1], search.y, radius)
+    search.z_first, search.z_count = _reach(axes[2], search.z, radius) if index.axis_count == 3 else (0, 1)
+    search.y_done = search.z_done = search.x_rest = search.point = search.end = search.hit = search.hits = 0
+    if not (radius >= 0 and is_a_place(x, y, z)):
+        search.z_count = 0
+    _refill(index, search)
+
+
 @inline
 def next_point(index: Index, search: Search) -> int:
     """The number of the next point within the radius, or NO_POINT."""
     # A batch that is not full was the last.
-    if search.hit == search.hits and (0 < search.hits <= BATCH or not _refill(index, search)):
+    if rarely(search.hit == search.hits) and (search.hits <= BATCH or not _refill(index, search)):
         return NO_POINT
     search.hit += 1
     return int32s_at(address(search) + size_of(Search))[search.hit - 1]
