@@ -171,3 +171,12 @@ def test_the_runtime_and_every_kind_of_system_are_cached(python):
     """
     python(script, PYTHONPATH=os.pathsep.join(sys.path))
     assert python(script, PYTHONPATH=os.pathsep.join(sys.path)) == "0"
+
+
+def test_a_body_that_reaches_a_whole_library_is_answered(world):
+    @ecs.system
+    def check(pos: Write[Position]):
+        assert pos.x == pos.y  # pytest rewrites this into calls of its own code
+
+    with pytest.raises(ecs.CompileError, match="check"):
+        ecs.Schedule(check).compile(world)

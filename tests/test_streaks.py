@@ -41,6 +41,17 @@ def obey(entity: Entity, health: Read[Health], orders: Read[Orders], rng: Rng, c
             commands.add(subject, Aim(entity, True))
         elif orders.kind == 6:
             commands.remove(subject, Body)
+        elif orders.kind == 8:
+            commands.despawn(subject)
+            for _ in range(rng.integers(0, 3)):
+                made = commands.spawn(Health(health.points), Frozen)
+                if rng.random() < 0.05:
+                    commands.add(made, Target(made))
+        elif orders.kind == 9:
+            first = commands.spawn(Health(health.points), Target(entity))
+            if rng.random() < 0.3:
+                commands.spawn(Health(1), Target(first))
+                commands.despawn(first if rng.random() < 0.5 else entity)
 
 
 @ecs.job
@@ -64,7 +75,7 @@ def outcome(schedule, orders, streak_after):
         patch.setattr(moves, "STREAK_AFTER", streak_after)
         world = ecs.World(chunk_bytes=1024)
         world.spawn_batch(1500, Health(np.arange(1500)), Body(weights=np.arange(4500).reshape(-1, 3)))
-        world.spawn_batch(300, Health(np.arange(300)), Frozen)
+        world.spawn_batch(1300, Health(np.arange(1300)), Frozen)
         for kind, odds in orders:
             world.set_resource(Orders(kind, odds))
             schedule.run(world, workers=2)
@@ -75,7 +86,7 @@ def outcome(schedule, orders, streak_after):
 
 @given(
     st.sampled_from(SCHEDULES),
-    st.lists(st.tuples(st.integers(0, 7), st.sampled_from([0.1, 0.6, 1.0])), min_size=2, max_size=8),
+    st.lists(st.tuples(st.integers(0, 9), st.sampled_from([0.1, 0.6, 1.0])), min_size=2, max_size=8),
 )
 def test_streaks_change_nothing_but_the_time(schedule, orders):
     assert outcome(schedule, orders, 1) == outcome(schedule, orders, 10**9)
@@ -86,5 +97,8 @@ def test_each_kind_of_streak_is_reached(monkeypatch):
     monkeypatch.setattr(
         "ecsjobs.storage.changes.streak_function", lambda m: taken.add(choose(m)) or choose(m)
     )
-    outcome(SCHEDULES[0], [(0, 1.0), (2, 1.0), (3, 1.0)], 1)
-    assert taken == {streaks.move_rows.address, streaks.put_sparse.address, streaks.drop_sparse.address}
+    outcome(SCHEDULES[0], [(0, 1.0), (2, 1.0), (3, 1.0), (8, 1.0)], 1)
+    assert taken == {
+        function.address
+        for function in (streaks.move_rows, streaks.come_and_go, streaks.put_sparse, streaks.drop_sparse)
+    }

@@ -12,12 +12,16 @@ from ecsjobs.native.system import call, now
 
 # The work, in nanoseconds, that repays one more worker: spinning, parked, or without a CPU of its own.
 SPINNING_NS, PARKED_NS, CROWDED_NS = 6_000.0, 50_000.0, 500_000.0
+# When sharing a small graph keeps losing, as when another process has the CPU, the caller goes on alone.
+MOST_LOSSES, ALONE_NS = 6, 10_000_000
 
 
 @native
 def _width(crew: Crew, graph: Graph, start: int) -> int:
     if graph.cost < 0 or crew.eager:
         return crew.limit
+    if start < graph.alone_until and graph.cost < CROWDED_NS:
+        return 1
     price = SPINNING_NS if start - crew.last_end < SPIN_NS // 2 else PARKED_NS
     repaid = max(min(int(graph.cost / price), crew.cpus), int(graph.cost / CROWDED_NS))
     return max(1, min(repaid, crew.limit))
@@ -53,22 +57,36 @@ def _run_alone(crew: Crew, graph: Graph, start: int) -> int:
 
 
 @native
+def _learn(graph: Graph, end: int) -> None:
+    # Quick to rise and slow to fall, for work that comes every few frames.
+    graph.cost = max(float(graph.spent), 0.75 * min(graph.cost, 8.0 * graph.spent + PARKED_NS))
+    if graph.width == 1:
+        graph.alone = graph.spent
+    elif graph.waited < min(graph.alone or graph.spent * 3 // 4, graph.spent):
+        graph.losses = 0
+    else:
+        graph.losses = (graph.losses + 1) % MOST_LOSSES
+        graph.alone_until = 0 if graph.losses else end + ALONE_NS
+
+
+@native
 def execute(crew: Crew, graph: Graph) -> int:
     """DONE, FAILED, or the number of a Python job. Run that, set `failed` if it raised, and call again."""
     start = now()
     if graph.width == 0:
-        graph.width, graph.position, graph.spent = _width(crew, graph, start), -1, 0
+        graph.width, graph.position = _width(crew, graph, start), -1
+        graph.spent = graph.waited = 0
     if graph.width > 1:
         result = call(crew.take_part, crew, CALLER, address(graph))
     else:
         graph.position += 1
         result = FAILED if graph.failed.load() else _run_alone(crew, graph, start)
     crew.last_end = now()
+    graph.waited += crew.last_end - start
     if graph.width == 1:
-        graph.spent += crew.last_end - start
+        graph.spent = graph.waited
     if result == DONE:
-        # Quick to rise and slow to fall, for work that comes every few frames.
-        graph.cost = max(float(graph.spent), 0.75 * min(graph.cost, 8.0 * graph.spent + PARKED_NS))
+        _learn(graph, crew.last_end)
     elif result == FAILED:
         graph.failed.store(0)
     if result < 0:

@@ -22,7 +22,7 @@ UNMEASURED = -1.0
 
 
 class Share(Struct):
-    """The units that one worker owns: `begin << 32 | end`. It takes from the front, thieves from the back."""
+    """The units that one worker owns: `begin << 32 | end`. It takes from one end, thieves from the other."""
 
     units: Atomic
     _apart: Padding
@@ -41,6 +41,7 @@ class Job(Struct):
     shares: Many[Share]
     unit_cost: float  # nanoseconds, as last measured
     grain: int
+    backwards: int  # owners take from the back, and thieves from the front
     units: int
     _apart: Padding
     state: Atomic
@@ -60,7 +61,12 @@ class Graph(Struct):
     width: int  # workers in this run, or 0 between runs
     position: int  # the job that the caller is at
     cost: float  # nanoseconds of native work in a run, as last measured
-    spent: int
+    spent: int  # on all workers
+    waited: int  # by the caller
+    alone: int  # what the last run on the caller alone took, or 0
+    losses: int  # shared runs in a row that were no faster than that
+    alone_until: int
+    backwards: int  # as the last job went. Only speed depends on it, so workers may race on it
     ready: Many[Cell]  # job numbers plus one, in the order that they became ready
     _apart: Padding
     ready_count: Atomic

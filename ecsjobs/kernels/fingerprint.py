@@ -44,6 +44,7 @@ _CHEAP_CALLS = (
 )
 _COSTLY_OPERATORS = ("//", "%", "**", "@", "[]")
 _COSTLY_OPCODES = ("BACKWARD", "FOR_ITER", "RAISE", "SUBSCR", "SLICE", "BUILD_LIST", "CONTAINS")
+_MOST_LOOKUPS = 50_000
 _unseen = itertools.count()
 
 
@@ -73,8 +74,14 @@ class Fingerprint:
     def _write(self, *parts: Any) -> None:
         self._hash.update(repr(parts).encode())
 
+    def _note_unseen(self) -> None:
+        self.persistent = False
+        self._write(next(_unseen))
+
     def _follow_attributes(self) -> None:
         while pending := [(owner, done) for owner, done in self._owners if not self._names <= done]:
+            if len(self._owners) * len(self._names) > _MOST_LOOKUPS:  # it has wandered into a whole library
+                return self._note_unseen()
             for owner, done in pending:
                 for name in sorted(self._names - done):
                     done.add(name)
@@ -169,7 +176,6 @@ class Fingerprint:
             # out too: numba prints by way of objects that live only in the process that compiled it.
             is_known = named and home.split(".")[0] in _VERSIONED and value is not print
             if not is_known and type(value) is not type:
-                self.persistent = False
-                self._write(next(_unseen))
+                self._note_unseen()
         if inspect.ismodule(value) or layout is not None or home.split(".")[0] not in _VERSIONED or not named:
             self._owners.append((value, set()))

@@ -27,7 +27,8 @@ from ecsjobs.storage.matching import Matcher
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World, whole_number
 
-_recording, _BRIEF, _ONE, _FOREVER = recording.active.get, program.BRIEF, 1, math.inf
+_recording, _ONE, _FOREVER = recording.active.get, 1, math.inf
+_BRIEF, _FINISHED = program.BRIEF, program.FINISHED
 _caller_alone = pool.Pool(1)  # shared by all brief frames, which hold the GIL
 _ALONE = _caller_alone.address
 
@@ -37,15 +38,13 @@ class _Ready:
     """A binding, and the arguments of `run` that it answers."""
 
     plan: Plan
-    asked_workers: Any
+    asked: tuple[Any, ...]
+    asked_workers: Any  # the same three, apart, for the test in `run`
     asked_fuse: Any
     asked_compiled: Any
     workers: int
     binding: Binding
     brief_plan: Plan | None = None  # `plan`, while its frames are brief
-
-    def answers(self, plan: Plan, *asked: Any) -> bool:
-        return plan is self.plan and asked == (self.asked_workers, self.asked_fuse, self.asked_compiled)
 
 
 def default_workers() -> int:
@@ -121,7 +120,7 @@ class Schedule:
             bindings[key] = Binding(
                 self._plan, kernels, mergers, world._store, world.seed, workers, world.strict
             )
-        return _Ready(self._plan, asked[0], asked[1], asked[2], workers, bindings[key])
+        return _Ready(self._plan, asked, asked[0], asked[1], asked[2], workers, bindings[key])
 
     def run(
         self,
@@ -164,13 +163,15 @@ class Schedule:
             ready.brief_plan = None
             binding.conclude(status)
 
-    def _run(self, world: World, frames: Any, dt: Any, workers: Any, *options: Any) -> None:
-        fuse, compiled, progress = options
+    def _run(
+        self, world: World, frames: Any, dt: Any, workers: Any, fuse: Any, compiled: Any, progress: Any
+    ) -> None:
         if type(frames) is not int or not 0 < frames < 2**62 or progress:
             return self._run_unusual(world, frames, dt, workers, fuse, compiled, progress)
         if type(dt) is not float or not 0.0 <= dt < _FOREVER:
             dt = _checked_dt(dt)
-        _require_world(world)
+        if type(world) is not World:
+            _require_world(world)
         running, store = world._running, world._store
         (acquired,) = map(running.acquire, (False,))  # after a plain call, Ctrl-C could come before the `try`
         if not acquired:
@@ -182,7 +183,7 @@ class Schedule:
         store.locks += 1
         try:
             ready = world._last_binding
-            if ready is None or not ready.answers(self._plan, workers, fuse, compiled):
+            if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
                 ready = world._last_binding = self._ready(world, workers, fuse, compiled)
             binding, workers, ready.brief_plan = ready.binding, ready.workers, None
             binding.dt[0] = dt
@@ -196,7 +197,7 @@ class Schedule:
                 store.epoch += 1
                 while frames:
                     status = binding.advance(binding.address, borrowed.address, workers, frames)
-                    frames = binding.conclude(status)
+                    frames = 0 if status >= _FINISHED else binding.conclude(status)
                 if status == _BRIEF and binding.keeps_gil and (workers == 1 or not borrowed.crew.eager):
                     ready.brief_plan = self._plan
             else:

@@ -70,7 +70,7 @@ def provide(store: Store, status: int) -> None:
 
 def load_playback() -> list[int]:
     """Bring in now the compiled code that `provide` would fetch when first needed."""
-    entries = (parts.attend, streaks.move_rows, streaks.put_sparse, streaks.drop_sparse)
+    entries = (parts.attend, streaks.come_and_go, streaks.move_rows, streaks.put_sparse, streaks.drop_sparse)
     return [entry.address for entry in entries]
 
 

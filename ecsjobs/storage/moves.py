@@ -10,13 +10,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from ecsjobs.native.compiler import inline
 from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.schema.builtin import PREFAB
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.terms import shared_value
 from ecsjobs.storage import sites, streaks
-from ecsjobs.storage.records import Carry, Fill, Move, Part, State
+from ecsjobs.storage.records import MIX, Carry, Fill, Move, Part, State
 from ecsjobs.storage.table import Table
 
 if TYPE_CHECKING:
@@ -25,18 +24,6 @@ if TYPE_CHECKING:
 PUT, DROP, SWITCH_ON, SWITCH_OFF, COPY = range(5)
 STREAK_AFTER = 2000  # repeats; fewer would not repay compiling the function
 NO_TABLE = 1  # stands for the source of a spawn in a key
-_MIX = 0x2545F4914F6CDD1D
-
-
-@inline
-def lookup(state: State, first: int, second: int) -> int:
-    place = (first ^ second * _MIX) * _MIX >> 32
-    while True:
-        place &= state.move_mask
-        held = state.moves[3 * place]
-        if held == 0 or (held == first and state.moves[3 * place + 1] == second):
-            return state.moves[3 * place + 2]
-        place += 1
 
 
 class MoveIndex:
@@ -56,7 +43,7 @@ class MoveIndex:
             self._write(key, value)
 
     def _write(self, key: tuple[int, int], value: int) -> None:
-        place, mask = (key[0] ^ key[1] * _MIX) * _MIX >> 32, len(self._entries) - 1
+        place, mask = (key[0] ^ key[1] * MIX) * MIX >> 32, len(self._entries) - 1
         while (held := self._entries[place & mask]).any() and tuple(held[:2]) != key:
             place += 1
         held[:] = *key, value
@@ -114,6 +101,8 @@ def _can_streak(
 
 
 def streak_function(move: Move) -> int:
+    if not move.raw("source"):
+        return streaks.come_and_go.address
     if not move.part_count:
         return streaks.move_rows.address
     adds = Part.from_address(move.raw("parts")).action == PUT
@@ -171,11 +160,14 @@ def plan_move(store: Store, source: Table | None, site: sites.Site, payload: byt
                 if not store.component(layout).is_plain or store.component(layout).holds_entities:
                     attend(COPY, layout, source)
     move = Move(source=source.native if source else None, target=target.native if target else None)
-    if source and _can_streak(store, source, target, site, parts):
+    if operation == sites.SPAWN and not parts and not site.shared_words:
+        move.repeats = STREAK_AFTER
+    elif source and _can_streak(store, source, target, site, parts):
         onward = np.zeros(source.native.column_count, np.int64)
-        for layout in kept if target else ():
+        for layout in kept:
+            assert target is not None
             for column in range(len(layout.columns)):
-                onward[source.first[layout] + column] = target.column_address(layout, column)  # type: ignore[union-attr]
+                onward[source.first[layout] + column] = target.column_address(layout, column)
         move.link(repeats=STREAK_AFTER, onward=onward)
     move.link(in_python=int(operation == sites.CLONE and any(c.buffers or c.is_object for c in kept)))
     move.link(carries=run_of(Carry, carries), carry_count=len(carries))

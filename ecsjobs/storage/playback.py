@@ -11,8 +11,8 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import address, at, size_of, words_at
 from ecsjobs.native.system import call
-from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
-from ecsjobs.storage.moves import NO_TABLE, lookup
+from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.storage.moves import NO_TABLE
 from ecsjobs.storage.parts import ARRIVE, CHECK, LEAVE, RETIRE_TABLES
 from ecsjobs.storage.records import (
     ARRIVALS,
@@ -22,7 +22,8 @@ from ecsjobs.storage.records import (
     State,
     find,
     free_slot,
-    prefetch_slot,
+    lookup,
+    new_entity,
     stamp,
     table_of,
 )
@@ -40,8 +41,7 @@ from ecsjobs.storage.rows import (
     copy_item,
 )
 from ecsjobs.storage.sites import CLONE, DESPAWN, FIRST_OF_CALL, HEADER, RELATE, SPAWN, SiteHeader
-
-_SCOUTED_BYTES = 768
+from ecsjobs.storage.streaks import scout_ahead
 
 
 @inline
@@ -74,20 +74,6 @@ def _find_move(state: State, source: Rows, site: SiteHeader, payload: int) -> Mo
             if found < 0:
                 found = lookup(state, found, words_at(payload + offsets[number])[0])
     return at(Move, found)
-
-
-@inline
-def _new_entity(state: State) -> int:
-    if state.free_count:
-        state.free_count -= 1
-        index = state.free[state.free_count]
-    else:
-        index = state.slot_count
-        state.slot_count += 1
-    slot = state.slots[index]
-    slot.generation = 1 - slot.generation
-    state.alive += 1
-    return slot.generation << INDEX_BITS | index
 
 
 @inline
@@ -150,7 +136,7 @@ def _apply(state: State, site: SiteHeader, entity: int, payload: int) -> int:
 
     target, creates, state.last_move = move.target, operation <= CLONE, move
     if creates:
-        entity = _new_entity(state)
+        entity = new_entity(state)
     elif move.part_count:
         call(state.parts_function, state, move, LEAVE, entity, payload)
     slot = state.slots[entity & INDEX_MASK]
@@ -186,17 +172,6 @@ def _apply(state: State, site: SiteHeader, entity: int, payload: int) -> int:
     return entity
 
 
-@inline
-def _scout(state: State, scout: int, cursor: int) -> int:
-    """Walk ahead of the cursor, asking for the slots that it will need."""
-    while scout < min(cursor + _SCOUTED_BYTES, state.end - HEADER):
-        site = at(SiteHeader, words_at(scout)[0] & ~FIRST_OF_CALL)
-        if site.operation != SPAWN:
-            prefetch_slot(state.slots, words_at(scout)[1])
-        scout += site.size + (words_at(scout + HEADER)[0] if site.has_tail else 0)
-    return scout
-
-
 @entry
 def play(state: State, single_site: int, single_entity: int) -> int:
     """Play from `cursor` to `end`; or, given a site, the one command whose payload is in `request`.
@@ -212,7 +187,8 @@ def play(state: State, single_site: int, single_entity: int) -> int:
     cursor, doomed, result, scout = state.cursor, state.doomed, OK, 0
     while cursor < state.end or doomed.size:
         cascading, move = doomed.size != 0, state.last_move
-        if move and not cascading and words_at(cursor)[0] & ~FIRST_OF_CALL == move.site:
+        # After a spawn, whose move has no source, a despawn may go on with the streak too.
+        if move and not cascading and (words_at(cursor)[0] & ~FIRST_OF_CALL == move.site or not move.source):
             if move.streak:
                 cursor, state.last_move = call(move.streak, state, move, cursor), at(Move, 0)
                 continue
@@ -220,7 +196,7 @@ def play(state: State, single_site: int, single_entity: int) -> int:
             if move.repeats == 0:
                 state.cursor, state.needs, state.needs_site = cursor, address(move), move.site
                 return NEEDS_STREAK
-        payload, scout = cursor + HEADER, _scout(state, max(scout, cursor), cursor)
+        payload, scout = cursor + HEADER, scout_ahead(state, scout, cursor)
         if cascading:
             site, written = at(SiteHeader, state.despawn_site), words_at(doomed.data)[state.doomed_cursor]
         else:

@@ -10,6 +10,7 @@ from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.limits import GENERATIONS
 
 NOWHERE = -1
+MIX = 0x2545F4914F6CDD1D
 STREAK_BLOCK = 512
 AHEAD = 24  # how many entities early a slot is asked for
 ARRIVALS = 0  # the watch that records entities arriving in a chunk
@@ -210,6 +211,32 @@ def find(state: State, entity: int) -> Slot:
         if abs(slot.generation) == entity >> INDEX_BITS and slot.table != NOWHERE:
             return slot
     return at(Slot, 0)
+
+
+@inline
+def lookup(state: State, first: int, second: int) -> int:
+    """What `moves.MoveIndex` holds under a key, or 0."""
+    place = (first ^ second * MIX) * MIX >> 32
+    while True:
+        place &= state.move_mask
+        held = state.moves[3 * place]
+        if held == 0 or (held == first and state.moves[3 * place + 1] == second):
+            return state.moves[3 * place + 2]
+        place += 1
+
+
+@inline
+def new_entity(state: State) -> int:
+    if state.free_count:
+        state.free_count -= 1
+        index = state.free[state.free_count]
+    else:
+        index = state.slot_count
+        state.slot_count += 1
+    slot = state.slots[index]
+    slot.generation = 1 - slot.generation
+    state.alive += 1
+    return slot.generation << INDEX_BITS | index
 
 
 @inline

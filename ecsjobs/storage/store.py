@@ -45,7 +45,7 @@ class Store:
         self.spawned, self.doomed, self.released = OwnedLog(), OwnedLog(), OwnedLog()
         self.state = State(spawned=self.spawned, doomed=self.doomed, released=self.released, stack=OwnedLog())
         self.state.link(version=1, refuses_dead=1, despawn_site=sites.site_for(sites.DESPAWN).address)
-        self.state.link(streak_rows=np.zeros(STREAK_BLOCK, np.int64))
+        self.state.link(streak_rows=np.zeros(2 * STREAK_BLOCK, np.int64))
         self.address = address_of(self.state)
         self.epoch = 0  # advances whenever rows may have moved
         self.shape = 0  # advances whenever compiled systems must look at the tables again

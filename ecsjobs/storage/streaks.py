@@ -1,6 +1,6 @@
 """Plays a streak of like commands a column at a time, with the result of playing them one at a time.
 
-Each function takes commands of its move's site from `cursor`, stops at the first that needs anything more,
+Each function takes the commands like its move's from `cursor`, stops at the first that needs anything more,
 and returns where it stopped. `moves.plan_move` says which moves have one.
 """
 
@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.entry import entry
+from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import Many, address, at, words_at
 from ecsjobs.native.system import prefetch
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
@@ -17,14 +18,31 @@ from ecsjobs.storage.records import (
     STREAK_BLOCK,
     Column,
     Move,
+    Rows,
     Slot,
     State,
     free_slot,
+    lookup,
+    new_entity,
     prefetch_slot,
     stamp,
 )
 from ecsjobs.storage.rows import copy_item
-from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, SiteHeader
+from ecsjobs.storage.sites import DESPAWN, FIRST_OF_CALL, HEADER, SPAWN, SiteHeader
+
+_SCOUTED_BYTES = 768
+
+
+@inline
+def scout_ahead(state: State, scout: int, cursor: int) -> int:
+    """Walk ahead of the cursor, asking for the slots that it will need."""
+    scout = max(scout, cursor)
+    while scout < min(cursor + _SCOUTED_BYTES, state.end - HEADER):
+        site = at(SiteHeader, words_at(scout)[0] & ~FIRST_OF_CALL)
+        if site.operation != SPAWN:
+            prefetch_slot(state.slots, words_at(scout)[1])
+        scout += site.size + (words_at(scout + HEADER)[0] if site.has_tail else 0)
+    return scout
 
 
 @inline
@@ -134,6 +152,72 @@ def move_rows(state: State, move: Move, cursor: int) -> int:
             for fill in range(move.fill_count):
                 _fill(move.fills[fill].target, rows, count, begin + HEADER + move.fills[fill].offset, size)
         _count_played(state, begin, count, size)
+    return cursor
+
+
+@inline
+def _place_sized(data: int, size: int, rows: Many[int], sources: Many[int], count: int, offset: int) -> None:
+    for number in range(count):
+        source = sources[number]
+        copy_item(data + rows[number] * size, source + offset if source > 0 else data + ~source * size, size)
+
+
+@inline
+def _plain_despawn(state: State, table: Rows, site: int) -> bool:
+    if at(SiteHeader, site).operation != DESPAWN or state.relation_count:
+        return False
+    move = at(Move, lookup(state, address(table), site))
+    return bool(move) and bool(move.onward)
+
+
+@entry
+def come_and_go(state: State, move: Move, cursor: int) -> int:
+    """Spawns into one table, in any mix with despawns from it."""
+    table, slots, rows, spawned = move.target, state.slots, state.streak_rows, state.spawned
+    sources = words_at(
+        address(rows) + 8 * STREAK_BLOCK
+    )  # for each row: a payload, or ~(the row to move there)
+    site, despawn_site, scout, count = at(SiteHeader, move.site), 0, 0, STREAK_BLOCK
+    while count == STREAK_BLOCK and reserve(spawned, 8 * STREAK_BLOCK):
+        count, held, ids = 0, table.count, table.ids
+        while cursor < state.end and count < STREAK_BLOCK:
+            word, entity = words_at(cursor)[0], words_at(cursor)[1]
+            if word & ~FIRST_OF_CALL == move.site:
+                no_slot = state.free_count == 0 and state.slot_count == state.slot_capacity
+                if held == table.capacity or no_slot or (site.entity_fields and not word & FIRST_OF_CALL):
+                    break
+                if word & FIRST_OF_CALL or spawned.size == 0:
+                    spawned.size, state.first_provisional = 0, entity
+                row, held, moved = held, held + 1, new_entity(state)
+                push(spawned, moved)
+                slots[moved & INDEX_MASK].table, sources[count] = table.number, cursor + HEADER
+                cursor += site.size
+            else:
+                if word != despawn_site and not _plain_despawn(state, table, word & ~FIRST_OF_CALL):
+                    break
+                slot, despawn_site = _live_slot(slots, state.slot_count, max(entity, 0)), word
+                if not slot or slot.table != table.number:
+                    break
+                scout = scout_ahead(state, scout, cursor)
+                if word & FIRST_OF_CALL:
+                    spawned.size = 0
+                row, held = slot.row, held - 1
+                moved, sources[count], slot.generation = ids[held], ~held, -slot.generation
+                state.alive -= 1
+                free_slot(state, slot, entity)
+                cursor += HEADER
+            rows[count], ids[row], slots[moved & INDEX_MASK].row = row, moved, row
+            if table.versions and row < held:
+                stamp(state, table, row, ARRIVALS, state.version)
+            count += 1
+        table.count = held
+        state.played += count
+        for number in range(move.fill_count):
+            column, offset = move.fills[number].target, move.fills[number].offset
+            if column.size == 4:
+                _place_sized(column.data, 4, rows, sources, count, offset)
+            else:
+                _place_sized(column.data, column.size, rows, sources, count, offset)
     return cursor
 
 
