@@ -22,7 +22,7 @@ UNMEASURED = -1.0
 
 
 class Share(Struct):
-    """The units that one worker owns: `begin << 32 | end`. It takes from one end, thieves from the other."""
+    """The units that one worker owns: `begin << 32 | end`. It takes from the front, thieves from the back."""
 
     units: Atomic
     _apart: Padding
@@ -41,7 +41,6 @@ class Job(Struct):
     shares: Many[Share]
     unit_cost: float  # nanoseconds, as last measured
     grain: int
-    backwards: int  # owners take from the back, and thieves from the front
     units: int
     _apart: Padding
     state: Atomic
@@ -66,7 +65,6 @@ class Graph(Struct):
     alone: int  # what the last run on the caller alone took, or 0
     losses: int  # shared runs in a row that were no faster than that
     alone_until: int
-    backwards: int  # as the last job went. Only speed depends on it, so workers may race on it
     ready: Many[Cell]  # job numbers plus one, in the order that they became ready
     _apart: Padding
     ready_count: Atomic

@@ -64,8 +64,6 @@ def _deal(crew: Crew, graph: Graph, job: Job, units: int) -> None:
     else:
         grain = units // (32 * width) + 1
     owners = min(width, (units + grain - 1) // grain)
-    # Going the other way from the job before, a worker starts with the rows that are still in its cache.
-    job.backwards = graph.backwards = graph.backwards ^ (owners > 1)
     job.grain = grain
     job.units += units
     job.remaining.store(units)
@@ -99,7 +97,7 @@ def _work_on(crew: Crew, graph: Graph, job: Job, worker: int, start: int) -> boo
         if begin >= end:
             turn += 1
             continue
-        if (turn == 0) != (job.backwards == 1):
+        if turn == 0:
             end = min(begin + job.grain, end)
             rest = end << 32 | held & LOW
         else:
