@@ -363,3 +363,14 @@ def test_a_chunk_system_reads_other_chunks_as_it_began(world, run):
     world.add(ids, Target(ids[::-1]))
     run(mirror)
     assert xs(world) == list(range(199, -1, -1))
+
+
+def test_a_system_takes_a_column_only_of_what_it_declares(world):
+    @ecs.job(python=True)
+    def peek(query: Query[Entity, With[Position]]):
+        query.column(Position, "x")
+
+    world.spawn(Position(3.0))
+    with pytest.raises(SystemFailed, match=r"Add `Read\[Position\]` to the query"):
+        Schedule(peek).run(world)
+    assert world.query(Entity, With[Position]).column(Position, "x").tolist() == [3.0]

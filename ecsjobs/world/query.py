@@ -142,6 +142,11 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     def column(self, component: type, field: str) -> Any:
         """A copy of one field, in the order of `entities()`. A Buffer field gives a list of arrays."""
         layout = layout_of(component, "component")
+        if self._rights is Rights.BODY and all(t.layout is not layout for t in self._selection.components):
+            raise DeclarationError(
+                f"This query does not read {layout}, so another system may be writing it. "
+                f"Add `Read[{layout}]` to the query."
+            )
         if layout.is_object:
             return np.array([getattr(value, field) for value in self._gather(layout, None)])
         wanted = layout.field(field)
