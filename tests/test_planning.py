@@ -296,3 +296,22 @@ def test_a_chain_longer_than_pythons_stack_is_planned():
     names = [f"s{n}" for n in range(1500)]
     systems = [declare(name, Write[Health], after=names[n + 1 : n + 2]) for n, name in enumerate(names)]
     assert stages(systems) == " ".join([*reversed(names), "|"])
+
+
+def test_buffers_are_not_copied_for_a_query_while_another_system_may_grow_them():
+    @ecs.component(storage="sparse")
+    class Bag:
+        items: Buffer[i32]
+
+    @ecs.component(enableable=True)
+    class Route:
+        stops: Buffer[i32]
+
+    def beside_a_writer(component, own, *query):
+        copier = declare("copier", own, Query[query], filters=[With[Frozen]])
+        return stages(copier, declare("writer", Write[component], filters=[Without[Frozen]]))
+
+    assert beside_a_writer(Bag, Write[Bag], Read[Bag], With[Frozen]) == "copier writer |"
+    assert beside_a_writer(Route, Enabled[Route], With[Route]) == "copier writer |"
+    assert beside_a_writer(Route, Write[Route], Read[Route], With[Frozen]) == "copier,writer |"
+    assert beside_a_writer(Burning, Write[Burning], Read[Burning], With[Frozen]) == "copier,writer |"

@@ -21,7 +21,6 @@ from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.protocol import Host, Param, Prelude, Visit
 from ecsjobs.params.shadows import Shadows
 from ecsjobs.schema import terms
-from ecsjobs.schema.access import Mode
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import Grid, QueryTerm
 from ecsjobs.storage import grid
@@ -282,11 +281,8 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
         selection = self.term.selection
         self.view = BoundView(host.store, selection, host.memory, host.view.position)
         self.shadows, self.index = None, None
-        if not selection.written:
-            writes = [access for access in self.system.accesses if access.mode is Mode.WRITE]
-            overlaid = {read.layout for read in selection.accesses() if any(map(read.conflicts, writes))}
-            self.view.shadowed = frozenset(overlaid)
-            host.stamps_late |= any(layout in overlaid for layouts in selection.changed for layout in layouts)
+        copied = self.view.shadowed = frozenset(self.term.shadowed(self.system.accesses))
+        host.stamps_late |= any(layout in copied for layouts in selection.changed for layout in layouts)
         if self.view.shadowed:
             self.shadows = Shadows(self.view)
             host.preludes.append(self.shadows.prelude)

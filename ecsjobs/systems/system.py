@@ -8,8 +8,8 @@ from functools import cached_property
 from typing import Any
 
 from ecsjobs.schema import terms
-from ecsjobs.schema.access import Access
-from ecsjobs.schema.selection import Selection
+from ecsjobs.schema.access import Access, Mode, Scope
+from ecsjobs.schema.selection import QueryTerm, Selection
 
 
 @dataclass(frozen=True)
@@ -52,6 +52,13 @@ class System:
         found = list(self.selection.accesses())
         for parameter in self.parameters:
             found += parameter.term.accesses(self.selection.scope)
+        # A copy takes whole columns, and follows each Buffer's pointer, which another writer could free.
+        for query in (p.term for p in self.parameters if isinstance(p.term, QueryTerm)):
+            found += [
+                Access(layout, Mode.READ, Scope() if layout.sparse else query.selection.scope)
+                for layout in query.shadowed(found)
+                if layout.buffers
+            ]
         return tuple(dict.fromkeys(found))
 
     @cached_property
