@@ -22,7 +22,7 @@ import platformdirs
 
 SUFFIX = ".kernel"
 _CHECKSUM_BYTES = 32
-_COMPILED_LAYERS = ("schema", "native", "jobs", "storage", "kernels", "params", "runtime")
+_COMPILED_LAYERS = ("schema", "native", "jobs", "storage", "systems", "kernels", "params", "runtime")
 
 
 @dataclass
