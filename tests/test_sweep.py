@@ -9,7 +9,7 @@ import pytest
 
 import ecsjobs as ecs
 from ecsjobs.jobs import pool
-from ecsjobs.runtime.schedule import default_workers
+from ecsjobs.runtime.workers import default_workers
 
 # All of it lives in `__main__`, where no worker can import it.
 MODEL = """

@@ -15,7 +15,8 @@ from typing import Any
 from unittest import mock
 
 from ecsjobs.runtime.schedule import Schedule
-from ecsjobs.world.world import World, whole_number
+from ecsjobs.schema.arguments import whole_number
+from ecsjobs.world.world import World
 
 INTERRUPTED = 130
 

@@ -25,10 +25,9 @@ from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage import encoding, sites
-from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, Site
-from ecsjobs.world.handles import as_stored
+from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, Site, site_of
 from ecsjobs.world.ids import one_id
-from ecsjobs.world.world import site_of
+from ecsjobs.world.rights import as_stored
 
 _PROVISIONAL = -(2**62) - 2**61
 _SPREAD = 2**61 - 1

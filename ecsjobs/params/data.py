@@ -19,8 +19,9 @@ from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.storage.table import field_array
 from ecsjobs.storage.transfer import read_values
 from ecsjobs.world.columns import Columns, read_only
-from ecsjobs.world.handles import Cursor, Rights, handle_maker
+from ecsjobs.world.handles import Cursor, handle_maker
 from ecsjobs.world.query import values_of
+from ecsjobs.world.rights import Rights
 
 _IDS = types.Array(types.int64, 1, "C", readonly=True)
 

@@ -25,7 +25,7 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.storage.mail import event_dtype
 from ecsjobs.storage.records import Inbox, Topic
-from ecsjobs.world.handles import as_stored
+from ecsjobs.world.rights import as_stored
 
 
 class Delivery(Struct):

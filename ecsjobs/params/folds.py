@@ -23,7 +23,8 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage.records import Column
 from ecsjobs.storage.resources import ResourceEntry
-from ecsjobs.world.handles import Rights, resource_handle
+from ecsjobs.world.handles import resource_handle
+from ecsjobs.world.rights import Rights
 
 
 class Partials(Struct):

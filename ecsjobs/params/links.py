@@ -25,8 +25,8 @@ from ecsjobs.storage.linking import IN, OUT, degree, first_link, next_link
 from ecsjobs.storage.records import Relation, State, is_alive
 from ecsjobs.storage.table import Table
 from ecsjobs.storage.views import BoundView, View
-from ecsjobs.world.handles import Rights
 from ecsjobs.world.query import Query
+from ecsjobs.world.rights import Rights
 
 
 class Linked(Struct):

@@ -27,8 +27,8 @@ from ecsjobs.storage import grid
 from ecsjobs.storage.grid import building, cells, search
 from ecsjobs.storage.records import Rows
 from ecsjobs.storage.views import BoundView, View, match_at, row_matches
-from ecsjobs.world.handles import Rights
 from ecsjobs.world.query import Query
+from ecsjobs.world.rights import Rights
 
 INDEX, SEARCH = Pointer(cells.Index), Pointer(search.Search)
 

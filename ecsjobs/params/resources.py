@@ -16,7 +16,8 @@ from ecsjobs.params.protocol import Host, Param, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.fieldtypes import Shape
-from ecsjobs.world.handles import Rights, resource_handle
+from ecsjobs.world.handles import resource_handle
+from ecsjobs.world.rights import Rights
 
 
 class ResourceParam(Param[terms.Resource], serves=terms.Resource):

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.systems.system import System
 
@@ -58,14 +59,12 @@ def group(
 
     While `run_if` is false the group's turns and time stand still. Time beyond `max_steps` is dropped.
     """
-    for name, count in (("every", every), ("max_steps", max_steps)):
-        if not isinstance(count, numbers.Integral) or count < 1:
-            raise ValueError(f"`{name}` is a whole number, at least 1, not {count!r}.")
+    every, max_steps = whole_number("every", every, 1), whole_number("max_steps", max_steps, 1)
     if step is not None and not (isinstance(step, numbers.Real) and 0 < step < math.inf):
         raise ValueError(f"`step` is a positive number of seconds, not {step!r}.")
     if run_if is not None and (not callable(run_if) or isinstance(run_if, System)):
         raise ValueError(f"`run_if` is a function of the world, as in `lambda world: ...`, not {run_if!r}.")
-    return Group(flatten(items), run_if, int(every), step and float(step), int(max_steps))
+    return Group(flatten(items), run_if, every, step and float(step), max_steps)
 
 
 def flatten(items: Iterable[Any]) -> tuple[System | Sync | Group, ...]:

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING
 
 from ecsjobs.profiling.capture import Capture, name_of
 from ecsjobs.runtime.recording import Recording, recording
+from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.errors import BusyError, LimitError
-from ecsjobs.world.world import whole_number
 
 if TYPE_CHECKING:
     from ecsjobs.profiling.summary import Summary

@@ -13,10 +13,12 @@ import numpy as np
 from ecsjobs.jobs.pool import available_cpus
 from ecsjobs.profiling.units import counted, duration, listed, table
 from ecsjobs.runtime import recording
-from ecsjobs.runtime.schedule import Schedule, checked_workers
+from ecsjobs.runtime.schedule import Schedule
+from ecsjobs.runtime.workers import checked_workers
 from ecsjobs.schema import limits
+from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.world.world import World, whole_number
+from ecsjobs.world.world import World
 
 TIE = 1.03  # medians this close are equal, however steady the trials
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import collections
 import math
-import numbers
 import os
 from collections.abc import Generator
 from dataclasses import dataclass
@@ -18,15 +17,17 @@ from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames as program
 from ecsjobs.runtime import recording, stepping, watching
 from ecsjobs.runtime.binding import Binding
-from ecsjobs.runtime.interrupts import HeldInterrupt
 from ecsjobs.runtime.routes import Merger
-from ecsjobs.schema import limits, terms
-from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError
+from ecsjobs.runtime.workers import borrow_pool, checked_workers, default_workers
+from ecsjobs.schema import terms
+from ecsjobs.schema.arguments import checked_dt, whole_number
+from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.storage import changes
 from ecsjobs.storage.matching import Matcher
 from ecsjobs.systems.system import System
-from ecsjobs.world.world import World, whole_number
+from ecsjobs.world.world import World
 
+# Bound here to spare the short path of `run` its attribute look-ups.
 _recording, _ONE, _FOREVER = recording.active.get, 1, math.inf
 _BRIEF, _FINISHED = program.BRIEF, program.FINISHED
 _caller_alone = pool.Pool(1)  # shared by all brief frames, which hold the GIL
@@ -45,18 +46,6 @@ class _Ready:
     workers: int
     binding: Binding
     brief_plan: Plan | None = None  # `plan`, while its frames are brief
-
-
-def default_workers() -> int:
-    if not (text := os.environ.get("ECSJOBS_WORKERS", "").strip()):
-        return min(pool.cpu_share.get() or pool.available_cpus(), limits.WORKERS)
-    return checked_workers(int(text) if text.isdecimal() else text, "ECSJOBS_WORKERS")
-
-
-def checked_workers(workers: Any, name: str = "workers") -> int:
-    if whole_number(name, workers, 1) > limits.WORKERS:
-        raise LimitError(f"`{name}` is at most {limits.WORKERS}, not {workers}.")
-    return int(workers)
 
 
 class Schedule:
@@ -110,8 +99,8 @@ class Schedule:
                 self._kernels[system] = Kernel(system, Param.all_of(system))
         return self._kernels
 
-    def _ready(self, world: World, *asked: Any) -> _Ready:
-        workers, fuse, compiled = asked
+    def _ready(self, world: World, workers: Any, fuse: Any, compiled: Any) -> _Ready:
+        asked = workers, fuse, compiled
         workers = default_workers() if workers is None else checked_workers(workers)
         compiled = bool(compiled) and not _is_debugging()
         bindings, key = world._bindings.setdefault(self, {}), (compiled and bool(fuse), compiled)
@@ -120,7 +109,7 @@ class Schedule:
             bindings[key] = Binding(
                 self._plan, kernels, mergers, world._store, world.seed, workers, world.strict
             )
-        return _Ready(self._plan, asked, asked[0], asked[1], asked[2], workers, bindings[key])
+        return _Ready(self._plan, asked, *asked, workers, bindings[key])
 
     def run(
         self,
@@ -169,7 +158,7 @@ class Schedule:
         if type(frames) is not int or not 0 < frames < 2**62 or progress:
             return self._run_unusual(world, frames, dt, workers, fuse, compiled, progress)
         if type(dt) is not float or not 0.0 <= dt < _FOREVER:
-            dt = _checked_dt(dt)
+            dt = checked_dt(dt)
         if type(world) is not World:
             _require_world(world)
         running, store = world._running, world._store
@@ -187,7 +176,7 @@ class Schedule:
                 ready = world._last_binding = self._ready(world, workers, fuse, compiled)
             binding, workers, ready.brief_plan = ready.binding, ready.workers, None
             binding.dt[0] = dt
-            borrowed = _borrow(workers)
+            borrowed = borrow_pool(workers)
             if (
                 binding.is_simple
                 and binding.shape == store.shape
@@ -212,6 +201,22 @@ class Schedule:
             if borrowed is not None:
                 pool.idle.append(borrowed)
 
+    def _run_unusual(
+        self, world: World, frames: Any, dt: Any, workers: Any, fuse: Any, compiled: Any, progress: Any
+    ) -> None:
+        frames = min(whole_number("frames", frames, 0), 2**62 - 1)
+        if not frames:
+            _require_world(world)
+            checked_dt(dt)
+            checked_workers(1 if workers is None else workers)
+        elif progress:
+            from ecsjobs.runtime.progress import in_batches
+
+            for batch in in_batches(frames):
+                self.run(world, batch, dt, workers, fuse, compiled)
+        else:
+            self.run(world, frames, dt, workers, fuse, compiled)
+
     def steps(
         self, world: World, frames: int = 1, dt: float = 1 / 60, compiled: bool = True
     ) -> Generator[stepping.Step, None, None]:
@@ -220,7 +225,7 @@ class Schedule:
         In a pause the world can be read, and its fields written. Leaving early finishes the frame.
         """
         _require_world(world)
-        frames, dt = whole_number("frames", frames, 0), _checked_dt(dt)
+        frames, dt = whole_number("frames", frames, 0), checked_dt(dt)
         kernels = self._compiled() if compiled and not _is_debugging() else {}
         return stepping.steps(self._plan, kernels, world, frames, dt)
 
@@ -237,29 +242,6 @@ class Schedule:
         steps = self.steps(world, frames, dt, compiled)
         return watching.watch(world._store, steps, entity, types)
 
-    def _run_unusual(self, world: World, frames: Any, dt: Any, workers: Any, *options: Any) -> None:
-        fuse, compiled, progress = options
-        frames = min(whole_number("frames", frames, 0), 2**62 - 1)
-        if not frames:
-            _require_world(world)
-            _checked_dt(dt)
-            checked_workers(1 if workers is None else workers)
-        elif progress:
-            from ecsjobs.runtime.progress import in_batches
-
-            for batch in in_batches(frames):
-                self.run(world, batch, dt, workers, fuse, compiled)
-        else:
-            self.run(world, frames, dt, workers, fuse, compiled)
-
-
-def _borrow(workers: int) -> pool.Pool:
-    if (last := pool.idle[-1:]) and last[0].size >= workers:
-        return pool.borrow(workers)
-    del last
-    with HeldInterrupt():  # a thread left half started or half stopped would outlive its pool's memory
-        return pool.borrow(workers)
-
 
 def _is_debugging() -> bool:
     return os.environ.get("ECSJOBS_DEBUG", "") not in ("", "0")
@@ -270,9 +252,3 @@ def _require_world(world: Any) -> None:
         raise DeclarationError(
             f"A schedule runs on a World, as in `schedule.run(ecs.World())`, not {world!r:.80}."
         )
-
-
-def _checked_dt(dt: Any) -> float:
-    if not isinstance(dt, numbers.Real) or not 0 <= float(dt) < math.inf:
-        raise ValueError(f"`dt` is a number of seconds, 0 or more, not {dt!r:.80}.")
-    return float(dt)

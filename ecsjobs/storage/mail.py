@@ -6,6 +6,7 @@ import itertools
 import sys
 import traceback
 import warnings
+from typing import Any
 
 import numpy as np
 
@@ -14,7 +15,7 @@ from ecsjobs.native.log import OwnedLog
 from ecsjobs.native.structs import at, pointers_to
 from ecsjobs.native.system import copy_bytes
 from ecsjobs.schema import limits
-from ecsjobs.schema.errors import LimitError
+from ecsjobs.schema.errors import DeclarationError, LimitError, suggestion
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.limits import PENDING_BYTES, PENDING_FRAMES, PENDING_WARNING_BYTES
 from ecsjobs.storage.records import Inbox, State, Topic
@@ -99,10 +100,15 @@ class PostOffice:
         self._publish()
         return receiver
 
-    def forget(self, name: str) -> bool:
-        known = [mailing.receivers.pop(name, None) is not None for mailing in self.mailings.values()]
+    def forget(self, name: str) -> None:
+        known = sorted({each for mailing in self.mailings.values() for each in mailing.receivers})
+        if not isinstance(name, str):
+            raise DeclarationError(f"`forget` takes a system's name, as in `system.name`, not {name!r:.80}.")
+        if name not in known:
+            raise ValueError(f"This world keeps nothing for `{name}`. {suggestion(name, known, 'receivers')}")
+        for mailing in self.mailings.values():
+            mailing.receivers.pop(name, None)
         self._publish()
-        return any(known)
 
     def _publish(self) -> None:
         everyone = []
@@ -123,6 +129,16 @@ class PostOffice:
             log.room(len(packed))
         for log in logs:
             log.append(packed)
+
+    def receive(self, layout: Layout) -> list[Any]:
+        """Empty the inbox of `world.receive`, which starts with all the recent events."""
+        mailing = self.mailing(("Receive", layout))
+        if PYTHON_RECEIVER not in mailing.receivers:
+            self.subscribe(("Receive", layout), PYTHON_RECEIVER, mailing.recent.items(np.uint8).tobytes())
+        receiver = mailing.receivers[PYTHON_RECEIVER]
+        events = [layout.unpack(record) for record in receiver.log.items(receiver.dtype)]
+        receiver.clear()
+        return events
 
     def report_backlogs(self) -> None:
         for (word, layout), mailing in self.mailings.items():

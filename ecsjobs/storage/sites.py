@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -15,7 +16,8 @@ from ecsjobs.native.structs import Struct, address_of
 from ecsjobs.native.system import view
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fieldtypes import Shape
-from ecsjobs.schema.layout import Layout, layout_by_key
+from ecsjobs.schema.layout import Layout, layout_by_key, layout_of
+from ecsjobs.schema.vocabulary import require_enableable
 
 NAMES = ("spawn", "clone", "despawn", "add", "remove", "enable", "disable", "relate", "unrelate")
 SPAWN, CLONE, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE = range(len(NAMES))
@@ -77,6 +79,23 @@ class Site:
 @functools.cache
 def site_for(operation: int, layouts: tuple[Layout, ...] = ()) -> Site:
     return Site(operation, layouts)
+
+
+_by_classes: dict[tuple[Any, ...], Site] = {}
+
+
+def site_of(operation: int, given: tuple[Any, ...]) -> Site:
+    """The site for these classes or instances."""
+    key = (operation, *[value if isinstance(value, type) else type(value) for value in given])
+    site = _by_classes.get(key)
+    if site is None:
+        role = "relation" if operation in (RELATE, UNRELATE) else "component"
+        layouts = tuple(layout_of(value, role) for value in given)
+        if operation in (ENABLE, DISABLE):
+            for layout in layouts:
+                require_enableable(layout)
+        site = _by_classes[key] = site_for(operation, layouts)
+    return site
 
 
 def site_at(address: int) -> Site:

@@ -12,7 +12,7 @@ from typing import Any
 from joblib.externals import loky
 
 from ecsjobs.jobs import pool
-from ecsjobs.runtime.schedule import default_workers
+from ecsjobs.runtime.workers import default_workers
 from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.sweeping import parcels
 

@@ -10,7 +10,7 @@ import numpy as np
 from ecsjobs.schema.errors import FieldError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout
-from ecsjobs.world.handles import Rights, for_body, refuse_write
+from ecsjobs.world.rights import Rights, for_body, refuse_write
 
 
 class Columns:

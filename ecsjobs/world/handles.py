@@ -2,29 +2,23 @@
 
 from __future__ import annotations
 
-import enum
 import functools
 from collections.abc import Callable, Iterable, Iterator, MutableSequence
-from typing import Any, NoReturn
+from typing import Any
 
 import numpy as np
 
 from ecsjobs.schema.entity import Entity
-from ecsjobs.schema.errors import FieldError, MissingComponentError
+from ecsjobs.schema.errors import MissingComponentError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
-from ecsjobs.schema.layout import Layout, alias
+from ecsjobs.schema.layout import Layout, alias, layout_of
 from ecsjobs.schema.vectors import VECTORS
 from ecsjobs.storage import buffers
 from ecsjobs.storage.changes import dead_entity
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.store import Store
-
-
-class Rights(enum.IntEnum):
-    READ = 0
-    WRITE = 1  # a value that does not fit raises
-    BODY = 2  # an integer wraps, as it does in a compiled body
+from ecsjobs.world.rights import Rights, checked_value, refuse_write
 
 
 def locate(store: Store, layout: Layout, entity: int) -> tuple[list[np.ndarray], int]:
@@ -74,48 +68,6 @@ class _ResourceHome:
         self.entry = entry
 
 
-def for_body(field: Field, value: Any) -> np.ndarray:
-    """Numbers as a compiled body stores them: integers wrap, floats are truncated or overflow to infinity."""
-    dtype = field.type.dtype
-    array = np.asarray(value)
-    if array.dtype.kind not in "biufO":
-        return field.items(value)
-    if dtype.kind in "iu" and array.dtype.kind == "f":
-        edge = float(2**63 - 1024)
-        array = np.where(
-            array >= 2.0**63,
-            2**63 - 1,
-            np.clip(np.nan_to_num(array.astype(float)), -(2.0**63), edge).astype(np.int64),
-        )
-    elif dtype.kind in "iu" and array.dtype.kind == "O":
-        array = np.asarray(array % 2**64, np.uint64)
-    with np.errstate(all="ignore"):
-        return array.astype(dtype)
-
-
-def as_stored(layout: Layout, value: Any) -> Any:
-    """A value that a Python body built, with its numbers as a compiled body would have kept them."""
-    if layout.is_object or isinstance(value, type):
-        return value
-    try:
-        layout.pack(value)
-    except FieldError:
-        return layout.build(
-            {name: for_body(field, getattr(value, name)) for name, field in layout.fields.items()}
-        )
-    return value
-
-
-def _checked(field: Field, rights: Rights, value: Any) -> np.ndarray:
-    return field.one(for_body(field, value) if rights is Rights.BODY and not field.type.enum else value)
-
-
-def refuse_write(field: Field, layout: Layout) -> NoReturn:
-    if layout.shared:
-        raise FieldError(f"{field} is shared, so it cannot change. `add` another {layout} to the entity.")
-    raise FieldError(f"{field} is written, but it was asked for as `Read`. Ask for `Write[{layout}]`.")
-
-
 def _reader(field: Field, layout: Layout, rights: Rights) -> Callable[[Any], Any]:
     column, kind, convert = field.column, field.type, field.item_to_python
 
@@ -163,15 +115,15 @@ def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, A
 
     def scalar(cursor: Cursor, value: Any) -> None:
         if kind.enum or type(value) not in quick or not low <= value <= high:
-            value = _checked(field, rights, value)
+            value = checked_value(field, rights, value)
         cursor.columns[column][cursor.row] = value
 
     def other(cursor: Cursor, value: Any) -> None:
         if kind.shape is Shape.NDARRAY:
             if value is not cursor.store.entry.arrays[field.name]:
-                cursor.store.entry.write(field, _checked(field, rights, value).copy())
+                cursor.store.entry.write(field, checked_value(field, rights, value).copy())
             return
-        stored = _checked(field, rights, value)
+        stored = checked_value(field, rights, value)
         if kind.shape is Shape.BUFFER:
             buffers.assign(cursor.columns[column], cursor.row, stored)
         else:
@@ -234,6 +186,13 @@ def handle_maker(layout: Layout, rights: Rights) -> Callable[[Cursor], Any]:
     return make
 
 
+@functools.cache
+def getter(component: type) -> tuple[Layout, Any]:
+    """The layout, and what makes its writable handles; an object component has none."""
+    layout = layout_of(component, "component")
+    return layout, None if layout.is_object else handle_maker(layout, Rights.WRITE)
+
+
 def resource_handle(entry: ResourceEntry, rights: Rights) -> Any:
     if entry.layout.is_object:
         return entry.object
@@ -255,7 +214,7 @@ class BufferHandle(MutableSequence[Any]):
     def _checked(self, values: Iterable[Any]) -> np.ndarray:
         if self._rights is Rights.READ:
             refuse_write(self._field, self._cursor.layout)
-        return _checked(self._field, self._rights, list(values))
+        return checked_value(self._field, self._rights, list(values))
 
     def _resize(self, count: int) -> np.ndarray:
         cursor = self._cursor.current()

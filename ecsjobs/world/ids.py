@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.storage.changes import dead_entity
+from ecsjobs.storage.store import Store
 
 Ids = int | np.integer | np.ndarray | Iterable[int]
 
@@ -47,3 +49,11 @@ def many_ids(entities: Any) -> np.ndarray:
         hint = " To choose by a mask, pass `ids[mask]`." if ids.dtype.kind == "b" else ""
         raise DeclarationError(f"Expected entity ids, which are integers, not {entities!r:.80}.{hint}")
     return ids.astype(np.int64).ravel()
+
+
+def living_ids(store: Store, entities: Any, action: str, or_awaiting_cleanup: bool = False) -> np.ndarray:
+    ids = many_ids(entities)
+    alive = store.are_alive(ids, or_awaiting_cleanup)
+    if not alive.all():
+        raise dead_entity(int(ids[~alive][0]), action)
+    return ids

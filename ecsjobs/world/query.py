@@ -23,8 +23,9 @@ from ecsjobs.storage.matching import Matcher
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.views import BoundView
 from ecsjobs.world.columns import Columns, read_only
-from ecsjobs.world.handles import Cursor, Rights, handle_maker
+from ecsjobs.world.handles import Cursor, handle_maker
 from ecsjobs.world.ids import one_id
+from ecsjobs.world.rights import Rights
 
 Ts = TypeVarTuple("Ts")
 _BLOCK = 4096

@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import functools
-import math
-import operator
 import os
 import threading
 import weakref
@@ -14,51 +11,24 @@ from typing import Any, NoReturn, Self, TypeVar
 import numpy as np
 
 from ecsjobs.schema import limits, terms
+from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK, Entity
-from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError, MissingComponentError, suggestion
-from ecsjobs.schema.layout import Layout, layout_of
-from ecsjobs.schema.selection import QueryTerm, query_term
+from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError, MissingComponentError
+from ecsjobs.schema.layout import layout_of
 from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage import changes, encoding, sites, transfer
-from ecsjobs.storage.grid import GridIndex
 from ecsjobs.storage.linking import IN, OUT
-from ecsjobs.storage.mail import PYTHON_RECEIVER
-from ecsjobs.storage.matching import Matcher
-from ecsjobs.storage.sites import Site
-from ecsjobs.storage.store import Memory, Store
-from ecsjobs.storage.views import BoundView
-from ecsjobs.world import audit, digest, snapshot
-from ecsjobs.world.handles import Cursor, Rights, handle_maker, locate, resource_handle
-from ecsjobs.world.ids import Ids, is_one, many_ids, one_id
+from ecsjobs.storage.sites import site_of
+from ecsjobs.storage.store import Store
+from ecsjobs.world import audit, digest, links, snapshot
+from ecsjobs.world.handles import Cursor, getter, locate, resource_handle
+from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
 from ecsjobs.world.query import Query
+from ecsjobs.world.querying import Queries
+from ecsjobs.world.rights import Rights
 
 T = TypeVar("T")
 _DESPAWN = sites.site_for(sites.DESPAWN)
-_sites: dict[tuple[Any, ...], Site] = {}
-
-
-def site_of(operation: int, given: tuple[Any, ...]) -> Site:
-    """The site for these classes or instances."""
-    key = (operation, *[value if isinstance(value, type) else type(value) for value in given])
-    site = _sites.get(key)
-    if site is None:
-        role = "relation" if operation in (sites.RELATE, sites.UNRELATE) else "component"
-        layouts = tuple(layout_of(value, role) for value in given)
-        if operation in (sites.ENABLE, sites.DISABLE):
-            for layout in layouts:
-                require_enableable(layout)
-        site = _sites[key] = sites.site_for(operation, layouts)
-    return site
-
-
-def whole_number(name: str, value: Any, least: float = -math.inf) -> int:
-    try:
-        if not isinstance(value, bool) and (number := operator.index(value)) >= least:
-            return number
-    except TypeError:
-        pass
-    bound = f", at least {least}" if least > -math.inf else ""
-    raise ValueError(f"`{name}` is a whole number{bound}, not {value!r:.80}.")
 
 
 class World:
@@ -77,7 +47,7 @@ class World:
         self._store = Store(int(chunk_bytes))
         self._store.owner = weakref.ref(self)
         self._running = threading.Lock()
-        self._matchers: dict[QueryTerm, Matcher] = {}
+        self._queries = Queries(self._store)
         # Schedules keep here what they have bound to this world, so that it dies with the world.
         self._bindings: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
         self._last_binding: Any = None
@@ -127,13 +97,6 @@ class World:
             "which is a copy, or use `Commands` in a system. An unfinished iterator counts until dropped."
         )
 
-    def _living(self, entities: Any, action: str, or_awaiting_cleanup: bool = False) -> np.ndarray:
-        ids = many_ids(entities)
-        alive = self._store.are_alive(ids, or_awaiting_cleanup)
-        if not alive.all():
-            raise changes.dead_entity(int(ids[~alive][0]), action)
-        return ids
-
     def _living_one(self, entity: Any, action: str) -> int:
         if not self.alive(entity):
             raise changes.dead_entity(one_id(entity), action)
@@ -180,7 +143,7 @@ class World:
                 self._living_one(entity, "add to")
             changes.apply_one(store, site, entity, encoding.payload(store, site, components))
         else:
-            ids = self._living(entities, "add to")
+            ids = living_ids(store, entities, "add to")
             changes.apply_many(
                 store, site, ids, encoding.checked_values(store, site.layouts, components, len(ids))
             )
@@ -193,7 +156,7 @@ class World:
         if type(entities) is Entity or is_one(entities):
             changes.apply_one(store, site, entities if type(entities) is Entity else one_id(entities))
         else:
-            ids = self._living(entities, "remove from", all(layout.cleanup for layout in site.layouts))
+            ids = living_ids(store, entities, "remove from", all(layout.cleanup for layout in site.layouts))
             changes.apply_many(store, site, ids[np.sort(np.unique(ids, return_index=True)[1])], {})
 
     def alive(self, entity: int) -> bool:
@@ -211,7 +174,7 @@ class World:
         """A live handle: writes go to the world, and it follows the entity. `copy.copy` detaches it."""
         store = self._store
         kind: Any = component if isinstance(component, type) else layout_of(component, "component").cls
-        layout, make = _getter(kind)
+        layout, make = getter(kind)
         entity = entity if type(entity) is Entity else one_id(entity)
         cursor = Cursor(store, layout, entity, *locate(store, layout, entity), True)
         if make is not None:
@@ -220,6 +183,7 @@ class World:
         return store.objects[cursor.columns[0].item(cursor.row)]
 
     def enable(self, entities: Ids, component: type) -> None:
+        """Switch a component back on."""
         self._switch(sites.ENABLE, entities, component)
 
     def disable(self, entities: Ids, component: type) -> None:
@@ -231,7 +195,9 @@ class World:
         if self._running.locked() and store.locks:
             self._refuse_change(site.name)
         (layout,) = site.layouts
-        ids = self._living([one_id(entities)] if is_one(entities) else entities, f"{site.name} {layout} on")
+        ids = living_ids(
+            store, [one_id(entities)] if is_one(entities) else entities, f"{site.name} {layout} on"
+        )
         changes.set_switches(store, layout, ids, operation == sites.ENABLE)
         store.epoch += 1  # a kept query's index must not offer what is now off
 
@@ -253,21 +219,7 @@ class World:
 
     def query(self, *terms: Any) -> Query:
         """The entities that match. A bare class stands for `Write[C]`."""
-        if len(terms) == 1 and isinstance(whole := _as_query(terms[0]), QueryTerm):
-            term = whole
-        else:
-            term = QueryTerm(tuple(query_term(written, bare_class_writes=True) for written in terms))
-        if term.selection.changed:
-            raise DeclarationError(
-                "`Changed` means since a system last ran, so only a system's terms take it."
-            )
-        if term.grid is not None:
-            return _indexed_query(self._store, term)
-        if term not in self._matchers:
-            if len(self._matchers) > 1024:  # filters by value are without number
-                self._matchers.clear()
-            self._matchers[term] = Matcher(self._store, term.selection)
-        return Query(self._matchers[term], Rights.WRITE)
+        return self._queries.of(terms)
 
     def inspect(self, entity: int) -> Any:
         """Every component, value and link of an entity, in a form that prints well."""
@@ -278,6 +230,7 @@ class World:
     # Resources and events
 
     def set_resource(self, value: Any) -> None:
+        """Replace the resource of this value's class."""
         layout = layout_of(value, "resource")
         if self._store.locks and self._running.locked():
             self._refuse_change("set_resource")
@@ -288,6 +241,7 @@ class World:
         return resource_handle(self._store.resource(layout_of(resource, "resource")), Rights.WRITE)
 
     def send(self, event: Any) -> None:
+        """Send an event to each of its receivers."""
         layout = layout_of(event, "event")
         if self._store.locks and self._running.locked():
             self._refuse_change("send")
@@ -295,27 +249,16 @@ class World:
 
     def receive(self, event: type[T]) -> list[T]:
         """The events since the last call. A first call gets the last frame's, and those sent around it."""
-        layout, mail = layout_of(event, "event"), self._store.mail
+        layout = layout_of(event, "event")
         if self._store.locks and self._running.locked():
             self._refuse_change("receive")
-        mailing = mail.mailing(("Receive", layout))
-        if PYTHON_RECEIVER not in mailing.receivers:
-            mail.subscribe(("Receive", layout), PYTHON_RECEIVER, mailing.recent.items(np.uint8).tobytes())
-        receiver = mailing.receivers[PYTHON_RECEIVER]
-        events = [layout.unpack(record) for record in receiver.log.items(receiver.dtype)]
-        receiver.clear()
-        return events
+        return self._store.mail.receive(layout)
 
     def forget(self, system: str) -> None:
         """Stop keeping events and notices for a system that will not run again, or for "world.receive"."""
         if self._running.locked():
             self._refuse_change("forget")
-        mail = self._store.mail
-        names = sorted({name for mailing in mail.mailings.values() for name in mailing.receivers})
-        if not mail.forget(system):
-            raise ValueError(
-                f"This world keeps nothing for `{system}`. {suggestion(system, names, 'receivers')}"
-            )
+        self._store.mail.forget(system)
         self._bindings.clear()
         self._last_binding = None
 
@@ -337,16 +280,8 @@ class World:
         if is_one(source) and is_one(target):
             payload = encoding.pack_word(one_id(target)) + (layout.pack(relation) if carries else b"")
             changes.apply_one(store, site, one_id(source), payload)
-            return
-        ends = [self._living([one_id(end)] if is_one(end) else end, site.name) for end in (source, target)]
-        if len(ends[0]) != len(ends[1]) and not (is_one(source) or is_one(target)):
-            raise ValueError(
-                f"`{site.name}` got {len(ends[0])} sources and {len(ends[1])} targets. Pair them up."
-            )
-        sources, targets = np.broadcast_arrays(*ends)
-        values = encoding.checked_values(store, site.layouts, [relation], len(sources)) if carries else {}
-        with store.relation(layout).undone_by_a_cycle():
-            changes.apply_many(store, site, sources, values, targets)
+        else:
+            links.change_many(store, site, source, relation, target)
 
     def _linked(self, relation: type, entity: int, side: int) -> np.ndarray:
         entry = self._store.relations.get(layout_of(relation, "relation"))
@@ -362,12 +297,12 @@ class World:
 
     def link(self, source: int, relation: type[T], target: int) -> T:
         """A copy of a link's data. To change it, `relate` again."""
-        layout, places = (
-            layout_of(relation, "relation"),
-            np.flatnonzero(self.targets(source, relation) == one_id(target)),
-        )
+        layout = layout_of(relation, "relation")
+        places = np.flatnonzero(self.targets(source, relation) == one_id(target))
         if not len(places):
-            raise KeyError(f"{Entity(source)!r} has no {layout} link to {Entity(target)!r}.")
+            raise KeyError(
+                f"{Entity(source)!r} has no {layout} link to {Entity(target)!r}. See `world.targets`."
+            )
         entry = self._store.relations[layout]
         return layout.unpack(entry.data[entry.links_of(one_id(source), OUT)[places[0]]])
 
@@ -440,28 +375,3 @@ class World:
         from ecsjobs.world.saving import load
 
         return load(path, types, allow_pickle, cls._restore)
-
-
-_as_query = terms.as_term
-
-
-@functools.cache
-def _getter(component: type) -> tuple[Layout, Any]:
-    layout = layout_of(component, "component")
-    return layout, None if layout.is_object else handle_maker(layout, Rights.WRITE)
-
-
-def _indexed_query(store: Store, term: QueryTerm) -> Query:
-    """Indexed when first searched, and again after a frame, a switch or a structural change."""
-    assert term.grid is not None
-    view = BoundView(store, term.selection, Memory(seen=-1), 0)
-    index, built = GridIndex(view, term.grid), [-1]
-
-    def current() -> GridIndex:
-        if built[0] != store.epoch:
-            view.refresh(random_access=False)
-            index.rebuild()
-            built[0] = store.epoch
-        return index
-
-    return Query(view, Rights.WRITE, current)

@@ -1,0 +1,25 @@
+"""`relate` and `unrelate` over arrays of ids."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from ecsjobs.storage import changes, encoding, sites
+from ecsjobs.storage.store import Store
+from ecsjobs.world.ids import is_one, living_ids, one_id
+
+
+def change_many(store: Store, site: sites.Site, source: Any, relation: Any, target: Any) -> None:
+    """The ends go in pairs; one id at either end goes with each at the other."""
+    ends = [living_ids(store, [one_id(end)] if is_one(end) else end, site.name) for end in (source, target)]
+    if len(ends[0]) != len(ends[1]) and not (is_one(source) or is_one(target)):
+        raise ValueError(
+            f"`{site.name}` got {len(ends[0])} sources and {len(ends[1])} targets. Pair them up."
+        )
+    sources, targets = np.broadcast_arrays(*ends)
+    carries = site.operation == sites.RELATE
+    values = encoding.checked_values(store, site.layouts, [relation], len(sources)) if carries else {}
+    with store.relation(site.layouts[0]).undone_by_a_cycle():
+        changes.apply_many(store, site, sources, values, targets)

@@ -1,0 +1,56 @@
+"""`world.query`: terms become a `Query`, and their matches are kept for the next call."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.selection import QueryTerm, query_term
+from ecsjobs.schema.terms import as_term
+from ecsjobs.storage.grid import GridIndex
+from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.store import Memory, Store
+from ecsjobs.storage.views import BoundView
+from ecsjobs.world.query import Query
+from ecsjobs.world.rights import Rights
+
+_KEPT = 1024  # filters by value are without number
+
+
+class Queries:
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._matchers: dict[QueryTerm, Matcher] = {}
+
+    def of(self, written: tuple[Any, ...]) -> Query:
+        if len(written) == 1 and isinstance(whole := as_term(written[0]), QueryTerm):
+            term = whole
+        else:
+            term = QueryTerm(tuple(query_term(each, bare_class_writes=True) for each in written))
+        if term.selection.changed:
+            raise DeclarationError(
+                "`Changed` means since a system last ran, so only a system's terms take it."
+            )
+        if term.grid is not None:
+            return _indexed_query(self._store, term)
+        if term not in self._matchers:
+            if len(self._matchers) > _KEPT:
+                self._matchers.clear()
+            self._matchers[term] = Matcher(self._store, term.selection)
+        return Query(self._matchers[term], Rights.WRITE)
+
+
+def _indexed_query(store: Store, term: QueryTerm) -> Query:
+    """Indexed when first searched, and again after a frame, a switch or a structural change."""
+    assert term.grid is not None
+    view = BoundView(store, term.selection, Memory(seen=-1), 0)
+    index, built = GridIndex(view, term.grid), [-1]
+
+    def current() -> GridIndex:
+        if built[0] != store.epoch:
+            view.refresh(random_access=False)
+            index.rebuild()
+            built[0] = store.epoch
+        return index
+
+    return Query(view, Rights.WRITE, current)
