@@ -23,13 +23,13 @@ from ecsjobs.schema.errors import (
     SystemFailed,
 )
 from ecsjobs.schema.fieldtypes import Array, Buffer, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
-from ecsjobs.schema.selection import Grid
 from ecsjobs.schema.vectors import Vec2, Vec3
 from ecsjobs.schema.vocabulary import (
     Added,
     AnyOf,
     Changed,
     Enabled,
+    Grid,
     Links,
     Max,
     Min,

@@ -14,6 +14,7 @@ from kit import *
 import ecsjobs as ecs
 from ecsjobs import *
 from ecsjobs.native.log import Log
+from ecsjobs.schema.terms import as_term
 
 
 @ecs.component
@@ -50,7 +51,7 @@ def searching(grid):
             probe.found.append(entity)
         probe.nearest = points.nearest(x, y, z, probe.radius, probe.exclude)
 
-    return Schedule(search_2d if len(grid.axes) == 2 else search_3d)
+    return Schedule(search_2d if len(as_term(grid).axes) == 2 else search_3d)
 
 
 def brute_force(points, ids, place, radius, wrap, exclude=NO_ENTITY):
@@ -96,7 +97,8 @@ GRIDS = [
 @pytest.mark.parametrize("scene", SCENES)
 @pytest.mark.parametrize("grid", GRIDS, ids=str)
 def test_bodies_and_python_find_what_brute_force_finds(grid, scene):
-    rng, world, axes, kind = np.random.default_rng(0), World(chunk_bytes=512), len(grid.axes), grid.layout.cls
+    rng, world, term = np.random.default_rng(0), World(chunk_bytes=512), as_term(grid)
+    axes, kind = len(term.axes), term.layout.cls
     points = SCENES[scene](rng)
     world.despawn(rng.permutation(world.spawn_batch(100)))  # so that rows are not in the order of ids
     ids = world.spawn_batch(len(points), kind(*points.T[:axes]))
@@ -109,7 +111,7 @@ def test_bodies_and_python_find_what_brute_force_finds(grid, scene):
     assert world.digest() == plain.digest()
     for probe in world.query(Probe):
         place = probe.place[:axes]
-        expected = brute_force(points[:, :axes], ids, place, probe.radius, grid.wrap, probe.exclude)
+        expected = brute_force(points[:, :axes], ids, place, probe.radius, term.wrap, probe.exclude)
         assert (sorted(probe.found), probe.nearest) == expected, probe
         assert list(query.within(*place, probe.radius)) == probe.found
         assert query.nearest(*place, probe.radius, exclude=probe.exclude) == probe.nearest

@@ -289,7 +289,7 @@ def test_explain_gives_stages_reasons_fusion_and_what_runs_on_one_worker():
 
 def test_an_empty_schedule_has_an_empty_plan():
     plan = Schedule([], sync).plan
-    assert (plan.stages, len(plan.graph), plan.explain()) == ((), 0, "An empty schedule.")
+    assert (plan.stages, len(plan.graph), str(plan)) == ((), 0, "An empty schedule.")
 
 
 def test_a_chain_longer_than_pythons_stack_is_planned():

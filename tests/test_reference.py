@@ -28,9 +28,7 @@ def public(cls):
 def parameters(function):
     """Those that a caller gives. A `**` parameter is there only to name a wrong option."""
     given = inspect.signature(function).parameters.values()
-    return tuple(
-        p.name for p in given if p.name not in ("self", "cls", "stream") and p.kind is not p.VAR_KEYWORD
-    )
+    return tuple(p.name for p in given if p.name not in ("self", "cls") and p.kind is not p.VAR_KEYWORD)
 
 
 def test_every_exported_name_is_listed():

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import statistics
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -159,8 +160,8 @@ def test_a_chunk_has_its_first_entitys_stream_and_a_job_none(world, run):
     run(by_chunk)
     assert column(world).tolist() == np.repeat(column(drawn(seed=1))[::4], 4)[:50].tolist()
     run(once)
-    stream = Rng(philox.stream_key(1, "draw"), run=1, entity=NO_ENTITY)
-    assert column(world).tolist() == [stream.random() for _ in range(50)]
+    stream = SimpleNamespace(key=philox.stream_key(1, "draw"), run=1, entity=NO_ENTITY, draws=0)
+    assert column(world).tolist() == [philox.random(stream) for _ in range(50)]
 
 
 def test_ranges_of_one_value_work_and_empty_ones_raise(world, run):

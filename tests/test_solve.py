@@ -101,7 +101,7 @@ def as_sql(clauses, outer=()):
     tests += [f"NOT {has(v, 'Prefab')}" for v in own if (v, Prefab) not in plain]
     for clause in clauses:
         if isinstance(clause, Not):
-            tests.append(f"NOT EXISTS (SELECT 1 {as_sql(clause.clauses, [*outer, *own])[1]})")
+            tests.append(f"NOT EXISTS (SELECT 1 {as_sql(clause._clauses, [*outer, *own])[1]})")
         elif len(clause) == 2:
             tests.append(has(clause[0], label(clause[1])))
         else:

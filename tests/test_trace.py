@@ -245,7 +245,7 @@ def test_conflicting_systems_never_overlap_and_tracing_changes_no_bit(fuse):
         assert world.digest() == untraced.digest()
         assert trace.summary().profiles[0].frames == 6
 
-        systems, turn = schedule.plan.systems, []
+        systems, turn = schedule._plan.systems, []
         order = {name: place for place, name in enumerate(systems)}
         apart = {p for p in itertools.combinations(systems, 2) if must_be_apart(*map(systems.get, p))}
         for span in trace.spans:

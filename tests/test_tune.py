@@ -52,11 +52,11 @@ def test_defaults_on_an_empty_world(world):
     ids=["clear gain", "within 3%", "within the spread", "an outlier", "a loss"],
 )
 def test_fewer_workers_win_a_tie(trials, chosen):
-    assert Tuning(trials, frames=1).workers == chosen
+    assert Tuning(trials, 1).workers == chosen
 
 
 def test_it_prints_as_a_table():
-    assert str(Tuning({1: [2e6] * 3, 2: [0.9e6, 1e6, 1.1e6], 4: [0.99e6] * 3}, frames=20)).splitlines() == [
+    assert str(Tuning({1: [2e6] * 3, 2: [0.9e6, 1e6, 1.1e6], 4: [0.99e6] * 3}, 20)).splitlines() == [
         "Workers    Frame  Spread  Speed-up",
         "1        2.00 ms    0.0%     1.00x",
         "2        1.00 ms   10.0%     2.00x  <- use this",

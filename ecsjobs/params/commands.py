@@ -209,8 +209,13 @@ class Commands:
 
     __ecs_term__ = terms.CommandBuffer()
 
-    def __init__(self, call: _PythonCall) -> None:
-        self._call = call
+    _call: _PythonCall
+
+    def __init__(self, *given: Any) -> None:
+        raise DeclarationError(
+            "Commands are given to a system: take a parameter `commands: Commands`. Outside one, call "
+            "`world.spawn` and the like."
+        )
 
     def spawn(self, *components: Any) -> Entity:
         made = _next_provisional(self._call)
@@ -284,8 +289,9 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         for entity in visit.entities:
-            self.current = _PythonCall(self, entity)
-            yield Commands(self.current)
+            commands = object.__new__(Commands)
+            self.current = commands._call = _PythonCall(self, entity)
+            yield commands
 
     def python_end(self) -> None:
         self.journal.python_end()

@@ -25,7 +25,7 @@ from ecsjobs.storage.linking import IN, OUT, degree, first_link, next_link
 from ecsjobs.storage.records import Relation, State, is_alive
 from ecsjobs.storage.table import Table
 from ecsjobs.storage.views import BoundView, View
-from ecsjobs.world.query import Query
+from ecsjobs.world.query import query_over
 from ecsjobs.world.rights import Rights
 
 
@@ -154,7 +154,7 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         ].tolist()
 
     def python_keeps(self, table: Table, rows: np.ndarray) -> np.ndarray:
-        query: Query[Any] = Query(self.view, Rights.BODY)
+        query = query_over(self.view, Rights.BODY)
         return (
             rows
             if self.term.optional
@@ -162,7 +162,7 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         )
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        query: Query[Any] = Query(self.view, Rights.BODY)
+        query = query_over(self.view, Rights.BODY)
         bare = self.term.layout is PREFAB
         return (
             None if p not in query else query[p] if bare else query[p][0]

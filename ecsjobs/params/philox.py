@@ -44,17 +44,14 @@ def _draw(stream: Any) -> tuple[int, int]:
 
 
 def random(stream: Any) -> float:
-    """A number from 0 up to, but not including, 1."""
     return (_draw(stream)[0] >> 10) * 2.0**-53
 
 
 def uniform(stream: Any, a: float = 0.0, b: float = 1.0) -> float:
-    """A number from `a` up to `b`."""
     return a + (b - a) * random(stream)
 
 
 def integers(stream: Any, a: int, b: int) -> int:
-    """A whole number from `a` up to, but not including, `b`."""
     low, count = int(a), int(b) - int(a)
     if int(b) <= low or not 0 < count <= LARGEST:
         raise ValueError("rng.integers(a, b) needs a < b, less than 2**63 apart")
@@ -65,7 +62,6 @@ def integers(stream: Any, a: int, b: int) -> int:
 
 
 def normal(stream: Any, mean: float = 0.0, sd: float = 1.0) -> float:
-    """A number from the normal distribution."""
     first, second = _draw(stream)
     radius = math.sqrt(-2.0 * math.log(((first >> 10) + 1) * 2.0**-53))
     return mean + sd * (radius * math.cos(math.tau * (second >> 10) * 2.0**-53))

@@ -27,7 +27,7 @@ from ecsjobs.storage import grid
 from ecsjobs.storage.grid import building, cells, search
 from ecsjobs.storage.records import Rows
 from ecsjobs.storage.views import BoundView, View, match_at, row_matches
-from ecsjobs.world.query import Query
+from ecsjobs.world.query import query_over
 from ecsjobs.world.rights import Rights
 
 INDEX, SEARCH = Pointer(cells.Index), Pointer(search.Search)
@@ -330,4 +330,4 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         index = self.index
-        return itertools.repeat(Query(self.view, Rights.BODY, (lambda: index) if index else None))
+        return itertools.repeat(query_over(self.view, Rights.BODY, (lambda: index) if index else None))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
+from types import SimpleNamespace
 from typing import Any
 
 from numba.core import cgutils
@@ -36,20 +37,36 @@ class Stream(Struct):
 
 def load_seed(builder: Any, seed: Any) -> tuple[Any, Any]:
     """The key and the run number."""
-    return fetch(builder, seed, Seed, "key"), fetch(
-        builder, fetch(builder, seed, Seed, "memory", BYTES), Memory, "runs"
-    )
+    memory = fetch(builder, seed, Seed, "memory", BYTES)
+    return fetch(builder, seed, Seed, "key"), fetch(builder, memory, Memory, "runs")
 
 
 class Rng:
-    """As a parameter, a stream of random numbers that is the same on any number of workers."""
+    """As a parameter, a stream of random numbers that is the same on any number of workers.
+
+    `Rng()` is one fixed stream, for calling a body in a test.
+    """
 
     __ecs_term__ = terms.RandomStream()
 
-    def __init__(self, key: int = 0, run: int = 0, entity: int = 0) -> None:
-        self.key, self.run, self.entity, self.draws = key, run, entity, 0
+    def __init__(self) -> None:
+        self._stream = SimpleNamespace(key=0, run=0, entity=0, draws=0)  # as `Stream` is in compiled code
 
-    random, uniform, integers, normal = philox.random, philox.uniform, philox.integers, philox.normal
+    def random(self) -> float:
+        """A number from 0 up to, but not including, 1."""
+        return philox.random(self._stream)
+
+    def uniform(self, a: float = 0.0, b: float = 1.0) -> float:
+        """A number from `a` up to `b`."""
+        return philox.uniform(self._stream, a, b)
+
+    def integers(self, a: int, b: int) -> int:
+        """A whole number from `a` up to, but not including, `b`."""
+        return philox.integers(self._stream, a, b)
+
+    def normal(self, mean: float = 0.0, sd: float = 1.0) -> float:
+        """A number from the normal distribution."""
+        return philox.normal(self._stream, mean, sd)
 
 
 class _RngType(Value):
@@ -90,4 +107,7 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
         return value
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        return (Rng(self.seed.key, self.host.memory.runs, entity) for entity in visit.entities)
+        for entity in visit.entities:
+            rng = Rng()
+            vars(rng._stream).update(key=self.seed.key, run=self.host.memory.runs, entity=entity)
+            yield rng

@@ -25,7 +25,7 @@ class Stage:
 
 
 class Plan:
-    """`graph` and `stages` are for users; the attributes beside them are the runtime's."""
+    """What the runtime follows. Users get a `PlanView` of it."""
 
     def __init__(self, items: Sequence[System | Sync | Group]) -> None:
         self.groups = enclosing_groups(items)
@@ -45,7 +45,6 @@ class Plan:
 
     @cached_property
     def graph(self) -> nx.DiGraph:
-        """Systems and sync points, transitively reduced. A node has a `kind`, an edge a `reason`."""
         graph = nx.DiGraph()
         for number, (phase, edges) in enumerate(zip(self.phases, self.edges, strict=True)):
             names, point = [system.name for system in phase.systems], self.sync_name(number)
@@ -62,7 +61,6 @@ class Plan:
 
     @cached_property
     def stages(self) -> tuple[Stage, ...]:
-        """The graph's topological generations. Only sync points are barriers."""
         order = {name: place for place, name in enumerate(self.systems)}
         generations = list(nx.topological_generations(self.graph))
         return tuple(
@@ -73,12 +71,6 @@ class Plan:
 
     def explain(self) -> str:
         return "\n".join(self._lines()) or "An empty schedule."
-
-    def __repr__(self) -> str:
-        return self.explain()
-
-    def _repr_html_(self) -> str:
-        return f"<pre>{html.escape(self.explain())}</pre>"
 
     def _lines(self) -> Iterator[str]:
         phase = 0
@@ -104,3 +96,26 @@ class Plan:
             yield f"{system.name} runs on one worker: {system.serial_reason}"
         if groups := self.groups[system]:
             yield f"{system.name} is in {' in '.join(map(str, reversed(groups)))}"
+
+
+class PlanView:
+    """A schedule's plan. It prints as `schedule.explain()` does."""
+
+    def __init__(self, plan: Plan) -> None:
+        self._plan = plan
+
+    @property
+    def graph(self) -> nx.DiGraph:
+        """Systems and sync points, transitively reduced. A node has a `kind`, an edge a `reason`."""
+        return self._plan.graph
+
+    @property
+    def stages(self) -> tuple[Stage, ...]:
+        """The graph's topological generations. Only sync points are barriers."""
+        return self._plan.stages
+
+    def __repr__(self) -> str:
+        return self._plan.explain()
+
+    def _repr_html_(self) -> str:
+        return f"<pre>{html.escape(repr(self))}</pre>"

@@ -5,7 +5,7 @@ from __future__ import annotations
 import html
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any, Self
+from typing import Any
 
 from ecsjobs.profiling.capture import Capture
 from ecsjobs.profiling.profile import Profile
@@ -23,22 +23,6 @@ class Summary(str):
     lost_spans: int
     warnings: list[str]
 
-    @classmethod
-    def of(cls, capture: Capture, profiles: Sequence[Profile]) -> Self:
-        compile_ns, warnings = (
-            sum(end - start for start, end in capture.compiling()),
-            list(_warnings(capture)),
-        )
-        blocks = [textwrap.fill(warning, _WIDTH) for warning in warnings]
-        blocks += ["\n".join(_lines(profile)) for profile in profiles] or ["No frame was recorded."]
-        blocks.append(
-            f"Compiling and loading code took {duration(compile_ns)}, which no time above includes."
-        )
-        made = cls("\n\n".join(blocks))
-        made.profiles, made.compile_ns, made.warnings = profiles, compile_ns, warnings
-        made.lost_spans = sum(capture.lost.values())
-        return made
-
     def __repr__(self) -> str:
         return str(self)
 
@@ -47,6 +31,18 @@ class Summary(str):
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self)}</pre>"
+
+
+def summarize(capture: Capture, profiles: Sequence[Profile]) -> Summary:
+    compile_ns = sum(end - start for start, end in capture.compiling())
+    warnings = list(_warnings(capture))
+    blocks = [textwrap.fill(warning, _WIDTH) for warning in warnings]
+    blocks += ["\n".join(_lines(profile)) for profile in profiles] or ["No frame was recorded."]
+    blocks.append(f"Compiling and loading code took {duration(compile_ns)}, which no time above includes.")
+    made = Summary("\n\n".join(blocks))
+    made.profiles, made.compile_ns, made.warnings = profiles, compile_ns, warnings
+    made.lost_spans = sum(capture.lost.values())
+    return made
 
 
 def _warnings(capture: Capture) -> Iterator[str]:

@@ -75,9 +75,9 @@ class Analysis:
     @cached_property
     def summary(self) -> Summary:
         from ecsjobs.profiling.profile import profile
-        from ecsjobs.profiling.summary import Summary
+        from ecsjobs.profiling.summary import summarize
 
-        return Summary.of(self.capture, [profile(timings) for timings in self.timings])
+        return summarize(self.capture, [profile(timings) for timings in self.timings])
 
 
 class Trace:

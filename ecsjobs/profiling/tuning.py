@@ -26,8 +26,8 @@ TIE = 1.03  # medians this close are equal, however steady the trials
 @dataclass(frozen=True, repr=False)
 class Tuning:
     trials: Mapping[int, Sequence[float]]  # by worker count: each trial's nanoseconds a frame
-    frames: int
-    python_systems: tuple[str, ...] = ()
+    _frames: int
+    _python_systems: tuple[str, ...] = ()
 
     def _quartiles(self) -> dict[int, list[float]]:
         return {count: np.percentile(ns, [25, 50, 75]).tolist() for count, ns in sorted(self.trials.items())}
@@ -49,13 +49,13 @@ class Tuning:
         for count, (low, median, high) in quartiles.items():
             spread, ratio = f"{(high - low) / median:.1%}", f"{quartiles[fewest][1] / median:.2f}x"
             rows.append([str(count), duration(median), spread, ratio, remarks.get(count, "")])
-        trials = f"{counted(len(self.trials[chosen]), 'trial')} of {counted(self.frames, 'frame')}"
+        trials = f"{counted(len(self.trials[chosen]), 'trial')} of {counted(self._frames, 'frame')}"
         lines = [
             *table(rows),
             f"Medians of {trials}; spread is the interquartile range. Pass `workers={chosen}`.",
         ]
-        if self.python_systems:
-            names = listed(self.python_systems)
+        if self._python_systems:
+            names = listed(self._python_systems)
             lines.append(f"Every trial ran {names} in Python, with any side effects outside the world.")
         return "\n".join(lines)
 
@@ -106,7 +106,7 @@ def tune(
     finally:
         recording.active.reset(token)
     return Tuning(
-        found, frames, tuple(name for name, system in schedule.plan.systems.items() if system.python)
+        found, frames, tuple(name for name, system in schedule._plan.systems.items() if system.python)
     )
 
 

@@ -13,7 +13,7 @@ from ecsjobs.jobs import pool
 from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.params.protocol import Param
 from ecsjobs.planning.items import flatten
-from ecsjobs.planning.plan import Plan
+from ecsjobs.planning.plan import Plan, PlanView
 from ecsjobs.runtime import frames as program
 from ecsjobs.runtime import recording, stepping, watching
 from ecsjobs.runtime.binding import Binding
@@ -68,8 +68,8 @@ class Schedule:
         return f"Schedule({', '.join(self._plan.systems)})"
 
     @property
-    def plan(self) -> Plan:
-        return self._plan
+    def plan(self) -> PlanView:
+        return PlanView(self._plan)
 
     def explain(self) -> str:
         """The stages, the reason for each edge, what is fused, and what runs on one worker and why."""

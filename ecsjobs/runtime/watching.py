@@ -10,7 +10,7 @@ from typing import Any
 from ecsjobs.runtime.stepping import Step
 from ecsjobs.schema.layout import layout_of
 from ecsjobs.storage.store import Store
-from ecsjobs.world.display import Part, inspect_entity
+from ecsjobs.world.display import Part, entity_parts
 from ecsjobs.world.ids import one_id
 
 ABSENT = Part("absent", b"")
@@ -39,9 +39,9 @@ def watch(store: Store, steps: Generator[Step, None, None], entity: int, types: 
     entity, layouts = one_id(entity), {layout_of(cls, "component", "relation") for cls in types}
 
     def look() -> dict[Any, Part]:
-        seen = inspect_entity(store, entity)
-        parts = {key: part for key, part in seen.parts.items() if not layouts or key[0] in layouts}
-        return {**parts, "state": Part(seen.state, b"")}
+        state, seen = entity_parts(store, entity)
+        parts = {key: part for key, part in seen.items() if not layouts or key[0] in layouts}
+        return {**parts, "state": Part(state, b"")}
 
     found, before = Changes(), look()
     with contextlib.closing(steps):

@@ -121,10 +121,7 @@ class Selection:
 
 @dataclass(frozen=True, init=False, repr=False)
 class Grid(terms.Term):
-    """Indexes a query by a component's position: `Annotated[Query[...], Grid(Position, cell=5.0)]`.
-
-    `cell` is best near the usual search radius. `wrap` gives the extents of a field whose edges meet.
-    """
+    """The term behind `vocabulary.Grid`."""
 
     kinds = ()
     layout: Layout

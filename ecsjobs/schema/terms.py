@@ -18,7 +18,7 @@ from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import Layout, find_layout, layout_of
 
-TERM = "__ecs_term__"  # on a class that is an annotation by itself, such as Commands
+TERM = "__ecs_term__"  # on what stands for a term by itself: the class Commands, or a Grid
 
 
 class Term:
@@ -225,6 +225,8 @@ def as_term(written: Any) -> Term | None:
         return Id()
     if isinstance(written, type):
         return getattr(written, TERM, None)
+    if TERM in getattr(written, "__dict__", ()):
+        return getattr(written, TERM)
     if find_layout(type(written)):
         layout = layout_of(written, "component")
         if not layout.shared:

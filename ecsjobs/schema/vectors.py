@@ -26,7 +26,7 @@ def _elementwise(operation: Callable[[Any, Any], Any], flipped: bool = False) ->
 class Vector:
     """A value of float32 parts. One read from a field writes `pos.value.x = ...` through to that field."""
 
-    __slots__ = ("_home", "x", "y", "z")
+    __slots__ = ("_home", "x", "y")
     __array_ufunc__ = None  # so that `np.float32(2) * vector` reaches __rmul__
     axes: ClassVar[str]
     x: Any
@@ -105,7 +105,7 @@ class Vec2(Vector):
 
 
 class Vec3(Vector):
-    __slots__ = ()
+    __slots__ = ("z",)
     axes = "xyz"
     z: Any
 

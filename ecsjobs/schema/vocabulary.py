@@ -1,11 +1,11 @@
-"""The words that users write in brackets.
+"""The words that users write in annotations and filters.
 
 To a type checker `Read[Position]` is `Position`, so that an editor completes its fields.
 """
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import (
     TYPE_CHECKING,
     Annotated,
@@ -20,7 +20,7 @@ from typing import (
 
 import numpy as np
 
-from ecsjobs.schema import terms
+from ecsjobs.schema import selection, terms
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
@@ -90,6 +90,25 @@ def _word(name: str, meaning: Callable[[str, Any], terms.Term], doc: str) -> typ
 
     members = {"__class_getitem__": subscript, "__new__": call, "__doc__": doc, "__module__": "ecsjobs"}
     return type(name, (), members)
+
+
+class Grid:
+    """Indexes a query by a component's position: `Annotated[Query[...], Grid(Position, cell=5.0)]`.
+
+    `cell` is best near the usual search radius. `wrap` gives the extents of a field whose edges meet.
+    """
+
+    def __init__(self, component: type, cell: float, wrap: Sequence[float] | None = None) -> None:
+        self.__ecs_term__ = selection.Grid(component, cell, wrap)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Grid) and self.__ecs_term__ == other.__ecs_term__
+
+    def __hash__(self) -> int:
+        return hash(self.__ecs_term__)
+
+    def __repr__(self) -> str:
+        return repr(self.__ecs_term__)
 
 
 T = TypeVar("T")

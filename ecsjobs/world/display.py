@@ -105,28 +105,25 @@ def _links(store: Store, layout: Layout, entity: int, side: int) -> Part | None:
     )
 
 
-@dataclass(frozen=True, repr=False)
 class Inspection:
     """An entity as it was when asked for."""
 
-    entity: Entity
-    state: str
-    parts: dict[tuple[Layout, int], Part]  # by class and, for links, side
+    def __init__(self, store: Store, entity: int) -> None:
+        state, parts = entity_parts(store, entity)
+        self._title, self._lines = f"{Entity(entity)!r}: {state}", [part.text for part in parts.values()]
 
     def __repr__(self) -> str:
-        return "\n  ".join([self._title(), *(part.text for part in self.parts.values())])
+        return "\n  ".join([self._title, *self._lines])
 
     def _repr_html_(self) -> str:
-        return _html_table(self._title(), [[part.text] for part in self.parts.values()])
-
-    def _title(self) -> str:
-        return f"{self.entity!r}: {self.state}"
+        return _html_table(self._title, [[line] for line in self._lines])
 
 
-def inspect_entity(store: Store, entity: int) -> Inspection:
+def entity_parts(store: Store, entity: int) -> tuple[str, dict[tuple[Layout, int], Part]]:
+    """Its state in words, and its parts by class and, for links, side."""
     place = store.place(entity)
     if place is None:
-        return Inspection(Entity(entity), "not alive", {})
+        return "not alive", {}
     parts: dict[tuple[Layout, int], Part] = {}
     for layout in sorted([*place[0].layouts, *store.sparse], key=lambda layout: layout.name):
         if cell := store.cell(layout, entity, *place):
@@ -135,7 +132,7 @@ def inspect_entity(store: Store, entity: int) -> Inspection:
         for side in (OUT, IN):
             if part := _links(store, layout, entity, side):
                 parts[layout, side] = part
-    return Inspection(Entity(entity), "despawned, awaiting cleanup" if place[0].dead else "alive", parts)
+    return "despawned, awaiting cleanup" if place[0].dead else "alive", parts
 
 
 # A world

@@ -16,10 +16,11 @@ from ecsjobs.schema.entity import NO_ENTITY, Entity
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout, layout_of
-from ecsjobs.schema.selection import QueryTerm, query_term
+from ecsjobs.schema.selection import QueryTerm, Selection, query_term
 from ecsjobs.storage import transfer
 from ecsjobs.storage.grid import GridIndex, shortest
 from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.views import BoundView
 from ecsjobs.world.columns import Columns, read_only
@@ -62,9 +63,17 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         def __class_getitem__(cls, written: Any) -> QueryTerm:
             return QueryTerm(tuple(map(query_term, written if isinstance(written, tuple) else (written,))))
 
-    def __init__(self, matcher: Matcher, rights: Rights, grid: Callable[[], GridIndex] | None = None) -> None:
-        self._matcher, self._store, self._selection = matcher, matcher.store, matcher.selection
-        self._rights, self._grid = rights, grid
+    _matcher: Matcher
+    _store: Store
+    _selection: Selection
+    _rights: Rights
+    _grid: Callable[[], GridIndex] | None
+
+    def __init__(self, *terms: Any) -> None:
+        raise DeclarationError(
+            "Query takes square brackets, as in `others: Query[Read[Position]]`. Outside a system, call "
+            "`world.query(...)`."
+        )
 
     def __repr__(self) -> str:
         return f"<Query[{', '.join(map(repr, self._selection.terms))}] of {len(self):,} entities>"
@@ -265,6 +274,13 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         grid = self._index().grid
         parts = self._arguments("offset", displacement, named, prefix="d")
         return tuple(map(shortest, parts, grid.wrap)) if grid.wrap else tuple(parts)
+
+
+def query_over(matcher: Matcher, rights: Rights, grid: Callable[[], GridIndex] | None = None) -> Query:
+    query = object.__new__(Query)
+    query._matcher, query._store, query._selection = matcher, matcher.store, matcher.selection
+    query._rights, query._grid = rights, grid
+    return query
 
 
 def _optional(layout: Layout) -> Any:

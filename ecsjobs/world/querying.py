@@ -11,7 +11,7 @@ from ecsjobs.storage.grid import GridIndex
 from ecsjobs.storage.matching import Matcher
 from ecsjobs.storage.store import Memory, Store
 from ecsjobs.storage.views import BoundView
-from ecsjobs.world.query import Query
+from ecsjobs.world.query import Query, query_over
 from ecsjobs.world.rights import Rights
 
 _KEPT = 1024  # filters by value are without number
@@ -37,7 +37,7 @@ class Queries:
             if len(self._matchers) > _KEPT:
                 self._matchers.clear()
             self._matchers[term] = Matcher(self._store, term.selection)
-        return Query(self._matchers[term], Rights.WRITE)
+        return query_over(self._matchers[term], Rights.WRITE)
 
 
 def _indexed_query(store: Store, term: QueryTerm) -> Query:
@@ -53,4 +53,4 @@ def _indexed_query(store: Store, term: QueryTerm) -> Query:
             built[0] = store.epoch
         return index
 
-    return Query(view, Rights.WRITE, current)
+    return query_over(view, Rights.WRITE, current)

@@ -223,9 +223,9 @@ class World:
 
     def inspect(self, entity: int) -> Any:
         """Every component, value and link of an entity, in a form that prints well."""
-        from ecsjobs.world.display import inspect_entity
+        from ecsjobs.world.display import Inspection
 
-        return inspect_entity(self._store, one_id(entity))
+        return Inspection(self._store, one_id(entity))
 
     # Resources and events
 

@@ -50,7 +50,7 @@ def variables(names: str) -> Any:
 class Transitive(Generic[R]):
     """`Transitive[R]` in a clause: a path of one or more `R` links."""
 
-    layout: Layout
+    _layout: Layout
 
     if not TYPE_CHECKING:
 
@@ -58,11 +58,11 @@ class Transitive(Generic[R]):
             return cls(_relation(relation))
 
     def __post_init__(self) -> None:
-        if not isinstance(self.layout, Layout):
+        if not isinstance(self._layout, Layout):
             raise DeclarationError("Transitive takes brackets, as in `Transitive[ChildOf]`.")
 
     def __repr__(self) -> str:
-        return f"Transitive[{self.layout}]"
+        return f"Transitive[{self._layout}]"
 
 
 class Not:
@@ -71,10 +71,10 @@ class Not:
     def __init__(self, *clauses: Any) -> None:
         if not clauses:
             raise DeclarationError("`Not` needs a clause, as in `Not((dwarf, Fears, goblin))`.")
-        self.clauses = clauses
+        self._clauses = clauses
 
     def __repr__(self) -> str:
-        return f"Not({', '.join(map(repr, self.clauses))})"
+        return f"Not({', '.join(map(repr, self._clauses))})"
 
 
 @dataclass(frozen=True)
@@ -108,7 +108,7 @@ def parse(clauses: Iterable[Any]) -> Conjunction:
     parsed = Conjunction()
     for clause in clauses:
         if isinstance(clause, Not):
-            parsed.negations.append(parse(clause.clauses))
+            parsed.negations.append(parse(clause._clauses))
         elif not isinstance(clause, tuple) or len(clause) not in (2, 3):
             raise DeclarationError(
                 "A clause is a tuple, `(x, Component)` or `(x, Relation, y)`, or `Not(clause)`; "
@@ -119,7 +119,7 @@ def parse(clauses: Iterable[Any]) -> Conjunction:
         else:
             source, middle, target = _place(clause[0]), clause[1], _place(clause[2])
             transitive = isinstance(middle, Transitive)
-            layout = middle.layout if transitive else _relation(middle)
+            layout = middle._layout if transitive else _relation(middle)
             parsed.links.append(Link((source, target), layout, transitive))
             parsed.places.setdefault(source, [])
             parsed.places.setdefault(target, [])
@@ -142,7 +142,7 @@ def _has(written: Any) -> Has:
         raise DeclarationError(
             f"A clause takes a bare class, not `{written}`: `(x, C)`, or `Not((x, C))` for its absence."
         )
-    layout = written.layout if isinstance(written, Transitive) else layout_of(written)
+    layout = written._layout if isinstance(written, Transitive) else layout_of(written)
     if layout.role == "relation":
         raise DeclarationError(f"{layout} is a relation, so its clause has two ends: `(x, {layout}, y)`.")
     layout_of(written, "component")
