@@ -102,14 +102,11 @@ def merged(kernels: Sequence[Kernel]) -> int | None:
     """The address of one loop that runs all of them, row by row."""
     if not all(kernel.is_reproducible() for kernel in kernels):
         return None
-    name, identity = (
-        ", ".join(k.system.name for k in kernels),
-        "merged " + repr([k.identity for k in kernels]),
-    )
+    name = ", ".join(k.system.name for k in kernels)
+    identity = "merged " + repr([k.identity for k in kernels])
     persistent = all(kernel.is_self_contained for kernel in kernels)
-    return linker.load(name, identity, lambda module: loops.emit_kernel(module, kernels), persistent).address(
-        "kernel"
-    )
+    code = linker.load(name, identity, lambda module: loops.emit_kernel(module, kernels), persistent)
+    return code.address("kernel")
 
 
 def _shows_numba() -> bool:

@@ -123,10 +123,8 @@ class BufferType(Iterable):
 
         def emit(context: Any, builder: Any, cell: Any, at: Any = None) -> Any:
             at = self._checked(context, builder, cell, I64(-1) if at is None else at, index or types.int64)
-            item, last = (
-                self.item_at(context, builder, cell, at),
-                builder.sub(self.length(context, builder, cell), I64(1)),
-            )
+            item = self.item_at(context, builder, cell, at)
+            last = builder.sub(self.length(context, builder, cell), I64(1))
             following = self._place(builder, cell, builder.add(at, I64(1)))
             moved = builder.sub(last, at)
             move_bytes(builder, self._place(builder, cell, at), following, builder.mul(moved, self.item_size))

@@ -219,13 +219,9 @@ def elementwise(function: Any, *given: Any, **named: Any) -> Plan:
 
     def target(kind: Any) -> Any:
         is_python = kind == WEAK or isinstance(kind, types.Integer | types.IntEnumMember)
-        return (
-            types.float32
-            if narrows and is_python
-            else getattr(kind, "dtype", kind)
-            if is_python
-            else strong(kind)
-        )
+        if not is_python:
+            return strong(kind)
+        return types.float32 if narrows else getattr(kind, "dtype", kind)
 
     plan = calling(
         function, *(strong(target(k)) for k in given), **{n: strong(target(k)) for n, k in named.items()}

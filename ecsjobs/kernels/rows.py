@@ -25,6 +25,7 @@ from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 
 ADDRESS = Items(types.uint8)
+_DATA = 4  # the place of the address among the members of numba's array; its shape and strides follow
 
 # The last is that of the system being compiled; see `bodies.Translator`.
 translators: list[Callable[[Any], Any]] = []
@@ -191,7 +192,10 @@ def fill_array(reader: Plan, field: Field, given: Any) -> Plan:
         target, differs = reader.emit(context, builder, owner), I1(1)
         if given == array:  # `owner.field += 1` has already written in place
             ends = [cgutils.unpack_tuple(builder, side) for side in (target, value)]
-            words = [(ends[0][4], ends[1][4]), *zip(*(_extents(builder, end) for end in ends), strict=True)]
+            words = [
+                (ends[0][_DATA], ends[1][_DATA]),
+                *zip(*(_extents(builder, end) for end in ends), strict=True),
+            ]
             differs = I1(0)
             for first, second in words:
                 differs = builder.or_(differs, builder.icmp_unsigned("!=", first, second))
@@ -205,7 +209,7 @@ def fill_array(reader: Plan, field: Field, given: Any) -> Plan:
 
 
 def _extents(builder: Any, array_members: Sequence[Any]) -> list[Any]:
-    return [word for member in array_members[5:] for word in cgutils.unpack_tuple(builder, member)]
+    return [word for member in array_members[_DATA + 1 :] for word in cgutils.unpack_tuple(builder, member)]
 
 
 class Rows(Fielded):

@@ -103,9 +103,8 @@ def _engine() -> Any:
     _nrt_python.memsys_use_cpython_allocator()
     machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
     engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    ctypes.pythonapi.Py_IncRef(
-        ctypes.py_object(engine)
-    )  # never freed: a worker may still be leaving this code at exit
+    # Never freed: a worker may still be leaving this code at exit.
+    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
     return engine
 
 

@@ -116,10 +116,8 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
     except DeclarationError as error:
         raise Refusal(f"calls `{name}` wrongly", str(error)) from None
     makers = [records.as_record(given) for given in classes] if site.offsets else []
-    begin, provisional = (
-        calling(_begin, _CALL, *[types.int64] * 3),
-        calling(in_body_dialect(_next_provisional), _CALL),
-    )
+    begin = calling(_begin, _CALL, *[types.int64] * 3)
+    provisional = calling(in_body_dialect(_next_provisional), _CALL)
 
     def emit(context: Any, builder: Any, call: Any, *values: Any) -> Any:
         made = provisional.emit(context, builder, call) if operation <= sites.CLONE else None

@@ -77,21 +77,17 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
     def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
         self._emit_combine(scope)
         builder, size = scope.builder, self.term.layout.size
-        home, partial = (
-            self._record(builder, slot, scope.unit),
-            cgutils.alloca_once(builder, ir.ArrayType(I8, size)),
-        )
+        home = self._record(builder, slot, scope.unit)
+        partial = cgutils.alloca_once(builder, ir.ArrayType(I8, size))
         move_bytes(builder, partial, home, I64(size))
         scope.epilogue.append(lambda: move_bytes(builder, home, partial, I64(size)))
         return lambda: self.type().packed_at(scope.context, builder, partial)
 
     def _emit_combine(self, scope: Scope) -> None:
         function = scope.loop.module.export(self._symbol(), ir.FunctionType(I64, [BYTES, I64]))
-        context, builder, layout = (
-            scope.context,
-            ir.IRBuilder(function.append_basic_block()),
-            self.term.layout,
-        )
+        context = scope.context
+        builder = ir.IRBuilder(function.append_basic_block())
+        layout = self.term.layout
         partials, units = function.args
         total = self._record(builder, partials, units)
         with cgutils.for_range(builder, units) as unit:

@@ -102,10 +102,8 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         )
 
     def bind(self, host: Host) -> int:
-        self.view, self.links = (
-            BoundView(host.store, self.selection, host.memory, 0),
-            host.store.relation(CHILD_OF),
-        )
+        self.view = BoundView(host.store, self.selection, host.memory, 0)
+        self.links = host.store.relation(CHILD_OF)
         self.native = Linked(state=host.store.address, relation=self.links.address, view=self.view.address)
         return address_of(self.native)
 
@@ -118,11 +116,9 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
 
     def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
         context, builder, selection = scope.context, scope.builder, self.selection
-        place, view, row = (
-            lookup.new_place(builder),
-            fetch(builder, slot, Linked, "view", BYTES),
-            Row(self.term.layout, False),
-        )
+        place = lookup.new_place(builder)
+        view = fetch(builder, slot, Linked, "view", BYTES)
+        row = Row(self.term.layout, False)
 
         def seek() -> Any:
             kinds = [Pointer(Linked), lookup.PLACE, types.int64, types.boolean]

@@ -109,10 +109,8 @@ def term_at(context: Any, builder: Any, selection: Selection, term: terms.Term, 
 
     if not term.optional:
         return present_row()
-    present, found = (
-        builder.icmp_signed(">=", row, I64(0)),
-        cgutils.alloca_once_value(builder, context.get_constant_null(kind)),
-    )
+    present = builder.icmp_signed(">=", row, I64(0))
+    found = cgutils.alloca_once_value(builder, context.get_constant_null(kind))
     with builder.if_then(present):
         builder.store(present_row(), found)
     return optional(context, builder, kind, builder.load(found), present)

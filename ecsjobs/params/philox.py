@@ -24,12 +24,8 @@ def stream_key(seed: int, system: str) -> int:
 def block(a: int, b: int, c: int, d: int, key0: int, key1: int) -> tuple[int, int, int, int]:
     for _ in range(10):
         first, second = 0xD2511F53 * a, 0xCD9E8D57 * c
-        a, b, c, d = (
-            (second >> 32 & LOW) ^ b ^ key0,
-            second & LOW,
-            (first >> 32 & LOW) ^ d ^ key1,
-            first & LOW,
-        )
+        a, b = (second >> 32 & LOW) ^ b ^ key0, second & LOW
+        c, d = (first >> 32 & LOW) ^ d ^ key1, first & LOW
         key0, key1 = (key0 + 0x9E3779B9) & LOW, (key1 + 0xBB67AE85) & LOW
     return a, b, c, d
 

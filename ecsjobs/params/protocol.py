@@ -1,7 +1,7 @@
 """What every kind of parameter provides, and what it may ask of the runtime.
 
 A parameter has three faces: the word that it binds for one world (`bind`), its value in a compiled body
-(`type`, `enter`), and its value in a Python body (`python_value`).
+(`type`, `enter`), and its value in a Python body (`python_values`).
 """
 
 from __future__ import annotations
@@ -25,9 +25,8 @@ if TYPE_CHECKING:
     from ecsjobs.params.journal import Journal
 
 T = TypeVar("T", bound=Term)
-Hook = tuple[
-    int, int
-]  # the address of `function(context, units)`, which is negative if memory ran out; its context
+# The address of `function(context, units)`, which is negative if memory ran out; and its context.
+Hook = tuple[int, int]
 
 
 @dataclass(frozen=True)
@@ -71,9 +70,7 @@ class Visit:
     unit: int = 0
     table: Table | None = None
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    entities: list[int] = field(
-        default_factory=lambda: [0]
-    )  # for each call: the entity, or the chunk's first
+    entities: list[int] = field(default_factory=lambda: [0])  # each call's, or its chunk's first
     afterwards: list[Callable[[], None]] = field(default_factory=list)
 
 

@@ -155,10 +155,8 @@ class _QueryType(iteration.Iterable):
         return found, lambda: lookup.item_at(context, builder, self.selection, value, place)
 
     def _seek(self, context: Any, builder: Any, view: Any, entity: Any, given: Any) -> tuple[Any, Any]:
-        place, entity = (
-            lookup.new_place(builder),
-            numbers.convert(context, builder, entity, given, types.int64),
-        )
+        place = lookup.new_place(builder)
+        entity = numbers.convert(context, builder, entity, given, types.int64)
         kinds = [VIEW, PLACE, types.int64, types.boolean]
         return invoke(context, builder, lookup.seek, kinds, [view, place, entity, self.filtered]), place
 
@@ -188,10 +186,8 @@ class _QueryType(iteration.Iterable):
 
     def call_single(self) -> Plan:
         def emit(context: Any, builder: Any, view: Any) -> Any:
-            cursor, problem = (
-                cgutils.alloca_once(builder, I64, size=self.cursor_words),
-                f"`single` needs one match of {self}",
-            )
+            cursor = cgutils.alloca_once(builder, I64, size=self.cursor_words)
+            problem = f"`single` needs one match of {self}"
             self.start(context, builder, view, cursor)
             found, item = self.step(context, builder, view, cursor)
             _raise_unless(context, builder, found, ValueError, f"{problem}, but there is none")
@@ -308,10 +304,8 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
 
         The grid must hold every row of its tables, and the order must decide nothing.
         """
-        system, unordered = (
-            self.system,
-            terms.Id | terms.Data | terms.Switch | terms.Resource | terms.RandomStream,
-        )
+        system = self.system
+        unordered = terms.Id | terms.Data | terms.Switch | terms.Resource | terms.RandomStream
         return (
             self.term.grid is not None
             and not lookup.is_filtered(self.term.selection)

@@ -36,9 +36,8 @@ class ResourceParam(Param[terms.Resource], serves=terms.Resource):
         for column in range(layout.value_columns):
             place = column_data(builder, slot, column)
             kind = ir.ArrayType(I64, arrays[column]) if column in arrays else cell_type(layout, column)
-            if kind is not None and (
-                column in arrays or not self.term.writes
-            ):  # a copy is known not to change
+            if kind is not None and (column in arrays or not self.term.writes):
+                # LLVM knows that a copy on the stack does not change, and keeps it out of the loop.
                 place = cgutils.alloca_once_value(
                     builder, builder.load(builder.bitcast(place, kind.as_pointer()))
                 )

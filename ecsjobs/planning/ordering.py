@@ -14,6 +14,8 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.errors import ScheduleError, suggestion
 from ecsjobs.systems.system import System
 
+LISTED_SYNC = "`sync` is listed here"
+
 Groups = tuple[Group, ...]
 Constraints = dict[tuple[System, System], str]  # (earlier, later), and who asked for it
 
@@ -93,6 +95,7 @@ def _sorted(level: list[tuple[System | Sync | Group, Groups]], asked: Constraint
             f"{item} moves as a whole" for node, _ in cycle if isinstance(item := level[node][0], Group)
         ]
         raise ScheduleError(f"These form a cycle: {'; '.join(reasons)}. Remove one `after` or `before`.")
+    # A system takes the rank of one that it must precede, if it asked to or if that one was itself moved up.
     rank = list(range(len(level)))
     for node in reversed(list(nx.topological_sort(graph))):
         for later_node, edge in graph[node].items():
@@ -118,7 +121,7 @@ def arrange(items: Sequence[System | Sync | Group], asked: Constraints, groups: 
 
     for item, enclosing in (level[number] for number in _sorted(level, asked)):
         if isinstance(item, Sync):
-            close("`sync` is listed here")
+            close(LISTED_SYNC)
         elif isinstance(item, Group):
             close(f"{item} starts")
             loop.body.append(arrange(item.items, asked, (*enclosing, item)))

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from ecsjobs.planning.conflicts import clashes
-from ecsjobs.planning.ordering import Loop, Phase
+from ecsjobs.planning.ordering import LISTED_SYNC, Loop, Phase
 from ecsjobs.profiling import writes
 from ecsjobs.profiling.capture import name_of
 from ecsjobs.profiling.replay import Model
@@ -92,9 +92,9 @@ class Adviser:
             if (suspect.is_plain or stake >= WORTH_AN_EDIT * self.frame_ns) and suspect.is_confirmed():
                 problem = f"`{system.name}` declares `{suspect.declared}` but only reads it, so "
                 partners = [name for name in others if name in alike]
-                fix = f"Declare it as `{suspect.reading}`" + f", and likewise in {listed(partners)}" * bool(
-                    partners
-                )
+                fix = f"Declare it as `{suspect.reading}`"
+                if partners:
+                    fix += f", and likewise in {listed(partners)}"
                 yield Advice(
                     "write", (system.name,), problem + ", and ".join(effects) + ".", fix + ".", stake
                 )
@@ -106,7 +106,7 @@ class Adviser:
         for phase, following in itertools.pairwise(loop.body):
             if not (isinstance(phase, Phase) and isinstance(following, Phase)):
                 continue
-            if phase.sync_reason != "`sync` is listed here" or following.systems[0].takes(terms.WholeWorld):
+            if phase.sync_reason != LISTED_SYNC or following.systems[0].takes(terms.WholeWorld):
                 continue
             number = self.plan.phases.index(phase)
             times, names = self.timings.phases[number], (phase.systems[-1].name, following.systems[0].name)

@@ -188,9 +188,9 @@ class Binding:
         return self.program.frames_left
 
     def _native_failure(self) -> BaseException:
-        for found in sorted(
-            (found for found in self._failures if found.system), key=lambda found: found.system
-        ):
+        failed = [found for found in self._failures if found.system]
+        if failed:
+            found = min(failed, key=lambda found: found.system)
             bound = self.systems[found.system - 1]
             assert bound.kernel is not None
             return failure(bound, found.entity, bound.kernel.exception(found.code, found.details))
@@ -230,12 +230,10 @@ class Binding:
     def _clone(self) -> None:
         """Clone an entity with links, objects, buffers or sparse components, and step past the command."""
         store, state = self.store, self.store.state
-        cursor, end, first, spawned = (
-            state.cursor,
-            state.end,
-            state.first_provisional,
-            store.spawned.items(np.int64),
-        )
+        cursor = state.cursor
+        end = state.end
+        first = state.first_provisional
+        spawned = store.spawned.items(np.int64)
         counts = {"played": state.played + 1, "cursor": cursor + sites.HEADER + 8, "end": end}
         made = transfer.clone(store, state.needs_entity, 1)
         store.spawned.size = 0

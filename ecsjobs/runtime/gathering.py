@@ -17,7 +17,7 @@ from ecsjobs.storage.records import Column, Component, Rows
 from ecsjobs.storage.rows import copy_item
 from ecsjobs.storage.views import View, own_row, passes_tests
 
-TAKEN = -1
+TAKEN = -1  # in place of a row's pattern, which has a bit for each part that the row is given
 
 
 @native
@@ -69,6 +69,7 @@ def _lay_out(
 def gather(step: Many[int], scratch: Log, worker: int, begin: int, end: int, unit: int) -> int:
     context, match = at(Context, step[STEP_WORDS]), words_at(step[STEP_WORDS + 1])
     view, count = context.view, end - begin
+    # A row takes a word each for its pattern, its number and its id; a column up to a word of padding.
     room = 24 * count + view.match_size + size_of(Rows) + 8 * MEMBER_WORDS
     for part in range(view.match_size // 8 - 1):
         for column in range(_width(view, part) if match[1 + part] else 0):
@@ -84,11 +85,9 @@ def gather(step: Many[int], scratch: Log, worker: int, begin: int, end: int, uni
         if passes_tests(view, match, begin + number):
             patterns[number] = 0
             for part in range(context.given_count):
-                held = (
-                    own_row(view, match, context.given[2 * part], begin + number, context.given[2 * part + 1])
-                    >= 0
-                )
-                patterns[number] |= held << context.given[2 * part]
+                given, tests_switch = context.given[2 * part], context.given[2 * part + 1]
+                held = own_row(view, match, given, begin + number, tests_switch) >= 0
+                patterns[number] |= held << given
     for first in range(count):
         pattern, size = patterns[first], 0
         if pattern == TAKEN:

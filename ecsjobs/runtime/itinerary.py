@@ -87,9 +87,8 @@ class Navigator:
                 words += [0, phases[id(part)]]
             elif own := times.get(part.groups):
                 for step in self.groups[part.groups].steps(own[0]):
-                    words += self.groups[part.groups].opened(step) + self._through(
-                        part, step, allowed, phases
-                    )
+                    words += self.groups[part.groups].opened(step)
+                    words += self._through(part, step, allowed, phases)
         return words
 
 

@@ -70,10 +70,8 @@ class BoundPhase:
             )
 
     def _add(self, kind: str, members: Sequence[BoundSystem], after: Sequence[int], **fields: Any) -> int:
-        names, spreads = (
-            tuple(member.system.name for member in members),
-            fields.get("staged") and not fields.get("serial"),
-        )
+        names = tuple(member.system.name for member in members)
+        spreads = fields.get("staged") and not fields.get("serial")
         label = Label(kind, self._plan, self._number, names, python=not fields["run"], serial=not spreads)
         self._edges.update((earlier, len(self._jobs)) for earlier in after)
         self._jobs.append(Job(label=label.number, **fields))
@@ -102,10 +100,8 @@ class BoundPhase:
             job = self._add("systems", run, after, run=0, gate=gate)
             self.in_python[job] = first
         else:
-            route, serial = (
-                Route(run, mergers[system] if mergers is not None else Merger()),
-                bool(system.serial_reason) or system.kind == "job",
-            )
+            route = Route(run, mergers[system] if mergers is not None else Merger())
+            serial = bool(system.serial_reason) or system.kind == "job"
             job = self._add(
                 "systems",
                 run,

@@ -1,4 +1,4 @@
-"""`run(progress=True)`: a bar on standard error."""
+"""The bar that `run` and `sweep` show on standard error."""
 
 from __future__ import annotations
 
@@ -11,10 +11,14 @@ from rich.progress import MofNCompleteColumn, Progress
 _BATCH_SECONDS = 0.05
 
 
+def new_bar() -> Progress:
+    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
+    return Progress(*columns, console=Console(stderr=True), redirect_stdout=False)
+
+
 def in_batches(frames: int) -> Iterator[int]:
     """Sizes that add up to `frames`, each of which takes about as long as the bar's redraw."""
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    with new_bar() as bar:
         task, batch = bar.add_task("Frames", total=frames), 1
         while frames:
             start, batch = time.perf_counter(), min(batch, frames)

@@ -47,9 +47,8 @@ class Merger:
             s for s, count in rows.items() if len(s) > 1 and count >= MERGE_ROWS and s not in self._loops
         ]
         most = MERGED_LOOPS + max(map(len, visitors.values()), default=0) // MERGED_SYSTEMS
-        chosen = sorted(worthy, key=lambda stretch: -rows[stretch] * len(stretch))[
-            : max(most - len(self._loops), 0)
-        ]
+        worthy.sort(key=lambda stretch: -rows[stretch] * len(stretch))
+        chosen = worthy[: max(most - len(self._loops), 0)]
         self._loops.update({stretch: merged(stretch) for stretch in chosen})
         return bool(chosen)
 

@@ -25,6 +25,8 @@ from ecsjobs.storage import changes, rows
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World
 
+_PLAYED = (rows.OK, rows.CHORES)
+
 
 @dataclass(frozen=True)
 class Step:
@@ -104,10 +106,7 @@ class _PausingBinding(Binding):
                 raise BusyError("Commands are due, and a query is being iterated. Use `query.entities()`.")
             phase.native.journal_count, played, structure = count, store.state.played, store.state.epoch
             try:
-                while (status := frames.synchronize.call(self.address, phase.address)) not in (
-                    0,
-                    rows.CHORES,
-                ):
+                while (status := frames.synchronize.call(self.address, phase.address)) not in _PLAYED:
                     program.status = status
                     self._help_playback()
             finally:

@@ -179,10 +179,8 @@ def _make_record(cls: Any, layout: Layout) -> None:
 def _constructor(layout: Layout, defaults: dict[str, Any]) -> Callable[..., None]:
     # Generated, as dataclasses do it, for speed. Field names were checked to be identifiers.
     scope: dict[str, Any] = {"_ecs_copy": copy.copy, "_ecs_refuse": _refuse_arguments}
-    parameters, lines = (
-        [],
-        ["if _ecs_extra or _ecs_unknown: _ecs_refuse(_ecs_self, _ecs_extra, _ecs_unknown)"],
-    )
+    parameters = []
+    lines = ["if _ecs_extra or _ecs_unknown: _ecs_refuse(_ecs_self, _ecs_extra, _ecs_unknown)"]
     for number, (name, field) in enumerate(layout.fields.items()):
         default = f"_ecs_default{number}"
         scope[default] = defaults[name]

@@ -89,10 +89,8 @@ class _Copier:
                     (places, layout, *self._read(layout, entry.dense.columns[layout], positions[places] - 1))
                 )
         for places, held in groups:
-            site, values = (
-                site_for(sites.SPAWN, tuple(held)),
-                {layout: read[0] for layout, read in held.items()},
-            )
+            site = site_for(sites.SPAWN, tuple(held))
+            values = {layout: read[0] for layout, read in held.items()}
             spawned = changes.spawn_many(self.target, site, self.count * len(places), values)
             self.new[:, places] = spawned.reshape(self.count, -1)
         for places, layout, values, switches in later:

@@ -74,14 +74,12 @@ def _checked(parameters: Any) -> list[dict[str, Any]]:
 
 @contextlib.contextmanager
 def _bar(total: int, shown: bool) -> Iterator[Callable[[int], None]]:
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
+    from ecsjobs.runtime.progress import new_bar  # late, since it imports rich
 
     if not (shown and total):
         yield lambda failed: None
         return
-    columns = (*Progress.get_default_columns(), MofNCompleteColumn())
-    with Progress(*columns, console=Console(stderr=True), redirect_stdout=False) as bar:
+    with new_bar() as bar:
         task = bar.add_task("Runs", total=total)
         yield lambda failed: bar.update(
             task, advance=1, description=f"Runs ({failed} failed)" if failed else None

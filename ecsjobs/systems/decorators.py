@@ -228,10 +228,8 @@ def _check_whole(declared: System) -> None:
     for parameter in declared.parameters:
         term = parameter.term
         if isinstance(term, terms.Resource | terms.Fold):
-            key, alone = (
-                term.layout,
-                any(a.mode is Mode.WRITE for a in declared.accesses if a.layout is term.layout),
-            )
+            key = term.layout
+            alone = any(a.mode is Mode.WRITE for a in declared.accesses if a.layout is term.layout)
         else:  # two of these would each keep their own order, or share one stream
             key = term
             alone = isinstance(term, terms.CommandBuffer | terms.RandomStream | terms.Sender | terms.Switch)

@@ -260,11 +260,9 @@ def restore(store: Store, image: Image) -> None:
     for layout, links in image.relations.items():
         relation, used = store.relation(layout), len(links.ends)
         relation.reserve(used)
-        relation.ends[:used], relation.rings[:used], relation.data[:used] = (
-            links.ends,
-            links.rings,
-            links.data,
-        )
+        relation.ends[:used] = links.ends
+        relation.rings[:used] = links.rings
+        relation.data[:used] = links.data
         relation.heads[: len(links.heads)] = links.heads
         relation.native.link(used=used, free=links.free, count=int(np.count_nonzero(links.ends[:, 0])))
     for layout, value in image.resources.items():
