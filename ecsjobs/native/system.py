@@ -91,7 +91,6 @@ zero_bytes = _word_function("zero_bytes", _zero, types.none)
 prefetch = _word_function(
     "prefetch", lambda builder, place: fetch_early(builder, builder.inttoptr(place, BYTES)), types.none
 )
-shift_right = _word_function("shift_right", lambda builder, value, bits: builder.lshr(value, bits))
 
 
 @primitive
