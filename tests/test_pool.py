@@ -299,3 +299,17 @@ def test_ctrl_c_stops_between_frames(python, extra):
     """
     )
     assert printed.split() == ["True"] * 3
+
+
+@ecs.system
+def inherit(pos: Write[Position], above: ecs.Parent[Position] | None):
+    pos.x = 1 if above is None else above.x + 1
+
+
+@pytest.mark.parametrize("workers", [2, 16])
+def test_rounds_of_one_unit_then_of_many_all_end(world, workers):
+    root, middle = world.spawn_batch(2, Position)
+    world.relate(middle, ecs.ChildOf, root)
+    world.relate(world.spawn_batch(2000, Position), ecs.ChildOf, middle)
+    ecs.Schedule(inherit).run(world, 3000, workers=workers)
+    assert xs(world) == [1, 2, *[3] * 2000]

@@ -12,7 +12,7 @@ MOST_FOR_TEN_TIMES = 13
 
 
 def measure(bench: Bench) -> None:
-    counts = bench.size([10_000, 100_000, 1_000_000], [500, 5_000])
+    counts = bench.size([10_000, 100_000, 1_000_000, 10_000_000], [500, 5_000])
     sides = [churn.scene(count).side(f"{amount(2 * count // LIFETIME)} commands") for count in counts]
     race = bench.race("A frame of churn", *sides, pace=churn.PACE)
     for fewer, more in itertools.pairwise(side.name for side in sides):

@@ -55,6 +55,7 @@ def _deal(crew: Crew, graph: Graph, job: Job, units: int) -> None:
     """Split the units evenly, so that a worker gets the same rows frame after frame.
 
     `remaining` is set before any share, so a claim is good even for a worker left over from the last round.
+    Share 0 is never empty and is stored last, so the round cannot end, and the next be dealt, before then.
     """
     width = graph.width
     if job.serial:
@@ -67,7 +68,7 @@ def _deal(crew: Crew, graph: Graph, job: Job, units: int) -> None:
     job.grain = grain
     job.units += units
     job.remaining.store(units)
-    for worker in range(width):
+    for worker in range(width - 1, -1, -1):
         begin, end = units * worker // owners, units * (worker + 1) // owners
         job.shares[worker].units.store(begin << 32 | end if worker < owners else 0)
     job.state.store(OPEN)

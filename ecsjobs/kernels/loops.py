@@ -297,10 +297,8 @@ def emit_kernel(module: linker.Module, members: Sequence[Member]) -> None:
     )
     data = []
     for (layout, column), (number, part) in loop.sources.items():
-        columns, found = (
-            word(builder, matches[number], 1 + part),
-            cgutils.alloca_once_value(builder, BYTES(None)),
-        )
+        columns = word(builder, matches[number], 1 + part)
+        found = cgutils.alloca_once_value(builder, BYTES(None))
         with builder.if_then(I1(1) if layout in loop.sure else is_set(builder, columns)):
             builder.store(column_data(builder, columns, column), found)
         data.append(builder.load(found))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from typing import Any, TypeVar, cast
+from typing import Any, ClassVar, TypeVar, cast
 
-from numba.core import codegen, compiler, typed_passes, types, untyped_passes
+from numba.core import codegen, compiler, compiler_machinery, typed_passes, types, untyped_passes
 from numba.core.registry import CPUDispatcher
 from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 
@@ -54,26 +54,54 @@ class Pipeline(compiler.CompilerBase):
         """Where a subclass adds passes."""
 
 
-class _RuntimePipeline(Pipeline):
-    """For our own functions, which have no arrays, closures or `with`. Fewer passes shorten a cold start."""
-
-    NEEDED = (
-        untyped_passes.TranslateByteCode,
-        untyped_passes.FixupArgs,
-        untyped_passes.IRProcessing,
-        untyped_passes.ReconstructSSA,
-        typed_passes.NopythonTypeInference,
-        typed_passes.PreLowerStripPhis,
-        typed_passes.IRLegalization,
-        typed_passes.NativeLowering,
-        typed_passes.NoPythonBackend,
-    )
-
-    def extend(self, passes: Any) -> None:
-        passes.passes = [step for step in passes.passes if step[0] in self.NEEDED]
+class _BarePasses(compiler_machinery.PassManager):
+    def _runPass(self, index: int, step: Any, state: Any) -> None:
+        step.run_pass(state)  # numba would analyse the whole function again after each
 
 
-def dispatcher(function: Callable[..., Any], pipeline: type[Pipeline] = Pipeline, **options: Any) -> Any:
+class _QuickTyping:
+    """numba's typing context, but it remembers what each operator makes of plain numbers."""
+
+    _known: ClassVar[dict[Any, Any]] = {}
+
+    def __init__(self, context: Any) -> None:
+        self._context = context
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._context, name)
+
+    def resolve_function_type(self, function: Any, given: Any, named: Any) -> Any:
+        is_operator = getattr(getattr(function, "typing_key", function), "__module__", "") == "_operator"
+        if named or not is_operator or not all(isinstance(k, types.Number | types.Boolean) for k in given):
+            return self._context.resolve_function_type(function, given, named)
+        if (key := (function, *given)) not in self._known:
+            self._known[key] = self._context.resolve_function_type(function, given, named)
+        return self._known[key]
+
+
+class _RuntimePipeline(compiler.CompilerBase):
+    """For our own functions, which have no arrays, closures or `with`. Doing less shortens a cold start."""
+
+    def define_pipelines(self) -> list[Any]:
+        self.state.library = _UnoptimizedLibrary(_NoEngine(), "ecsjobs")
+        self.state.typingctx = _QuickTyping(self.state.typingctx)
+        passes = _BarePasses("runtime")
+        for step in (
+            untyped_passes.TranslateByteCode,
+            untyped_passes.FixupArgs,
+            untyped_passes.ReconstructSSA,
+            typed_passes.NopythonTypeInference,
+            typed_passes.PreLowerStripPhis,
+            typed_passes.IRLegalization,
+            typed_passes.NativeLowering,
+            typed_passes.NoPythonBackend,
+        ):
+            passes.add_pass(step)
+        passes.finalize()
+        return [passes]
+
+
+def dispatcher(function: Callable[..., Any], pipeline: type = Pipeline, **options: Any) -> Any:
     # Every flag is given: numba would take a missing one from whoever calls first.
     flags = {
         "nopython": True,

@@ -286,7 +286,7 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             self.index = grid.GridIndex(self.view, self.term.grid)
             self.index.pack_values()
             self.index.native.orders_rows = self._orders_rows
-            host.preludes.append(Prelude("grid", building.build.address, self.index.address))
+            host.preludes.append(Prelude("grid", building.build.address, self.index.address, staged=True))
         host.remembers |= bool(selection.changed)
         return self.view.address
 

@@ -15,6 +15,7 @@ from functools import cached_property
 
 import numpy as np
 
+from ecsjobs.jobs.execute import SPINNING_NS
 from ecsjobs.planning.ordering import Constraints
 from ecsjobs.profiling.timings import PhaseTimes
 from ecsjobs.runtime.recording import Label
@@ -22,7 +23,6 @@ from ecsjobs.schema.access import Access
 from ecsjobs.schema.layout import Layout
 from ecsjobs.systems.system import System
 
-WORKER_NS = 6_000  # the pool gives a phase another worker for about this much work
 STRATA = 6  # a phase's turns are replayed as this many means, from the lightest to the heaviest
 
 Pair = tuple[int, int]  # an earlier job's place, and a later one's
@@ -108,7 +108,7 @@ class Model:
         return sum(count * self._turn_ns(list(work), units, workers) for count, work, units in self._strata)
 
     def _turn_ns(self, left: list[float], units: list[int], workers: int) -> float:
-        workers = min(workers, int(sum(left) / WORKER_NS))
+        workers = min(workers, int(sum(left) / SPINNING_NS))
         if workers <= 1:
             return sum(left)
         waiting = collections.Counter(itertools.chain.from_iterable(self._successors))

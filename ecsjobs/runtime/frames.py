@@ -84,10 +84,8 @@ def synchronize(program: Program, phase: Phase) -> int:
             program.unit += 1
         if program.unit < entries.units:
             mark = marks[program.unit]
-            state.cursor, state.end = (
-                entries.lanes[mark.lane].data + mark.start,
-                entries.lanes[mark.lane].data + mark.end,
-            )
+            lane = entries.lanes[mark.lane].data
+            state.cursor, state.end = lane + mark.start, lane + mark.end
             program.unit, program.playing = program.unit + 1, 1
         else:
             entries.units, program.unit, program.journal = 0, 0, program.journal + 1

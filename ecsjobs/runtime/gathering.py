@@ -6,13 +6,13 @@ back. Rows that differ in which optional components they have go to separate cal
 
 from __future__ import annotations
 
-from ecsjobs.kernels.convention import MEMBER_WORDS, Context
+from ecsjobs.kernels.convention import MEMBER_WORDS
 from ecsjobs.native.compiler import native
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, reserve
 from ecsjobs.native.structs import Many, address, at, size_of, words_at
 from ecsjobs.native.system import call
-from ecsjobs.runtime.passes import STEP_WORDS
+from ecsjobs.runtime.passes import Step, members_of
 from ecsjobs.storage.records import Column, Component, Rows
 from ecsjobs.storage.rows import copy_item
 from ecsjobs.storage.views import View, own_row, passes_tests
@@ -66,8 +66,8 @@ def _lay_out(
 
 
 @entry
-def gather(step: Many[int], scratch: Log, worker: int, begin: int, end: int, unit: int) -> int:
-    context, match = at(Context, step[STEP_WORDS]), words_at(step[STEP_WORDS + 1])
+def gather(step: Step, scratch: Log, worker: int, begin: int, end: int, unit: int) -> int:
+    context, match = members_of(step)[0].context, members_of(step)[0].match
     view, count = context.view, end - begin
     # A row takes a word each for its pattern, its number and its id; a column up to a word of padding.
     room = 24 * count + view.match_size + size_of(Rows) + 8 * MEMBER_WORDS
@@ -98,7 +98,7 @@ def gather(step: Many[int], scratch: Log, worker: int, begin: int, end: int, uni
         scratch.size = start
         copy = _lay_out(view, match, scratch, rows, size, pattern)
         members[0], members[1] = address(context), address(copy)
-        if call(step[0], members, worker, 0, size, unit) < 0:
+        if call(step.kernel, members, worker, 0, size, unit) < 0:
             return -1
         for number in range(view.written_count):
             if copy[1 + view.written[number]]:

@@ -12,7 +12,7 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.structs import Many, Struct, address, at, int32s_at, size_of, words_at
 from ecsjobs.native.system import copy_bytes, zero_bytes
-from ecsjobs.runtime.passes import STAMP, Pass, run_hooks, visit
+from ecsjobs.runtime.passes import STAMP, Pass, Station, run_hooks, visit
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.linking import IN, OUT, first_link
 from ecsjobs.storage.records import AHEAD, Component, Relation, Rows, prefetch_slot
@@ -25,7 +25,7 @@ _DIGITS = 1 << _DIGIT_BITS
 class Run(Struct):
     """A unit's first row, and one past its last."""
 
-    station: Many[int]
+    station: Station
     begin: int
     end: int
 
@@ -182,8 +182,8 @@ def _cut(job: Pass, listing: Listing) -> bool:
         while keys[number] & INDEX_MASK >= firsts[match + 1]:
             match += 1
         run, origin = runs[units], depth << 32 | firsts[match]
-        run.station, run.begin = words_at(job.stations[match]), keys[number] - origin
-        table = at(Rows, run.station[0])
+        run.station, run.begin = at(Station, job.stations[match]), keys[number] - origin
+        table = run.station.table
         past_chunk = origin + min((run.begin >> table.chunk_shift) + 1 << table.chunk_shift, table.count)
         push(listing.units, number)
         while number < count and keys[number] < past_chunk:

@@ -1,32 +1,49 @@
-"""The job that takes one or more compiled systems over their tables. A unit is a chunk.
-
-A station says what to do in one table, as a run of words: the table, a count of steps, and for each step its
-kernel, its manner, a count of members, and the members as the kernel takes them.
-"""
+"""The job that takes one or more compiled systems over their tables. A unit is a chunk."""
 
 from __future__ import annotations
 
 from ecsjobs.jobs.graph import FINISH, PREPARE
-from ecsjobs.kernels.convention import MEMBER_WORDS, Context
+from ecsjobs.kernels.convention import Context
 from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log
-from ecsjobs.native.structs import Many, Struct, address, at, words_at
+from ecsjobs.native.structs import Many, Struct, address, at, size_of
 from ecsjobs.native.system import call
 from ecsjobs.storage.records import Rows, State
-from ecsjobs.storage.views import View, chunk_changed, stamp_written
+from ecsjobs.storage.views import View, chunk_changed, stamp_written, untouched_chunks
 
-STATION_WORDS, STEP_WORDS = 2, 3
 # A step's manner: its kernel takes any range; or one chunk at a time; or a chunk's gathered rows.
 ANY_RANGE, EACH_CHUNK, GATHERED = range(3)
 RUN, STAMP = 1, 2
 TILE_SHIFT = 2  # a tile is 4 chunks: long enough to stream, short enough to stay in the cache
 
 
+class Station(Struct):
+    """What to do in one table. Its steps follow it."""
+
+    table: Rows
+    step_count: int
+
+
+class Step(Struct):
+    """One call of a kernel. Its members follow it."""
+
+    kernel: int
+    manner: int
+    member_count: int
+
+
+class Member(Struct):
+    """As a kernel takes it; see `kernels.convention`."""
+
+    context: Context
+    match: Many[int]
+
+
 class Stop(Struct):
     """A station whose table has rows."""
 
-    station: Many[int]
+    station: Station
     rows: int
     shift: int
     first_unit: int
@@ -52,25 +69,35 @@ class Pass(Struct):
     listing: int
 
 
+@inline
+def first_step(station: Station) -> Step:
+    return at(Step, address(station) + size_of(Station))
+
+
+@inline
+def members_of(step: Step) -> Many[Member]:
+    return at(Member, address(step) + size_of(Step))
+
+
 @entry
-def visit_carefully(
-    job: Pass, step: Many[int], worker: int, begin: int, end: int, unit: int, duties: int
-) -> int:
+def visit_carefully(job: Pass, step: Step, worker: int, begin: int, end: int, unit: int, duties: int) -> int:
     """One step over some rows, minding versions and chunks. Returns the rows visited, or -1."""
-    kernel, manner, members = step[0], step[1], address(step) + 8 * STEP_WORDS
-    view, table = at(Context, step[STEP_WORDS]).view, at(Rows, words_at(step[STEP_WORDS + 1])[0])
+    members = members_of(step)
+    view, table = members[0].context.view, at(Rows, members[0].match[0])
     shift, visited = table.chunk_shift, 0
     while begin < end:
-        stop = end if manner == ANY_RANGE else min(((begin >> shift) + 1) << shift, end)
-        if view.changed_words == 0 or chunk_changed(view, table, begin >> shift):
-            for member in range(step[2] if duties & STAMP and job.state.watches else 0):
-                writer = at(Context, step[STEP_WORDS + MEMBER_WORDS * member]).view
-                stamp_written(writer, table, begin >> shift, (stop - 1) >> shift)
+        if view.changed_words:
+            skipped = untouched_chunks(view, table, begin >> shift, (end - 1) >> shift)
+            begin, unit = max(begin, (begin >> shift) + skipped << shift), unit + skipped
+        stop = end if step.manner == ANY_RANGE else min(((begin >> shift) + 1) << shift, end)
+        if begin < end and (view.changed_words == 0 or chunk_changed(view, table, begin >> shift)):
+            for member in range(step.member_count if duties & STAMP and job.state.watches else 0):
+                stamp_written(members[member].context.view, table, begin >> shift, (stop - 1) >> shift)
             if duties & RUN:
-                if manner == GATHERED:
+                if step.manner == GATHERED:
                     status = call(job.gather, step, job.scratch[worker], worker, begin, stop, unit)
                 else:
-                    status = call(kernel, members, worker, begin, stop, unit)
+                    status = call(step.kernel, members, worker, begin, stop, unit)
                 if status < 0:
                     return -1
             visited += stop - begin
@@ -79,21 +106,18 @@ def visit_carefully(
 
 
 @inline
-def visit(job: Pass, station: Many[int], worker: int, begin: int, end: int, unit: int, duties: int) -> int:
+def visit(job: Pass, station: Station, worker: int, begin: int, end: int, unit: int, duties: int) -> int:
     """Each step of a station over some rows. Returns the most rows that a step visited, or -1."""
-    step, visited = address(station) + 8 * STATION_WORDS, 0
-    for _ in range(station[1]):
-        words = words_at(step)
-        if words[1] != ANY_RANGE or job.state.watches:
-            count = call(job.careful, job, words, worker, begin, end, unit, duties)
+    step, visited = first_step(station), 0
+    for _ in range(station.step_count):
+        if step.manner != ANY_RANGE or job.state.watches:
+            count = call(job.careful, job, step, worker, begin, end, unit, duties)
         else:
-            count = (
-                end - begin if call(words[0], step + 8 * STEP_WORDS, worker, begin, end, unit) == 0 else -1
-            )
+            count = end - begin if call(step.kernel, members_of(step), worker, begin, end, unit) == 0 else -1
         if count < 0:
             return -1
         visited = max(visited, count)
-        step += 8 * (STEP_WORDS + MEMBER_WORDS * words[2])
+        step = at(Step, address(members_of(step)[step.member_count]))
     return visited
 
 
@@ -110,21 +134,13 @@ def _prepare(job: Pass) -> int:
     if job.epoch != job.state.epoch:
         job.epoch, count, units = job.state.epoch, 0, 0
         for number in range(job.station_count):
-            station = words_at(job.stations[number])
-            table = at(Rows, station[0])
+            station = at(Station, job.stations[number])
+            table, step = station.table, first_step(station)
             if table.count:
                 stop = job.stops[count]
-                stop.station, stop.rows, stop.shift, stop.first_unit = (
-                    station,
-                    table.count,
-                    table.chunk_shift,
-                    units,
-                )
-                stop.kernel = (
-                    station[STATION_WORDS]
-                    if station[1] == 1 and station[STATION_WORDS + 1] == ANY_RANGE
-                    else 0
-                )
+                stop.station, stop.first_unit = station, units
+                stop.rows, stop.shift = table.count, table.chunk_shift
+                stop.kernel = step.kernel if station.step_count == 1 and step.manner == ANY_RANGE else 0
                 units += ((table.count - 1) >> table.chunk_shift) + 1
                 count += 1
         job.stop_count, job.units = count, units
@@ -133,35 +149,21 @@ def _prepare(job: Pass) -> int:
 
 @inline
 def _walk(job: Pass, worker: int, unit: int, last_unit: int, duties: int) -> int:
-    stops, number, high, visited, plain = (
-        job.stops,
-        0,
-        job.stop_count if unit else 0,
-        0,
-        job.state.watches == 0,
-    )
+    stops, plain, visited = job.stops, job.state.watches == 0, 0
+    number, high = 0, job.stop_count if unit else 0
     while high - number > 1:
         middle = (number + high) >> 1
         number, high = (middle, high) if stops[middle].first_unit <= unit else (number, middle)
     while unit < last_unit:
         stop = stops[number]
-        begin, end = (
-            (unit - stop.first_unit) << stop.shift,
-            min((last_unit - stop.first_unit) << stop.shift, stop.rows),
-        )
+        begin = (unit - stop.first_unit) << stop.shift
+        end = min((last_unit - stop.first_unit) << stop.shift, stop.rows)
         if stop.kernel and plain:
-            if call(
-                stop.kernel,
-                address(stop.station) + 8 * (STATION_WORDS + STEP_WORDS),
-                worker,
-                begin,
-                end,
-                unit,
-            ):
+            if call(stop.kernel, members_of(first_step(stop.station)), worker, begin, end, unit):
                 return -1
             visited += end - begin
         else:
-            tile = end if stop.station[1] == 1 else 1 << (stop.shift + TILE_SHIFT)
+            tile = end if stop.station.step_count == 1 else 1 << (stop.shift + TILE_SHIFT)
             while begin < end:
                 count = visit(job, stop.station, worker, begin, min(begin + tile, end), unit, duties)
                 if count < 0:
@@ -189,8 +191,8 @@ def once(job: Pass, worker: int, begin: int, end: int) -> int:
         return 1 if run_hooks(job.before, job.before_count, 1) == 0 else -1
     if worker == FINISH:
         return run_hooks(job.after, job.after_count, 1)
-    step = job.stations[0] + 8 * STATION_WORDS
-    return call(words_at(step)[0], step + 8 * STEP_WORDS, worker, 0, 1, 0)
+    step = first_step(at(Station, job.stations[0]))
+    return call(step.kernel, members_of(step), worker, 0, 1, 0)
 
 
 @entry

@@ -24,8 +24,7 @@ _BLOCK = 16384
 def payload(store: Store, site: Site, given: Sequence[Any]) -> bytes:
     """The payload of one spawn or add. Objects get tickets once all else has passed its checks."""
     if site.is_simple:
-        packed = b"".join([layout.pack(value) for layout, value in zip(site.layouts, given)])  # noqa: B905
-        return packed.ljust(site.payload_size, b"\0")
+        return b"".join(map(Layout.pack, site.layouts, given)).ljust(site.payload_size, b"\0")
     pairs = [(layout, layout.instance(value)) for layout, value in zip(site.layouts, given, strict=True)]
     fixed, lists = bytearray(site.payload_size), []
     for layout, value in pairs:

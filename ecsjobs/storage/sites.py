@@ -86,6 +86,10 @@ _by_classes: dict[tuple[Any, ...], Site] = {}
 
 def site_of(operation: int, given: tuple[Any, ...]) -> Site:
     """The site for these classes or instances."""
+    try:  # as they are usually given; this is much of a single spawn's time
+        return _by_classes[operation, *(given if operation == REMOVE else map(type, given))]
+    except (KeyError, TypeError):
+        pass
     key = (operation, *[value if isinstance(value, type) else type(value) for value in given])
     site = _by_classes.get(key)
     if site is None:

@@ -174,9 +174,8 @@ def _plain_despawn(state: State, table: Rows, site: int) -> bool:
 def come_and_go(state: State, move: Move, cursor: int) -> int:
     """Spawns into one table, in any mix with despawns from it."""
     table, slots, rows, spawned = move.target, state.slots, state.streak_rows, state.spawned
-    sources = words_at(
-        address(rows) + 8 * STREAK_BLOCK
-    )  # for each row: a payload, or ~(the row to move there)
+    # For each of `rows`: the address of a payload, or ~(the row that moves there).
+    sources = words_at(address(rows) + 8 * STREAK_BLOCK)
     site, despawn_site, scout, count = at(SiteHeader, move.site), 0, 0, STREAK_BLOCK
     while count == STREAK_BLOCK and reserve(spawned, 8 * STREAK_BLOCK):
         count, held, ids = 0, table.count, table.ids

@@ -82,6 +82,16 @@ def chunk_changed(view: View, table: Rows, chunk: int) -> bool:
     return True
 
 
+@inline
+def untouched_chunks(view: View, table: Rows, first: int, last: int) -> int:
+    """How many chunks from `first` on have no version at all that is new to the view's system."""
+    versions, watches, seen = table.versions, view.state.watches, view.memory.seen
+    place, end = first * watches, (last + 1) * watches
+    while place < end and versions[place] <= seen:
+        place += 1
+    return place // watches - first if place >= (first + 1) * watches else 0
+
+
 @native
 def passes_tests(view: View, match: Many[int], row: int) -> bool:
     word = 0

@@ -23,6 +23,8 @@ from ecsjobs.world.rights import Rights, checked_value, refuse_write
 
 def locate(store: Store, layout: Layout, entity: int) -> tuple[list[np.ndarray], int]:
     place = store.place(entity)
+    if place and (columns := place[0].columns.get(layout)) is not None:
+        return columns, place[1]
     cell = place and store.cell(layout, entity, *place)
     if cell:
         return cell

@@ -7,6 +7,7 @@ import math
 
 import numpy as np
 
+from ecsjobs.jobs.graph import PREPARE
 from ecsjobs.native.log import Log, OwnedLog
 from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.schema import selection, terms
@@ -70,8 +71,9 @@ class GridIndex:
         self.native.link(packed=run_of(Packed, packed), packed_count=len(packed), point_size=point_size)
 
     def rebuild(self) -> None:
-        if build.call(self.address, 0, 0, 1) < 0:
+        if (units := build.call(self.address, PREPARE, 0, 0)) < 0:
             raise MemoryError(f"No memory to build {self.grid}.")
+        build.call(self.address, 0, 0, units)
 
     def _ask(self, place: tuple[float, ...], radius: float, found: Log | None, exclude: int) -> int:
         search = self._search

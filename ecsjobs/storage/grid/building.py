@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 
+from ecsjobs.jobs.graph import FINISH, PREPARE
 from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.entry import entry
 from ecsjobs.native.lanes import LANES
@@ -153,6 +154,11 @@ def _sort(index: Index, count: int, buckets: int) -> None:
         bucket = places[number] + 1
         places[number] = starts[bucket]
         starts[bucket] += 1
+
+
+@native
+def _place_coordinates(index: Index, count: int) -> None:
+    places = int32s_at(index.places.data)
     for axis in range(index.axis_count):
         values, target = words_at(index.axes[axis].unsorted.data), words_at(index.axes[axis].sorted.data)
         for number in range(count):
@@ -186,10 +192,15 @@ def _pack(index: Index, count: int) -> None:
 @native
 def _order_rows(index: Index, count: int) -> None:
     order, ends = int32s_at(index.order.data), words_at(index.order_ends.data)
+    places, unsorted = int32s_at(index.places.data), at(Point, index.unsorted.data)
+    # The first axis's unsorted coordinates are done with, and have just the room.
+    by_place = at(Point, index.axes[0].unsorted.data)
     for number in range(count):
-        point = point_at(index, number)
-        order[ends[point.match]] = point.row
-        ends[point.match] += 1
+        point = by_place[places[number]]
+        point.match, point.row = unsorted[number].match, unsorted[number].row
+    for number in range(count):
+        order[ends[by_place[number].match]] = by_place[number].row
+        ends[by_place[number].match] += 1
 
 
 @inline
@@ -202,18 +213,29 @@ def order_of(index: Index, table: Rows) -> int:
     return index.order.data + 4 * (words_at(index.order_ends.data)[number] - table.count)
 
 
+@native
+def _prepare(index: Index) -> bool:
+    if not _make_room(index):
+        return False
+    index.count = _gather(index)
+    buckets = _choose_sizes(index, min(2 * index.count + 1, 2**30))
+    if not reserve(index.starts, 4 * (buckets + 3)):
+        return False
+    _find_buckets(index, index.count, buckets)
+    _sort(index, index.count, buckets)
+    return True
+
+
 @entry
 def build(index: Index, worker: int, begin: int, end: int) -> int:
-    """A job of one unit."""
-    if not _make_room(index):
-        return -1
-    count = _gather(index)
-    buckets = _choose_sizes(index, min(2 * count + 1, 2**30))
-    if not reserve(index.starts, 4 * (buckets + 3)):
-        return -1
-    _find_buckets(index, count, buckets)
-    _sort(index, count, buckets)
-    _pack(index, count)
-    if index.orders_rows:
-        _order_rows(index, count)
-    return count
+    """A job of two units, once each point's place is known: the points, and their coordinates."""
+    if worker == PREPARE:
+        return 2 if _prepare(index) else -1
+    if worker == FINISH:
+        return 0
+    if begin == 0:
+        _pack(index, index.count)
+    if end == 2:
+        _place_coordinates(index, index.count)
+        _order_rows(index, index.count * index.orders_rows)
+    return index.count if begin == 0 else 0

@@ -58,6 +58,7 @@ class Index(Struct):
     packed: Many[Packed]
     packed_count: int
     point_size: int
+    count: int
     unsorted: Log  # points, with no values
     places: Log  # int32: each unsorted point's bucket, and later its number once sorted
     points: Log

@@ -89,10 +89,8 @@ def _next_run(index: Index, search: Search) -> bool:
             search.z_done += 1
         if search.z_done >= search.z_count:
             return False
-        y, z = (
-            folded(axes[1], search.y_first + search.y_done),
-            folded(axes[2], search.z_first + search.z_done),
-        )
+        y = folded(axes[1], search.y_first + search.y_done)
+        z = folded(axes[2], search.z_first + search.z_done)
         search.y_done += 1
         search.line = (z * axes[1].size + y) * axes[0].size
         first, count = search.x_first, min(search.x_count, axes[0].size - search.x_first)
