@@ -12,7 +12,6 @@ from kit import *
 import ecsjobs as ecs
 from ecsjobs import Write
 from ecsjobs.native import cache
-from ecsjobs.runtime import frames, passes
 
 GAME = """
     import ecsjobs as ecs
@@ -44,22 +43,13 @@ def grown(value):
 
 
 @pytest.fixture
-def folder(tmp_path):
+def folder(python, tmp_path, tmp_path_factory):
     """A cache of this test's own. It starts with the runtime's code, to save compiling that again."""
-    world = ecs.World()
-    world.spawn(Position)
-    ecs.Schedule(lift).run(world, workers=1)
     (tmp_path / "physics.py").write_text(PHYSICS.format(rate=3, operator="*"))
-    own = tmp_path / "cache"
-    own.mkdir()
-    for key in (entry._code.key for entry in (frames.advance, passes.over_tables)):
-        shutil.copy(cache.folder() / (key + cache.SUFFIX), own)
-    return own
-
-
-@ecs.system
-def lift(pos: Write[Position]):
-    pos.y += 1
+    runtime = tmp_path_factory.getbasetemp() / "runtime-cache"
+    if not runtime.exists():
+        python(GAME.replace("physics.grown(level.value)", "0"), ECSJOBS_CACHE=runtime)
+    return shutil.copytree(runtime, tmp_path / "cache")
 
 
 def test_a_second_process_compiles_nothing_until_a_helper_or_constant_changes(python, folder, tmp_path):

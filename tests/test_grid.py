@@ -283,3 +283,48 @@ def test_memory_follows_the_entities_and_not_the_extent(world):
 def test_a_mistake_is_named(world, mistake, message):
     with pytest.raises(DeclarationError, match=message):
         mistake(world.query(Entity, Grid(Position, cell=1, wrap=(5, 5))))
+
+
+@ecs.component
+class Gathered:
+    visits: ecs.i64
+    points: ecs.i64
+    ids: ecs.i64
+    height: ecs.f64
+
+
+Crowd = Annotated[
+    Query[Entity, Read[Mind], Read[Health], Read[Body], ecs.With[Position], ecs.Without[Frozen]],
+    Grid(Position, cell=1.5),
+]
+
+
+@ecs.system
+def gather(pos: Read[Position], own: Write[Gathered], crowd: Crowd):
+    own.visits += 1
+    for other, mind, health, body in crowd.within(pos.x, pos.y, 2.0):
+        if mind.awake:
+            own.points += health.points
+            own.ids += other
+            own.height += body.place.z
+
+
+def test_rows_visited_cell_by_cell_are_each_visited_once_with_their_neighbours_values(world, run):
+    random, count = np.random.default_rng(5), 400
+    x, y = random.uniform(-12, 12, (2, count)).astype(np.float32)
+    x[::37], y[::53] = np.nan, np.inf
+    awake, points = random.random(count) < 0.7, random.integers(0, 1000, count)
+    place = np.repeat(np.arange(count), 3).reshape(-1, 3)
+    ids = world.spawn_batch(count, Position(x, y), Mind(awake=awake), Health(points), Body(place), Gathered)
+    world.add(ids[::3], Velocity)
+    world.add(ids[::5], Frozen)  # these search, but are not in the grid
+    run(gather, frames=2)
+
+    with np.errstate(invalid="ignore"):
+        near = np.hypot(x[:, None] - x.astype(float), y[:, None] - y.astype(float)) <= 2.0
+    near &= awake & (np.arange(count) % 5 > 0)
+    expected = np.stack(
+        [np.full(count, 2), *(2 * near @ each for each in (points, ids, np.arange(count)))], 1
+    )
+    found = [world.get(entity, Gathered) for entity in ids]
+    assert [[own.visits, own.points, own.ids, own.height] for own in found] == expected.tolist()

@@ -148,9 +148,13 @@ class Schedule:
             return self._run(world, frames, dt, workers, fuse, compiled, progress)
         binding.dt[0] = dt
         store.epoch += 1
-        if (status := binding.advance_holding_gil(binding.address, _ALONE, 1, 1)) != _BRIEF:
-            ready.brief_plan = None
-            binding.conclude(status)
+        try:
+            if (status := binding.advance_holding_gil(binding.address, _ALONE, 1, 1)) != _BRIEF:
+                ready.brief_plan = None
+                binding.conclude(status)
+        except KeyboardInterrupt:  # it may hide a frame that failed
+            binding.abandon()
+            raise
 
     def _run(
         self, world: World, frames: Any, dt: Any, workers: Any, fuse: Any, compiled: Any, progress: Any
