@@ -30,7 +30,7 @@ from ecsjobs.storage.views import BoundView, View, match_at, row_matches
 from ecsjobs.world.query import query_over
 from ecsjobs.world.rights import Rights
 
-INDEX, SEARCH = Pointer(cells.Index), Pointer(search.Search)
+INDEX, HITS = Pointer(cells.Index), Pointer(search.Hits)
 
 
 @native
@@ -46,13 +46,14 @@ def _count(view: View, filtered: bool) -> int:
 
 
 @inline
-def _advance_nearby(view: View, cursor: search.Search, place: Place) -> int:
-    """The address of the next point, or 0."""
-    index = at(cells.Index, view.grid)
-    number = search.next_point(index, cursor)
-    if number == search.NO_POINT:
-        return 0
-    point = cells.point_at(index, number)
+def _points_of(view: View) -> int:
+    return at(cells.Index, view.grid).points.data
+
+
+@inline
+def _take_nearby(view: View, hits: search.Hits, place: Place, points: int, point_size: int) -> int:
+    """The address of the next point."""
+    point = at(cells.Point, points + search.take_next(hits) * point_size)
     place.match, place.row = match_at(view, point.match), point.row
     return address(point)
 
@@ -65,13 +66,9 @@ def _raise_unless(context: Any, builder: Any, holds: Any, error: type[Exception]
 def _start_search(context: Any, builder: Any, view: Any, cursor: Any, place_and_radius: Sequence[Any]) -> Any:
     *place, radius = place_and_radius
     index, xyz = fetch(builder, view, View, "grid", BYTES), [*place, radius.type(0)][:3]
-    invoke(
-        context,
-        builder,
-        search.start_search,
-        [INDEX, SEARCH, *[types.float64] * 4],
-        [index, cursor, *xyz, radius],
-    )
+    room = builder.bitcast(cgutils.alloca_once(builder, I64, size=search.SEARCH_BYTES // 8), BYTES)
+    kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4]
+    invoke(context, builder, search.start_search, kinds, [index, cursor, room, *xyz, radius])
     return index
 
 
@@ -88,39 +85,36 @@ def _shortest(context: Any, builder: Any, plan: Plan, value: Any, kind: Any, wra
 
 
 class _Nearby(iteration.Iterable):
-    """What `within` returns: the view, the place and the radius."""
+    """What `within` returns: the view, its grid's points, the place and the radius."""
 
-    cursor_words = search.SEARCH_BYTES // 8
+    cursor_words = len(search.Hits.__annotations__)
 
     def __init__(self, term: QueryTerm, axes: int) -> None:
         self.term, self.axes, self.item = term, axes, lookup.item_type(term.selection)
         super().__init__("the result of `within`", term)
 
     def members(self) -> Sequence[Any]:
-        return [VIEW, *[types.float64] * (self.axes + 1)]
+        return [VIEW, types.int64, *[types.float64] * (self.axes + 1)]
 
     def start(self, context: Any, builder: Any, value: Any, cursor: Any) -> None:
-        view, *place_and_radius = cgutils.unpack_tuple(builder, value)
+        view, _, *place_and_radius = cgutils.unpack_tuple(builder, value)
         _start_search(context, builder, view, builder.bitcast(cursor, BYTES), place_and_radius)
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
-        view, place = builder.extract_value(value, 0), lookup.new_place(builder)
-        point = invoke(
-            context,
-            builder,
-            _advance_nearby,
-            [VIEW, SEARCH, PLACE],
-            [view, builder.bitcast(cursor, BYTES), place],
-        )
+        view, points = cgutils.unpack_tuple(builder, value)[:2]
+        index, hits = fetch(builder, view, View, "grid", BYTES), builder.bitcast(cursor, BYTES)
 
         def item() -> Any:
-            record, selection = builder.inttoptr(point, BYTES), self.term.selection
-            packed = {
-                term: offset(builder, record, start) for term, start in grid.packing(selection)[0].items()
-            }
-            return lookup.item_at(context, builder, selection, view, place, packed)
+            offsets, point_size = grid.packing(self.term.selection)
+            place, kinds = lookup.new_place(builder), [VIEW, HITS, PLACE, types.int64, types.int64]
+            point = invoke(
+                context, builder, _take_nearby, kinds, [view, hits, place, points, I64(point_size)]
+            )
+            record = builder.inttoptr(point, BYTES)
+            packed = {term: offset(builder, record, start) for term, start in offsets.items()}
+            return lookup.item_at(context, builder, self.term.selection, view, place, packed)
 
-        return builder.icmp_unsigned("!=", point, I64(0)), item
+        return invoke(context, builder, search.has_next, [INDEX, HITS], [index, hits]), item
 
     def op_len(self) -> Plan:
         raise Refusal("takes the length of `within`", "Count as you loop over it, or use `nearest`.")
@@ -227,12 +221,9 @@ class _QueryType(iteration.Iterable):
 
         def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
             pairs = zip(ordered(values), kinds, strict=True)
-            return structure(
-                context,
-                builder,
-                nearby,
-                [view, *(numbers.convert(context, builder, *p, types.float64) for p in pairs)],
-            )
+            place_and_radius = [numbers.convert(context, builder, *pair, types.float64) for pair in pairs]
+            points = invoke(context, builder, _points_of, [VIEW], [view])
+            return structure(context, builder, nearby, [view, points, *place_and_radius])
 
         return Plan(nearby, emit)
 
@@ -249,7 +240,7 @@ class _QueryType(iteration.Iterable):
             cursor = builder.bitcast(cgutils.alloca_once(builder, I64, size=_Nearby.cursor_words), BYTES)
             built = _start_search(context, builder, view, cursor, place_and_radius)
             return invoke(
-                context, builder, search.nearest, [INDEX, SEARCH, types.int64], [built, cursor, exclude]
+                context, builder, search.nearest, [INDEX, HITS, types.int64], [built, cursor, exclude]
             )
 
         return Plan(types.int64, emit)

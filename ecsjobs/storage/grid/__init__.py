@@ -14,7 +14,7 @@ from ecsjobs.schema import selection, terms
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.storage.grid.building import build
 from ecsjobs.storage.grid.cells import FINEST_CELL, FLOAT, IDS, SIGNED, UNSIGNED, Axis, Index, Packed, Point
-from ecsjobs.storage.grid.search import SEARCH_BYTES, Search, ask
+from ecsjobs.storage.grid.search import SEARCH_BYTES, Hits, Search, ask
 from ecsjobs.storage.sites import padded
 from ecsjobs.storage.views import BoundView
 
@@ -49,11 +49,12 @@ class GridIndex:
             view=view.address, part=view.selection.parts.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
         )
         self.native.link(axes=run_of(Axis, axes), axis_count=len(grid.axes))
-        logs = ("unsorted", "places", "points", "starts", "order", "order_ends")
+        logs = ("unsorted", "match_ends", "places", "points", "starts", "order", "order_ends")
         self.native.link(point_size=ctypes.sizeof(Point), **{name: OwnedLog() for name in logs})
         self._selection = view.selection
         self.address = view.native.grid = address_of(self.native)
         self._search = Search.from_buffer(bytearray(SEARCH_BYTES))
+        self._hits = Hits(search=address_of(self._search))
 
     def pack_values(self) -> None:
         """From the next build on, lay points out as `packing` says."""
@@ -78,7 +79,7 @@ class GridIndex:
     def _ask(self, place: tuple[float, ...], radius: float, found: Log | None, exclude: int) -> int:
         search = self._search
         search.x, search.y, search.z, search.limit = *(*place, 0.0)[:3], radius
-        result = ask.call(self.address, address_of(search), address_of(found), exclude)
+        result = ask.call(self.address, address_of(self._hits), address_of(found), exclude)
         if result < 0:
             raise MemoryError(f"No memory to search {self.grid}.")
         return result

@@ -21,7 +21,7 @@ from ecsjobs.native.structs import (
     size_of,
     words_at,
 )
-from ecsjobs.native.system import prefetch, zero_bytes
+from ecsjobs.native.system import prefetch, rarely, zero_bytes
 from ecsjobs.storage.grid.cells import (
     FARTHEST_CELL,
     FINEST_CELL,
@@ -32,13 +32,12 @@ from ecsjobs.storage.grid.cells import (
     Index,
     Point,
     cell_of,
-    folded,
-    point_at,
-    wrapped,
 )
 from ecsjobs.storage.records import AHEAD, Column, Component, Rows
 from ecsjobs.storage.rows import copy_item
 from ecsjobs.storage.views import match_at, own_row, row_matches
+
+BLOCK = 256
 
 
 @inline
@@ -58,13 +57,31 @@ def _read_axis(index: Index, axis: Axis, match: Many[int], begin: int, end: int)
     data, apart, kind, size = column.data, column.size, axis.number_kind, axis.number_size
     points, values = at(Point, index.unsorted.data), float64s_at(axis.unsorted.data)
     is_sparse = bool(at(Component, index.view.components[index.part]).positions)
+    if kind == FLOAT and apart == 4 and not is_sparse and end - begin == at(Rows, match[0]).count:
+        for row in range(end - begin):  # the usual case, which vectorizes
+            values[begin + row] = float32s_at(data)[row]
+        return
     for number in range(begin, end):
         row = (
             own_row(index.view, match, index.part, points[number].row, 0) if is_sparse else points[number].row
         )
-        value = values[number] = wrapped(axis, _number(data + row * apart, kind, size))
-        if not axis.lowest <= value <= axis.highest and math.isfinite(value):
-            axis.lowest, axis.highest = min(axis.lowest, value), max(axis.highest, value)
+        values[number] = _number(data + row * apart, kind, size)
+
+
+@native
+def _bound_axis(axis: Axis, count: int) -> None:
+    """Bring the coordinates within the axis's wrap, or else find their extent."""
+    values, wrap, lowest, highest = float64s_at(axis.unsorted.data), axis.wrap, math.inf, -math.inf
+    if wrap < math.inf:
+        lowest, highest = 0.0, wrap
+    for number in range(count):
+        value = values[number]
+        if rarely(not lowest <= value < highest) and math.isfinite(value):
+            if wrap < math.inf:
+                values[number] = value % wrap
+            else:
+                lowest, highest = min(lowest, value), max(highest, value)
+    axis.lowest, axis.highest = lowest, highest
 
 
 @native
@@ -83,6 +100,7 @@ def _make_room(index: Index) -> bool:
         and reserve(index.points, rows * index.point_size)
         and reserve(index.order, 4 * rows * index.orders_rows)
         and reserve(index.order_ends, 8 * index.view.count)
+        and reserve(index.match_ends, 8 * index.view.count)
     )
 
 
@@ -90,8 +108,6 @@ def _make_room(index: Index) -> bool:
 def _gather(index: Index) -> int:
     view, points, count = index.view, at(Point, index.unsorted.data), 0
     takes_all = view.changed_words == 0 and view.test_words == 0
-    for axis in range(index.axis_count):
-        index.axes[axis].lowest, index.axes[axis].highest = math.inf, -math.inf
     for number in range(view.count):
         match, first = match_at(view, number), count
         for row in range(at(Rows, match[0]).count):
@@ -101,6 +117,9 @@ def _gather(index: Index) -> int:
         for axis in range(index.axis_count):
             _read_axis(index, index.axes[axis], match, first, count)
         words_at(index.order_ends.data)[number] = first  # `_order_rows` moves it to the end
+        words_at(index.match_ends.data)[number] = count
+    for axis in range(index.axis_count):
+        _bound_axis(index.axes[axis], count)
     return count
 
 
@@ -132,13 +151,15 @@ def _find_buckets(index: Index, count: int, nowhere: int) -> None:
     zero_bytes(index.places.data, 4 * count)
     for turn in range(index.axis_count):
         axis = index.axes[index.axis_count - 1 - turn]
-        values = float64s_at(axis.unsorted.data)
+        # Read once: the compiler cannot know that writing a bucket leaves them alone.
+        values, scale, size = float64s_at(axis.unsorted.data), axis.scale, axis.size
+        mask = size - 1 if axis.wrap == math.inf else -1
         for number in range(count):
-            if math.isfinite(values[number]):
-                within = folded(axis, cell_of(axis, values[number]))
-                buckets[number] = min(buckets[number] * axis.size + within, nowhere)
-            else:
-                buckets[number] = nowhere
+            value = values[number]
+            within = cell_of(value, scale) & mask if math.isfinite(value) else nowhere
+            if rarely(within >= size) and math.isfinite(value):
+                within %= size
+            buckets[number] = min(buckets[number] * size + within, nowhere)
 
 
 @native
@@ -165,28 +186,45 @@ def _place_coordinates(index: Index, count: int) -> None:
             target[places[number]] = values[number]
 
 
+@inline
+def _scatter(index: Index, begin: int, end: int, start: int, column: int, size: int) -> None:
+    """Copy a column's items to `start` bytes into their points."""
+    places, unsorted = int32s_at(index.places.data), at(Point, index.unsorted.data)
+    target, point_size = index.points.data + start, index.point_size
+    for number in range(begin, end):
+        copy_item(target + places[number] * point_size, column + unsorted[number].row * size, size)
+
+
 @native
-def _pack(index: Index, count: int) -> None:
-    places, unsorted, table = int32s_at(index.places.data), at(Point, index.unsorted.data), -1
-    packed, packed_count = index.packed, index.packed_count
-    for number in range(count):
-        prefetch(address(point_at(index, places[min(number + AHEAD, count - 1)])))
-        point, row = point_at(index, places[number]), unsorted[number].row
-        if unsorted[number].match != table:
-            table = unsorted[number].match
-            match = match_at(index.view, table)
-            for each in range(packed_count):
-                part, column = packed[each].part, packed[each].column
-                packed[each].data = (
-                    address(at(Rows, match[0]).ids)
-                    if part == IDS
-                    else at(Column, match[1 + part])[column].data
-                )
-        point.match, point.row, place = table, row, address(point) + size_of(Point)
-        for each in range(packed_count):
-            size = packed[each].size
-            copy_item(place, packed[each].data + row * size, size)
-            place += size
+def _pack_block(index: Index, begin: int, end: int) -> None:
+    """For points of one table, and few enough to stay in the cache from one column to the next."""
+    places, points, point_size = int32s_at(index.places.data), index.points.data, index.point_size
+    unsorted, start = words_at(index.unsorted.data), size_of(Point)
+    for number in range(begin, end):
+        prefetch(points + places[min(number + AHEAD, end - 1)] * point_size)
+        words_at(points + places[number] * point_size)[0] = unsorted[number]
+    match = match_at(index.view, at(Point, index.unsorted.data)[begin].match)
+    for each in range(index.packed_count):
+        part, size = index.packed[each].part, index.packed[each].size
+        if part == IDS:
+            column = address(at(Rows, match[0]).ids)
+        else:
+            column = at(Column, match[1 + part])[index.packed[each].column].data
+        if size == 4:  # compiled with the usual size as a constant
+            _scatter(index, begin, end, start, column, 4)
+        else:
+            _scatter(index, begin, end, start, column, size)
+        start += size
+
+
+@native
+def _pack(index: Index) -> None:
+    begin = 0
+    for number in range(index.view.count):
+        end = words_at(index.match_ends.data)[number]
+        for first in range(begin, end, BLOCK):
+            _pack_block(index, first, min(first + BLOCK, end))
+        begin = end
 
 
 @native
@@ -234,7 +272,7 @@ def build(index: Index, worker: int, begin: int, end: int) -> int:
     if worker == FINISH:
         return 0
     if begin == 0:
-        _pack(index, index.count)
+        _pack(index)
     if end == 2:
         _place_coordinates(index, index.count)
         _order_rows(index, index.count * index.orders_rows)

@@ -46,7 +46,6 @@ class Packed(Struct):
     part: int
     column: int
     size: int
-    data: int  # in the table being read
 
 
 class Index(Struct):
@@ -60,6 +59,7 @@ class Index(Struct):
     point_size: int
     count: int
     unsorted: Log  # points, with no values
+    match_ends: Log  # where each match's points end in `unsorted`
     places: Log  # int32: each unsorted point's bucket, and later its number once sorted
     points: Log
     starts: Log  # int32: the first point of each bucket. The last bucket holds what is at no place
@@ -74,8 +74,8 @@ def point_at(index: Index, number: int) -> Point:
 
 
 @inline
-def wrapped(axis: Axis, value: float) -> float:
-    return value if 0 <= value < axis.wrap or axis.wrap == math.inf else value % axis.wrap
+def wrapped(value: float, wrap: float) -> float:
+    return value if wrap == math.inf or 0 <= value < wrap else value % wrap
 
 
 @inline
@@ -84,8 +84,8 @@ def is_a_place(x: float, y: float, z: float) -> bool:
 
 
 @inline
-def cell_of(axis: Axis, value: float) -> int:
-    return math.floor(min(max(value * axis.scale, -FARTHEST_CELL), FARTHEST_CELL))
+def cell_of(value: float, scale: float) -> int:
+    return math.floor(min(max(value * scale, -FARTHEST_CELL), FARTHEST_CELL))
 
 
 @inline

@@ -18,7 +18,6 @@ from ecsjobs.storage.views import match_at
 BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
 SMALLEST_SQUARE, LARGEST_SQUARE, RESCALE = 2.0**-900, 2.0**1000, 2.0**600
-NO_POINT = -1
 
 
 class Search(Struct):
@@ -41,8 +40,15 @@ class Search(Struct):
     x_rest: int  # cells of that line that lie past the fold
     point: int
     end: int
-    hit: int
-    hits: int
+    is_direct: int  # no seam lies within the radius, and `scale` is 1
+
+
+class Hits(Struct):
+    """The unread part of a search's batch. It stands apart, so that a loop can keep it in registers."""
+
+    search: Search
+    next: int  # the address of an int32
+    end: int
 
 
 SEARCH_BYTES = ctypes.sizeof(Search) + 4 * (BATCH + LANES)
@@ -54,13 +60,16 @@ def _scale_for(square: float) -> float:
 
 
 @inline
-def _reach(axis: Axis, centre: float, radius: float) -> tuple[int, int]:
+def _reach(search: Search, axis: Axis, centre: float, radius: float) -> tuple[int, int]:
     """The first bucket along an axis, and how many, that could hold a point within `radius`."""
-    radius += 1e-12 * (radius + abs(centre) + (axis.wrap if axis.wrap < math.inf else 0.0))  # for rounding
+    wraps = axis.wrap < math.inf
+    radius += 1e-12 * (radius + abs(centre) + (axis.wrap if wraps else 0.0))  # for rounding
+    if wraps and not radius < centre < axis.wrap - radius:
+        search.is_direct = 0
     if not radius < math.inf:
         return 0, axis.size
-    first = cell_of(axis, centre - radius)
-    return folded(axis, first), min(cell_of(axis, centre + radius) - first + 1, axis.size)
+    first = cell_of(centre - radius, axis.scale)
+    return folded(axis, first), min(cell_of(centre + radius, axis.scale) - first + 1, axis.size)
 
 
 @inline
@@ -78,7 +87,7 @@ def _distance_squared(index: Index, search: Search, point: int, scale: float) ->
 
 
 @inline
-def _next_run(index: Index, search: Search) -> bool:
+def _next_run(index: Index, search: Search, axis_count: int) -> bool:
     """Move to the next run of neighbouring buckets, whose points lie side by side."""
     axes, starts = index.axes, int32s_at(index.starts.data)
     if search.x_rest:
@@ -90,7 +99,7 @@ def _next_run(index: Index, search: Search) -> bool:
         if search.z_done >= search.z_count:
             return False
         y = folded(axes[1], search.y_first + search.y_done)
-        z = folded(axes[2], search.z_first + search.z_done)
+        z = folded(axes[2], search.z_first + search.z_done) if axis_count == 3 else 0
         search.y_done += 1
         search.line = (z * axes[1].size + y) * axes[0].size
         first, count = search.x_first, min(search.x_count, axes[0].size - search.x_first)
@@ -100,20 +109,21 @@ def _next_run(index: Index, search: Search) -> bool:
 
 
 @inline
-def _collect(index: Index, search: Search, axis_count: int, scale: float) -> int:
+def _collect(index: Index, search: Search, axis_count: int, is_direct: bool) -> int:
     """Test candidates without branching on the outcome, which no processor could predict."""
     hits, found, axes = address(search) + size_of(Search), 0, index.axes
-    x, xs, x_wrap = search.x, axes[0].sorted.data, axes[0].wrap
-    y, ys, y_wrap = search.y, axes[1].sorted.data, axes[1].wrap
-    while found <= BATCH and (search.point < search.end or _next_run(index, search)):
-        point, end, limit = search.point, search.end, search.limit
+    x, xs, x_wrap = search.x, axes[0].sorted.data, 0.0 if is_direct else axes[0].wrap
+    y, ys, y_wrap = search.y, axes[1].sorted.data, 0.0 if is_direct else axes[1].wrap
+    limit, scale = search.limit, 1.0 if is_direct else search.scale
+    while found <= BATCH and (search.point < search.end or _next_run(index, search, axis_count)):
+        point, end = search.point, search.end
         while point < end and found <= BATCH:
             squares = add_lanes(
                 squared_gaps(xs + 8 * point, x, x_wrap, scale), squared_gaps(ys + 8 * point, y, y_wrap, scale)
             )
             if axis_count == 3:
-                zs = axes[2].sorted.data
-                squares = add_lanes(squares, squared_gaps(zs + 8 * point, search.z, axes[2].wrap, scale))
+                zs, z_wrap = axes[2].sorted.data, 0.0 if is_direct else axes[2].wrap
+                squares = add_lanes(squares, squared_gaps(zs + 8 * point, search.z, z_wrap, scale))
             near = lanes_at_most(squares, limit) & (1 << min(end - point, LANES)) - 1
             found += list_lanes(hits + 4 * found, near, point)
             point += LANES
@@ -122,40 +132,61 @@ def _collect(index: Index, search: Search, axis_count: int, scale: float) -> int
 
 
 @native
-def _refill(index: Index, search: Search) -> bool:
-    search.hit = 0
-    if search.scale != 1:
-        search.hits = _collect(index, search, index.axis_count, search.scale)
-    elif index.axis_count == 2:  # the usual cases, each compiled with its constants
-        search.hits = _collect(index, search, 2, 1.0)
-    else:
-        search.hits = _collect(index, search, 3, 1.0)
-    return search.hits > 0
-
-
-@native
-def start_search(index: Index, search: Search, x: float, y: float, z: float, radius: float) -> None:
-    axes = index.axes
-    search.x, search.y, search.z = wrapped(axes[0], x), wrapped(axes[1], y), wrapped(axes[2], z)
-    search.scale = _scale_for(radius * radius)
-    search.limit = (radius * search.scale) * (radius * search.scale)
-    search.x_first, search.x_count = _reach(axes[0], search.x, radius)
-    search.y_first, search.y_count = _reach(axes[1], search.y, radius)
-    search.z_first, search.z_count = _reach(axes[2], search.z, radius) if index.axis_count == 3 else (0, 1)
-    search.y_done = search.z_done = search.x_rest = search.point = search.end = search.hit = search.hits = 0
-    if not (radius >= 0 and is_a_place(x, y, z)):
-        search.z_count = 0
-    _refill(index, search)
+def _next_batch(index: Index, search: Search) -> int:
+    if not search.is_direct:
+        return _collect(index, search, index.axis_count, False)
+    if index.axis_count == 2:  # the usual cases, each compiled with its constants
+        return _collect(index, search, 2, True)
+    return _collect(index, search, 3, True)
 
 
 @inline
-def next_point(index: Index, search: Search) -> int:
-    """The number of the next point within the radius, or NO_POINT."""
+def _refill(index: Index, hits: Hits) -> bool:
+    hits.next = address(hits.search) + size_of(Search)
+    hits.end = hits.next + 4 * _next_batch(index, hits.search)
+    return hits.next != hits.end
+
+
+@native
+def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: float) -> None:
+    axes = index.axes
+    search.x, search.y = wrapped(x, axes[0].wrap), wrapped(y, axes[1].wrap)
+    search.scale = _scale_for(radius * radius)
+    search.limit = (radius * search.scale) * (radius * search.scale)
+    search.is_direct = search.scale == 1
+    search.x_first, search.x_count = _reach(search, axes[0], search.x, radius)
+    search.y_first, search.y_count = _reach(search, axes[1], search.y, radius)
+    search.z_first, search.z_count = 0, 1
+    if index.axis_count == 3:
+        search.z = wrapped(z, axes[2].wrap)
+        search.z_first, search.z_count = _reach(search, axes[2], search.z, radius)
+    search.y_done = search.z_done = search.x_rest = search.point = search.end = 0
+    if not (radius >= 0 and is_a_place(x, y, z)):
+        search.z_count = 0
+
+
+@inline
+def start_search(
+    index: Index, hits: Hits, search: Search, x: float, y: float, z: float, radius: float
+) -> None:
+    _aim(index, search, x, y, z, radius)
+    hits.search = search
+    _refill(index, hits)
+
+
+@inline
+def has_next(index: Index, hits: Hits) -> bool:
+    if not rarely(hits.next == hits.end):
+        return True
     # A batch that is not full was the last.
-    if rarely(search.hit == search.hits) and (search.hits <= BATCH or not _refill(index, search)):
-        return NO_POINT
-    search.hit += 1
-    return int32s_at(address(search) + size_of(Search))[search.hit - 1]
+    return hits.end > address(hits.search) + size_of(Search) + 4 * BATCH and _refill(index, hits)
+
+
+@inline
+def take_next(hits: Hits) -> int:
+    """The number of a point within the radius."""
+    hits.next += 4
+    return int32s_at(hits.next)[-1]
 
 
 @inline
@@ -165,9 +196,10 @@ def _entity_of(index: Index, number: int) -> int:
 
 
 @native
-def nearest(index: Index, search: Search, exclude: int) -> int:
-    best, best_scale, best_square, point = 0, 0.0, math.inf, next_point(index, search)
-    while point != NO_POINT:
+def nearest(index: Index, hits: Hits, exclude: int) -> int:
+    best, best_scale, best_square, search = 0, 0.0, math.inf, hits.search
+    while has_next(index, hits):
+        point = take_next(hits)
         square = _distance_squared(index, search, point, 1.0)
         scale = _scale_for(square)  # the larger, the nearer
         if scale != 1:
@@ -177,20 +209,18 @@ def nearest(index: Index, search: Search, exclude: int) -> int:
             entity = _entity_of(index, point)
             if entity != exclude and (nearer or entity < best):
                 best, best_scale, best_square = entity, scale, square
-        point = next_point(index, search)
     return best
 
 
 @entry
-def ask(index: Index, search: Search, found: Log, exclude: int) -> int:
-    """For Python, which leaves the place and the radius in `search`: the nearest, or with `found`, all."""
-    start_search(index, search, search.x, search.y, search.z, search.limit)
+def ask(index: Index, hits: Hits, found: Log, exclude: int) -> int:
+    """For Python, which leaves the place and the radius in the search: the nearest, or with `found`, all."""
+    search = hits.search
+    start_search(index, hits, search, search.x, search.y, search.z, search.limit)
     if not found:
-        return nearest(index, search, exclude)
-    point = next_point(index, search)
-    while point != NO_POINT:
+        return nearest(index, hits, exclude)
+    while has_next(index, hits):
         if not reserve(found, 8):
             return -1
-        push(found, _entity_of(index, point))
-        point = next_point(index, search)
+        push(found, _entity_of(index, take_next(hits)))
     return 0
