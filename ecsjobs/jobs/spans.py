@@ -21,6 +21,7 @@ class Span(Struct):
 
 
 SPAN = np.dtype([(name, np.int64) for name in Span.__annotations__])
+FIRST_BYTES = 1 << 16  # growing in small steps would cost a short trace more than its spans do
 
 
 class Tape(Struct):
@@ -33,7 +34,7 @@ class Tape(Struct):
 @native
 def note(tape: Tape, worker: int, label: int, start: int, end: int, items: int, units: int) -> None:
     log = tape.logs[worker]
-    if log.size >= tape.limit or not reserve(log, size_of(Span)):
+    if log.size >= tape.limit or not reserve(log, size_of(Span) if log.size else FIRST_BYTES):
         tape.lost[worker] += 1
         return
     span = at(Span, log.data + log.size)

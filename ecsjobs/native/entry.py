@@ -17,7 +17,7 @@ from numba.core import cgutils, types
 
 from ecsjobs.native import linker
 from ecsjobs.native.compiler import Native, specialize
-from ecsjobs.native.extension import BYTES, I64
+from ecsjobs.native.extension import BYTES, I32, I64
 from ecsjobs.native.structs import numba_type
 from ecsjobs.native.system import call_symbol
 
@@ -49,7 +49,10 @@ def _python_entry(module: linker.Module, count: int, name: str = "python") -> tu
     function = module.export(name, ir.FunctionType(BYTES, [BYTES, BYTES.as_pointer(), I64]))
     builder = ir.IRBuilder(function.append_basic_block())
     objects = [builder.load(builder.gep(function.args[1], [I64(n)])) for n in range(count)]
-    return builder, [call_symbol(builder, "PyLong_AsLongLong", I64, item) for item in objects]
+    overflow = builder.alloca(I32)  # unread: this form is several times as fast on an address
+    return builder, [
+        call_symbol(builder, "PyLong_AsLongLongAndOverflow", I64, item, overflow) for item in objects
+    ]
 
 
 class Entry(Native):

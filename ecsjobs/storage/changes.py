@@ -147,6 +147,29 @@ def apply_many(
     return np.concatenate(spawned)
 
 
+def add_many(store: Store, site: Site, ids: np.ndarray, values: encoding.Values) -> None:
+    """Where every entity has the components already, as bytes in its table, this only fills columns."""
+    in_columns = not any(c.sparse or c.shared or c.is_object or c.buffers for c in site.layouts)
+    groups = list(store.by_table(ids)) if in_columns else []
+    if not groups or any(layout not in table.first for table, _, _ in groups for layout in site.layouts):
+        apply_many(store, site, ids, values)
+        return
+    # All is read before any is written, since a value may be a zero-copy array.
+    writes = []
+    for table, places, table_rows in groups:
+        indices = table_rows.astype(np.intp)
+        for layout, fields in values.items():
+            for name, field in layout.fields.items():
+                given = fields[name]
+                own = given[places] if given.ndim > len(field.item_shape) else given.copy()
+                writes.append((field_array(field, table.columns[layout]), indices, own))
+            if watch := store.component(layout).watch:
+                writes.append((table.versions[:, watch], indices >> table.chunk_shift, store.state.version))
+    begin_change(store)
+    for column, indices, own in writes:
+        column[indices] = own
+
+
 def _reserve(store: Store, site: Site, ids: np.ndarray) -> None:
     """Take the memory for a whole batch first, so that running out changes nothing."""
     for layout in site.layouts:

@@ -225,7 +225,7 @@ class Store:
     def are_alive(self, ids: np.ndarray, or_awaiting_cleanup: bool = False) -> np.ndarray:
         indices = ids & INDEX_MASK
         known = (ids > INDEX_MASK) & (indices < self.state.slot_count)
-        slots, generations = self.slots[indices[known]], ids[known] >> INDEX_BITS
+        slots, generations = self.slots.take(indices[known], axis=0), ids[known] >> INDEX_BITS
         found = slots[:, GENERATION] == generations
         if or_awaiting_cleanup:
             found |= (slots[:, GENERATION] == -generations) & (slots[:, TABLE] != NOWHERE)
@@ -246,11 +246,12 @@ class Store:
 
     def by_table(self, ids: np.ndarray) -> Iterator[tuple[Table, np.ndarray, np.ndarray]]:
         """Placed entities as (table, their places in `ids`, their rows), in order of first appearance."""
-        slots = self.slots[ids & INDEX_MASK]
-        order = np.argsort(slots[:, TABLE], kind="stable")
-        groups = np.split(order, np.flatnonzero(np.diff(slots[order, TABLE])) + 1) if len(ids) else []
+        slots = self.slots.take(ids & INDEX_MASK, axis=0)
+        numbers, rows = slots[:, TABLE], slots[:, ROW]
+        order = np.argsort(numbers, kind="stable")
+        groups = np.split(order, np.flatnonzero(np.diff(numbers[order])) + 1) if len(ids) else []
         for places in sorted(groups, key=lambda places: places[0]):
-            yield self.numbered[slots[places[0], TABLE]], places, slots[places, ROW]
+            yield self.numbered[numbers[places[0]]], places, rows[places]
 
     def issue_ticket(self, value: Any) -> int:
         self.last_ticket += 1
