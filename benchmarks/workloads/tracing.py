@@ -11,7 +11,7 @@ from benchmarks.ours.scene import DEFAULT_WORKERS
 from benchmarks.reference.particles import Particles
 
 # Many short rounds: the margin is smaller than a shared machine's drift over a long one.
-PACE = Pace(rounds=201, round_seconds=0, round_frames=1)
+PACE = Pace(rounds=401, round_seconds=0, round_frames=1)
 # Workers park while a trace is opened or closed, and frames take a while to settle after that.
 SETTLING_FRAMES, TIMED_FRAMES = 30, 50
 

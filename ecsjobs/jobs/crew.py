@@ -32,7 +32,8 @@ class Crew(Struct):
     limit: int  # the most workers that this run may use
     last_end: int
     _caller_only: Padding
-    tape: Tape
+    tape: Tape  # set and cleared by each recorded run, so not where helpers spin
+    _unless_recording: Padding
     epoch: Atomic
     graph: Atomic  # the open graph's address, or 0
     width: Atomic  # workers with a lower number take part

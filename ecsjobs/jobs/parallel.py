@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ecsjobs.jobs.crew import CALLER, Crew, signal, wait
 from ecsjobs.jobs.graph import FINISH, PREPARE, Graph, Job
-from ecsjobs.jobs.spans import note
+from ecsjobs.jobs.spans import expect_note, note
 from ecsjobs.native.compiler import native
 from ecsjobs.native.entry import long_entry
 from ecsjobs.native.structs import at
@@ -104,6 +104,8 @@ def _work_on(crew: Crew, graph: Graph, job: Job, worker: int, start: int) -> boo
         else:
             begin = max(end - job.grain, begin)
             rest = held & ~LOW | begin
+        if crew.tape and rest >> 32 == rest & LOW:
+            expect_note(crew.tape, worker)
         if share.units.replace(held, rest):
             start = start or now()
             result = call(job.run, job.context, worker, begin, end)

@@ -14,7 +14,7 @@ from contextvars import ContextVar
 
 from ecsjobs.jobs.crew import Crew, Seat
 from ecsjobs.jobs.parallel import STOP, take_part
-from ecsjobs.native.structs import address_of, run_of
+from ecsjobs.native.structs import address_of, field_view, run_of
 from ecsjobs.native.system import held_lock
 
 cpu_share = ContextVar("cpu_share", default=0)  # if not 0, the CPUs left to this run of a sweep
@@ -34,6 +34,7 @@ class Pool:
         seats = run_of(Seat, [Seat(lock=held_lock() if size > 1 else 0) for _ in range(size)])
         self.crew = Crew(seats=seats, size=size, eager=int(os.environ.get("ECSJOBS_EAGER") == "1"))
         self.address = address_of(self.crew)
+        self.tape = field_view(self.crew, "tape")
         threads: list[threading.Thread] = []
         self.close = weakref.finalize(self, _stop, self.crew, threads, os.getpid())
         if size > 1:

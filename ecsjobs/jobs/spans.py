@@ -9,6 +9,7 @@ import numpy as np
 from ecsjobs.native.compiler import native
 from ecsjobs.native.log import Log, Logs, reserve
 from ecsjobs.native.structs import Many, Struct, at, size_of
+from ecsjobs.native.system import prefetch
 
 
 class Span(Struct):
@@ -29,6 +30,14 @@ class Tape(Struct):
     lost: Many[int]
     limit: int  # bytes a worker
     frame: int
+
+
+@native
+def expect_note(tape: Tape, worker: int) -> None:
+    """A long job has pushed the buffer out of the cache. Its last task can hide the wait."""
+    log = tape.logs[worker]
+    prefetch(log.data + log.size)
+    prefetch(log.data + log.size + 2 * size_of(Span))
 
 
 @native

@@ -84,6 +84,11 @@ class Struct(ctypes.Structure, metaclass=_StructType):
         return getattr(self, name)
 
 
+def field_view(struct: Struct, name: str) -> memoryview:
+    """A word as item 0 of a view. After a large frame, ctypes' own setter is cold and costs a microsecond."""
+    return np.ndarray(1, np.int64, memoryview(struct), getattr(type(struct), name).offset).data
+
+
 def address_of(target: Any) -> int:
     if target is None:
         return 0

@@ -104,7 +104,6 @@ class Binding:
             raise BusyError(
                 "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
             )
-        crew: Any = pool.crew
         if recording is not None:
             (acquired,) = map(recording.writing.acquire, (False,))  # so that Ctrl-C cannot precede the `try`
             if not acquired:
@@ -114,11 +113,12 @@ class Binding:
             if recording is not None:
                 if self._label.number not in recording.labels:
                     recording.note_binding(self._label, self._labels, self._table_uses)
-                crew.tape = recording.tape_address
+                pool.tape[0] = recording.tape_address
                 if self.is_simple and self.shape == store.shape and not store.leases.held:
                     store.epoch += 1
                     while count:  # as when nothing is recorded: the rest would cost more than the spans do
-                        count = self.conclude(self.advance(self.address, pool.address, workers, count))
+                        status = self.advance(self.address, pool.address, workers, count)
+                        count = 0 if status >= frames.FINISHED else self.conclude(status)
                     return
             with HeldInterrupt() as interrupt:
                 while count:
@@ -132,7 +132,7 @@ class Binding:
                     interrupt.release()
         finally:
             if recording is not None:
-                crew.tape = 0
+                pool.tape[0] = 0
                 recording.writing.release()
 
     def _frames(
