@@ -8,7 +8,7 @@ lowers a raised flag, other than its owner, owes exactly one `unpark`.
 from __future__ import annotations
 
 from ecsjobs.jobs.spans import Tape
-from ecsjobs.native.compiler import native
+from ecsjobs.native.compiler import outlined
 from ecsjobs.native.structs import Atomic, Many, Padding, Struct
 from ecsjobs.native.system import now, park, pause, unpark
 
@@ -43,7 +43,7 @@ class Crew(Struct):
     _end: Padding
 
 
-@native
+@outlined
 def signal(crew: Crew, first: int, last: int, wanted: int) -> None:
     """Tell spinning workers that something changed, and wake `wanted` of those from `first` to `last`."""
     crew.epoch.add(1)
@@ -55,7 +55,7 @@ def signal(crew: Crew, first: int, last: int, wanted: int) -> None:
         first += 1
 
 
-@native
+@outlined
 def wait(crew: Crew, worker: int, seen: int) -> None:
     """Return once `epoch` may have passed `seen`."""
     width = crew.width.load()

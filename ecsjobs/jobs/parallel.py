@@ -9,7 +9,7 @@ from __future__ import annotations
 from ecsjobs.jobs.crew import CALLER, Crew, signal, wait
 from ecsjobs.jobs.graph import FINISH, PREPARE, Graph, Job
 from ecsjobs.jobs.spans import expect_note, note
-from ecsjobs.native.compiler import native
+from ecsjobs.native.compiler import native, outlined
 from ecsjobs.native.entry import long_entry
 from ecsjobs.native.structs import at
 from ecsjobs.native.system import call, now
@@ -29,7 +29,7 @@ def _make_ready(crew: Crew, graph: Graph, number: int) -> None:
         graph.ready[graph.ready_count.add(1)].value.store(number + 1)
 
 
-@native
+@outlined
 def _end_job(crew: Crew, graph: Graph, job: Job) -> None:
     job.state.store(ENDED)
     released = 0
@@ -76,7 +76,7 @@ def _deal(crew: Crew, graph: Graph, job: Job, units: int) -> None:
         signal(crew, 0, width, owners - 1)
 
 
-@native
+@outlined
 def _settle(crew: Crew, graph: Graph, job: Job, units: int) -> None:
     """Act on what preparing or finishing returned."""
     if units < 0:
@@ -127,7 +127,7 @@ def _work_on(crew: Crew, graph: Graph, job: Job, worker: int, start: int) -> boo
     return True
 
 
-@native
+@outlined
 def _drain(crew: Crew, graph: Graph, worker: int) -> None:
     """Work until a whole pass over the ready jobs finds nothing to do."""
     first, worked = 0, True

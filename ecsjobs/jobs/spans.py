@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.native.compiler import native
+from ecsjobs.native.compiler import native, outlined
 from ecsjobs.native.log import Log, Logs, reserve
 from ecsjobs.native.structs import Many, Struct, at, size_of
 from ecsjobs.native.system import prefetch
@@ -40,7 +40,7 @@ def expect_note(tape: Tape, worker: int) -> None:
     prefetch(log.data + log.size + 2 * size_of(Span))
 
 
-@native
+@outlined
 def note(tape: Tape, worker: int, label: int, start: int, end: int, items: int, units: int) -> None:
     log = tape.logs[worker]
     if log.size >= tape.limit or not reserve(log, size_of(Span) if log.size else FIRST_BYTES):

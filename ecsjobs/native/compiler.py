@@ -40,6 +40,14 @@ class _UnoptimizedLibrary(codegen.JITCodeLibrary):
         return 0
 
 
+class _OutlinedLibrary(_UnoptimizedLibrary):
+    def _optimize_functions(self, module: Any) -> None:
+        super()._optimize_functions(module)
+        for function in module.functions:
+            if not function.is_declaration and function.linkage.name == "external":
+                function.add_function_attribute("noinline")
+
+
 class Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
         self.state.library = _UnoptimizedLibrary(_NoEngine(), "ecsjobs")
@@ -82,8 +90,10 @@ class _QuickTyping:
 class _RuntimePipeline(compiler.CompilerBase):
     """For our own functions, which have no arrays, closures or `with`. Doing less shortens a cold start."""
 
+    library_type = _UnoptimizedLibrary
+
     def define_pipelines(self) -> list[Any]:
-        self.state.library = _UnoptimizedLibrary(_NoEngine(), "ecsjobs")
+        self.state.library = self.library_type(_NoEngine(), "ecsjobs")
         self.state.typingctx = _QuickTyping(self.state.typingctx)
         passes = _BarePasses("runtime")
         for step in (
@@ -99,6 +109,10 @@ class _RuntimePipeline(compiler.CompilerBase):
             passes.add_pass(step)
         passes.finalize()
         return [passes]
+
+
+class _OutlinedPipeline(_RuntimePipeline):
+    library_type = _OutlinedLibrary
 
 
 def dispatcher(function: Callable[..., Any], pipeline: type = Pipeline, **options: Any) -> Any:
@@ -119,14 +133,15 @@ def dispatcher(function: Callable[..., Any], pipeline: type = Pipeline, **option
 class Native:
     """A function for compiled code to call. Making its dispatcher waits until something does."""
 
-    def __init__(self, function: Callable[..., Any], **options: Any) -> None:
-        self.function, self.options = function, options
+    def __init__(
+        self, function: Callable[..., Any], pipeline: type = _RuntimePipeline, **options: Any
+    ) -> None:
+        self.function, self.pipeline, self.options = function, pipeline, options
         functools.update_wrapper(self, function)  # type: ignore[arg-type]
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
-        pipeline = Pipeline if self.options.get("_nrt") else _RuntimePipeline
-        self._dispatcher = dispatcher(self.function, pipeline, **self.options)
+        self._dispatcher = dispatcher(self.function, self.pipeline, **self.options)
         return types.Dispatcher(self._dispatcher)
 
 
@@ -140,9 +155,14 @@ def inline(function: F) -> F:
     return cast(F, Native(function, forceinline=True))
 
 
+def outlined(function: F) -> F:
+    """Like `native`, and never merged: each copy of a large function would lengthen a cold start."""
+    return cast(F, Native(function, _OutlinedPipeline))
+
+
 def allocating(function: F) -> F:
     """Like `native`, for a function that makes arrays or raises with a value."""
-    return cast(F, Native(function, _nrt=True))
+    return cast(F, Native(function, Pipeline, _nrt=True))
 
 
 def specialize(function: Any, arguments: Sequence[Any]) -> Any:
