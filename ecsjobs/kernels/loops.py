@@ -30,7 +30,7 @@ from ecsjobs.storage.views import View
 from ecsjobs.systems.system import System
 
 Key = tuple[Layout, int]  # a column
-_ROWS_AHEAD = 4
+_ROWS_AHEAD, _LISTED_AHEAD = 4, 16
 _FAILURE_BYTES = 8 * len(Failure.__annotations__)
 
 
@@ -246,29 +246,43 @@ class _Loop:
 
     @contextlib.contextmanager
     def _each_row(self, first: Scope) -> Iterator[Any]:
-        builder, begin, end, rows = self.builder, self.begin, self.end, None
+        builder, begin, end, listed = self.builder, self.begin, self.end, None
         if first.system.is_listed:
-            rows, units = (
-                fetch(builder, fetch(builder, first.bound, Context, name, BYTES), Log, "data", BYTES)
-                for name in ("listed_rows", "listed_units")
+            listed, bounds = (
+                fetch(builder, first.bound, Context, name, BYTES) for name in ("listed_rows", "listed_units")
             )
+            rows, units = (fetch(builder, log, Log, "data", BYTES) for log in (listed, bounds))
+            count = builder.lshr(fetch(builder, listed, Log, "size"), I64(3))
             begin, end = (word(builder, units, builder.add(self.unit, I64(step)), I64) for step in (0, 1))
         with cgutils.for_range_slice(builder, begin, end, I64(1)) as (number, _):
             if first.row_order is not None:
                 yield self._reordered(first.row_order, number)
+            elif listed is not None:
+                self._expect_row(
+                    word(builder, rows, self._later(number, _LISTED_AHEAD, count), I64), ids=True
+                )
+                yield word(builder, rows, number, I64)
             else:
-                yield number if rows is None else word(builder, rows, number, I64)
+                yield number
+
+    def _later(self, number: Any, ahead: int, end: Any) -> Any:
+        later = self.builder.add(number, I64(ahead))
+        return self.builder.select(self.builder.icmp_signed("<", later, end), later, number)
+
+    def _expect_row(self, row: Any, ids: bool = False) -> None:
+        """Rows that are visited out of order, or far apart, are not fetched ahead by the processor."""
+        columns = [(data, row_size(*key)) for key, data in self.data.items()] + [(self.ids, 8)] * ids
+        for data, size in columns:
+            fetch_early(self.builder, self.builder.gep(data, [self.builder.mul(row, I64(size))]))
 
     def _reordered(self, order: Any, number: Any) -> Any:
         builder = self.builder
         row, rows = cgutils.alloca_once_value(builder, number), builder.inttoptr(order, I32.as_pointer())
         with builder.if_then(is_set(builder, order)):
-            later = builder.add(number, I64(_ROWS_AHEAD))
-            later = builder.select(builder.icmp_signed("<", later, self.end), later, number)
+            later = self._later(number, _ROWS_AHEAD, self.end)
             own, coming = (builder.zext(builder.load(builder.gep(rows, [n])), I64) for n in (number, later))
             builder.store(own, row)
-            for key, data in self.data.items():
-                fetch_early(builder, builder.gep(data, [builder.mul(coming, I64(row_size(*key)))]))
+            self._expect_row(coming)
         return builder.load(row)
 
     @contextlib.contextmanager

@@ -84,9 +84,14 @@ def synchronize(program: Program, phase: Phase) -> int:
             program.unit += 1
         if program.unit < entries.units:
             mark = marks[program.unit]
-            lane = entries.lanes[mark.lane].data
-            state.cursor, state.end = lane + mark.start, lane + mark.end
-            program.unit, program.playing = program.unit + 1, 1
+            lane, end, unit = entries.lanes[mark.lane].data, mark.end, program.unit + 1
+            # Chunks that one worker took in a row play as one run, so that prefetching gets ahead.
+            while unit < entries.units and (
+                marks[unit].end == 0 or (marks[unit].lane == mark.lane and marks[unit].start == end)
+            ):
+                end, unit = marks[unit].end or end, unit + 1
+            state.cursor, state.end = lane + mark.start, lane + end
+            program.unit, program.playing = unit, 1
         else:
             entries.units, program.unit, program.journal = 0, 0, program.journal + 1
     return CHORES if state.chores else 0
