@@ -258,9 +258,9 @@ class _Loop:
             if first.row_order is not None:
                 yield self._reordered(first.row_order, number)
             elif listed is not None:
-                self._expect_row(
-                    word(builder, rows, self._later(number, _LISTED_AHEAD, count), I64), ids=True
-                )
+                # Only the id: all else waits for it, and the body may use few of its columns.
+                coming = word(builder, rows, self._later(number, _LISTED_AHEAD, count), I64)
+                fetch_early(builder, builder.gep(self.ids, [builder.mul(coming, I64(8))]))
                 yield word(builder, rows, number, I64)
             else:
                 yield number
@@ -269,12 +269,6 @@ class _Loop:
         later = self.builder.add(number, I64(ahead))
         return self.builder.select(self.builder.icmp_signed("<", later, end), later, number)
 
-    def _expect_row(self, row: Any, ids: bool = False) -> None:
-        """Rows that are visited out of order, or far apart, are not fetched ahead by the processor."""
-        columns = [(data, row_size(*key)) for key, data in self.data.items()] + [(self.ids, 8)] * ids
-        for data, size in columns:
-            fetch_early(self.builder, self.builder.gep(data, [self.builder.mul(row, I64(size))]))
-
     def _reordered(self, order: Any, number: Any) -> Any:
         builder = self.builder
         row, rows = cgutils.alloca_once_value(builder, number), builder.inttoptr(order, I32.as_pointer())
@@ -282,7 +276,8 @@ class _Loop:
             later = self._later(number, _ROWS_AHEAD, self.end)
             own, coming = (builder.zext(builder.load(builder.gep(rows, [n])), I64) for n in (number, later))
             builder.store(own, row)
-            self._expect_row(coming)
+            for key, data in self.data.items():
+                fetch_early(builder, builder.gep(data, [builder.mul(coming, I64(row_size(*key)))]))
         return builder.load(row)
 
     @contextlib.contextmanager
