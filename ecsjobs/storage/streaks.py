@@ -62,6 +62,7 @@ def _subject(move: Move, cursor: int) -> int:
 @inline
 def _subject_ahead(cursor: int, size: int, end: int) -> int:
     """A guess at a later command's entity, good enough to prefetch by."""
+    prefetch(cursor + 3 * AHEAD * size)
     return words_at(min(cursor + AHEAD * size, end - HEADER))[1]
 
 
