@@ -7,13 +7,11 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ecsjobs.native.extension import I8, I32, I64, Plan, Value, primitive
+from ecsjobs.native.extension import I1, I8, I32, I64, Plan, Value, primitive
 from ecsjobs.native.system import call_symbol
 
 LANES = 8
-# Doubles go in two halves: a 512-bit instruction slows the scalar code around it on many Intel processors.
-_HALF = LANES // 2
-_DOUBLES, _INDICES = ir.VectorType(ir.DoubleType(), _HALF), ir.VectorType(I32, LANES)
+_DOUBLES, _INDICES = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(I32, LANES)
 # For each set of lanes, their numbers packed from the lowest byte up.
 _LANES_SET = [
     int.from_bytes(bytes(lane for lane in range(LANES) if bits >> lane & 1), "little")
@@ -29,25 +27,23 @@ class _Doubles(Value):
 DOUBLES = _Doubles("eight float64")
 
 
-def _spread(builder: Any, value: Any, lanes: int = _HALF) -> Any:
-    kind = ir.VectorType(value.type, lanes)
+def _spread(builder: Any, value: Any) -> Any:
+    kind = ir.VectorType(value.type, LANES)
     first = builder.insert_element(kind(ir.Undefined), value, I32(0))
-    return builder.shuffle_vector(first, first, ir.VectorType(I32, lanes)(None))
+    return builder.shuffle_vector(first, first, _INDICES(None))
 
 
-def _halves(builder: Any, doubles: Any) -> list[Any]:
-    halves = [_DOUBLES(ir.Undefined)] * 2
+def _vector(builder: Any, doubles: Any) -> Any:
+    vector = _DOUBLES(ir.Undefined)
     for lane in range(LANES):
-        half, place = divmod(lane, _HALF)
-        halves[half] = builder.insert_element(halves[half], builder.extract_value(doubles, lane), I32(place))
-    return halves
+        vector = builder.insert_element(vector, builder.extract_value(doubles, lane), I32(lane))
+    return vector
 
 
-def _doubles(context: Any, builder: Any, halves: list[Any]) -> Any:
+def _doubles(context: Any, builder: Any, vector: Any) -> Any:
     doubles = context.get_value_type(DOUBLES)(ir.Undefined)
     for lane in range(LANES):
-        half, place = divmod(lane, _HALF)
-        doubles = builder.insert_value(doubles, builder.extract_element(halves[half], I32(place)), lane)
+        doubles = builder.insert_value(doubles, builder.extract_element(vector, I32(lane)), lane)
     return doubles
 
 
@@ -60,25 +56,21 @@ def squared_gaps(values: Any, centre: Any, wrap: Any, scale: Any) -> Plan:
 
     def emit(context: Any, builder: Any, place: Any, *numbers: Any) -> Any:
         centres, wraps, scales = (_spread(builder, number) for number in numbers)
-        is_direct, halves = builder.fcmp_ordered("==", wraps, _DOUBLES(None)), []
-        for half in range(2):
-            pointer = builder.gep(builder.inttoptr(place, _DOUBLES.as_pointer()), [I64(half)])
-            signed = builder.fsub(builder.load(pointer, align=8), centres)
-            direct = call_symbol(builder, f"llvm.fabs.v{_HALF}f64", _DOUBLES, signed)
-            around = builder.fsub(wraps, direct)
-            shorter = builder.select(builder.fcmp_ordered("<", around, direct), around, direct)
-            gaps = builder.fmul(builder.select(is_direct, signed, shorter), scales)
-            halves.append(builder.fmul(gaps, gaps))
-        return _doubles(context, builder, halves)
+        loaded = builder.load(builder.inttoptr(place, _DOUBLES.as_pointer()), align=8)
+        signed = builder.fsub(loaded, centres)
+        direct = call_symbol(builder, f"llvm.fabs.v{LANES}f64", _DOUBLES, signed)
+        around = builder.fsub(wraps, direct)
+        shorter = builder.select(builder.fcmp_ordered("<", around, direct), around, direct)
+        is_direct = builder.fcmp_ordered("==", wraps, _DOUBLES(None))
+        gaps = builder.fmul(builder.select(is_direct, signed, shorter), scales)
+        return _doubles(context, builder, builder.fmul(gaps, gaps))
 
     return Plan(DOUBLES, emit, [types.int64, *[types.float64] * 3])
 
 
 @primitive
 def add_lanes(first: Any, second: Any) -> Plan:
-    return Plan(
-        DOUBLES, lambda c, b, *both: _doubles(c, b, list(map(b.fadd, *(_halves(b, x) for x in both))))
-    )
+    return Plan(DOUBLES, lambda c, b, *both: _doubles(c, b, b.fadd(*(_vector(b, each) for each in both))))
 
 
 @primitive
@@ -86,11 +78,9 @@ def lanes_at_most(values: Any, limit: Any) -> Plan:
     """A bit for each lane."""
 
     def emit(context: Any, builder: Any, doubles: Any, most: Any) -> Any:
-        holds = [
-            builder.fcmp_ordered("<=", half, _spread(builder, most)) for half in _halves(builder, doubles)
-        ]
-        low, high = (builder.zext(builder.bitcast(half, ir.IntType(_HALF)), I64) for half in holds)
-        return builder.or_(low, builder.shl(high, I64(_HALF)))
+        holds = builder.fcmp_ordered("<=", _vector(builder, doubles), _spread(builder, most))
+        assert holds.type == ir.VectorType(I1, LANES)
+        return builder.zext(builder.bitcast(holds, I8), I64)
 
     return Plan(types.int64, emit, [DOUBLES, types.float64])
 
@@ -103,7 +93,7 @@ def list_lanes(target: Any, bits: Any, first: Any) -> Plan:
         table = cgutils.global_constant(builder, "lanes_set", ir.ArrayType(I64, 1 << LANES)(_LANES_SET))
         packed = builder.load(builder.gep(table, [I64(0), chosen]))
         numbers = builder.zext(builder.bitcast(packed, ir.VectorType(I8, LANES)), _INDICES)
-        listed = builder.add(numbers, _spread(builder, builder.trunc(start, I32), LANES))
+        listed = builder.add(numbers, _spread(builder, builder.trunc(start, I32)))
         builder.store(listed, builder.inttoptr(place, _INDICES.as_pointer()), align=4)
         return builder.ctpop(chosen)
 

@@ -11,6 +11,7 @@ import functools
 import gc
 import hashlib
 import json
+import re
 import time
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -129,7 +130,9 @@ def _compile(key: str, build: Callable[[Module], None], persistent: bool) -> Non
     needs = [f.name for f in linked.functions if f.is_declaration and not f.name.startswith("llvm.")]
     variables = [variable.name for variable in linked.global_variables]
     header = {"needs": needs, "environments": [name for name in variables if name.startswith(_EXPORT)]}
-    payload = json.dumps(header).encode() + b"\0" + numba_context().codegen()._tm.emit_object(linked)
+    payload = (
+        json.dumps(header).encode() + b"\0" + numba_context().codegen()._tm.emit_object(_narrowed(linked))
+    )
     if not _install(payload):
         raise NotImplementedError(f"It calls code that cannot be linked: {', '.join(_unresolved(needs))}.")
     if persistent and not any(name.startswith(_ADDRESS) for name in variables):
@@ -166,6 +169,13 @@ def optimized(module: Module) -> Any:
         if value.name.startswith(_ENVIRONMENT):
             value.name, value.linkage = _symbol(module.key, value.name), "external"
     return linked
+
+
+def _narrowed(linked: Any) -> Any:
+    """Split vectors wider than the processor prefers: 512 bits slow the scalar code around them on many."""
+    # llvmlite has no call that sets this attribute, and inlining would drop it.
+    text = re.sub(r"(?m)^attributes #\d+ = \{", r'\g<0> "min-legal-vector-width"="0"', str(linked))
+    return llvm.parse_assembly(text)
 
 
 def _unresolved(names: Iterable[str]) -> list[str]:
