@@ -344,3 +344,27 @@ def test_every_error_derives_from_ecs_error():
         value for value in vars(ecs).values() if isinstance(value, type) and issubclass(value, Exception)
     ]
     assert len(errors) > 8 and all(issubclass(error, EcsError) for error in errors)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_a_batch_that_overwrites_equals_one_call_for_each_entity(seed):
+    dice, worlds = np.random.default_rng(seed), [World(chunk_bytes=256), World(chunk_bytes=256)]
+    for world in worlds:
+        ids = [world.spawn_batch(20, Position, Body, Shield, *more) for more in ([], [Frozen], [Material(1)])]
+        world.disable(ids[0], Shield)
+    chosen = dice.choice(np.concatenate(ids), 50)  # with repeats, of which the last counts
+    x, places = dice.random(50, np.float32)[::-1], dice.random((50, 3), np.float32)
+
+    worlds[0].add(chosen, Position(x, 2), Body(places, Vec2(1, 2), [3, 4, 5]), Shield(np.arange(50)))
+    for n, entity in enumerate(chosen):
+        worlds[1].add(entity, Position(x[n], 2), Body(Vec3(*places[n]), Vec2(1, 2), [3, 4, 5]), Shield(n))
+
+    worlds[0].check()
+    assert worlds[0].digest() == worlds[1].digest()
+
+
+def test_a_batch_can_swap_two_fields_through_their_own_arrays(world):
+    ids = world.spawn_batch(3, Position([1, 2, 3], [4, 5, 6]))
+    (pos,) = world.query(Write[Position]).arrays()
+    world.add(ids[::-1], Position(pos.y, pos.x))
+    assert [world.get(entity, Position) for entity in ids] == [Position(6, 3), Position(5, 2), Position(4, 1)]
