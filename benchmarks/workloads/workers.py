@@ -11,7 +11,7 @@ from benchmarks.reference.flock import Flock
 from benchmarks.reference.particles import Particles
 from benchmarks.workloads import add_remove, boids, churn, fragmented, tiny100, uneven
 
-PACE = replace(FINE_PACE, rounds=15, round_frames=250)
+PACE = replace(FINE_PACE, round_frames=250)
 CASES: dict[str, Callable[[], Side]] = {
     "frame8, 1k": lambda: particles.scene(Particles(1_000)).side(),
     "frame8, 10k": lambda: particles.scene(Particles(10_000)).side(),
