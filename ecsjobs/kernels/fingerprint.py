@@ -132,7 +132,7 @@ class Fingerprint:
         self._add(code.co_consts)
         for instruction in dis.get_instructions(code):
             name = instruction.opname
-            if "ATTR" in name or "METHOD" in name:
+            if instruction.opcode in dis.hasname and ("ATTR" in name or "METHOD" in name):
                 self._names.add(instruction.argval)
             costly_operator = name == "BINARY_OP" and instruction.argrepr.startswith(_COSTLY_OPERATORS)
             if costly_operator or any(word in name for word in _COSTLY_OPCODES):
