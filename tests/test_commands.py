@@ -292,6 +292,20 @@ def test_a_failed_frame_drops_its_unapplied_commands_for_good(world, run):
     assert xs(world) == [100] * 199
 
 
+def test_a_run_refused_inside_a_loop_changes_nothing(world):
+    @ecs.job(python=True)
+    def breed(commands: Commands):
+        commands.spawn(Position)
+
+    schedule = Schedule(breed)
+    schedule.run(world, dt=0.5)
+    before = world.digest()
+    for _ in world.query(Position):
+        with pytest.raises(BusyError, match="being iterated"):
+            schedule.run(world, dt=2.0)
+    assert world.resource(ecs.Time).dt == 0.5 and world.digest() == before
+
+
 def test_commands_kept_past_their_call_are_refused(world):
     kept = []
 

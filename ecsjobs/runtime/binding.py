@@ -25,7 +25,7 @@ from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, Recording, TableUse
 from ecsjobs.runtime.routes import Merger
 from ecsjobs.schema.builtin import TIME
-from ecsjobs.schema.errors import BusyError, CycleError, DeadEntityError
+from ecsjobs.schema.errors import CycleError, DeadEntityError
 from ecsjobs.storage import changes, parts, rows, sites, transfer
 from ecsjobs.storage.store import Store
 from ecsjobs.systems.system import System
@@ -100,10 +100,6 @@ class Binding:
     def run(self, world: Any, pool: Pool, workers: int, count: int, recording: Recording | None) -> None:
         """Any number of frames, with whatever they need of Python."""
         store = self.store
-        if self.moves_rows and store.locks > 1:
-            raise BusyError(
-                "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
-            )
         if recording is not None:
             (acquired,) = map(recording.writing.acquire, (False,))  # so that Ctrl-C cannot precede the `try`
             if not acquired:

@@ -179,6 +179,10 @@ class Schedule:
             if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
                 ready = world._last_binding = self._ready(world, workers, fuse, compiled)
             binding, workers, ready.brief_plan = ready.binding, ready.workers, None
+            if binding.moves_rows and store.locks > 1:
+                raise BusyError(
+                    "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
+                )
             binding.dt[0] = dt
             borrowed = borrow_pool(workers)
             if (
