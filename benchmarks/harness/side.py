@@ -39,7 +39,3 @@ def timed(frame: Callable[[], object]) -> Run:
         return time.perf_counter() - start
 
     return run
-
-
-def stopwatch(action: Callable[[], object]) -> float:
-    return timed(action)(1, None)

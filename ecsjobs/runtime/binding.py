@@ -25,7 +25,7 @@ from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, Recording, TableUse
 from ecsjobs.runtime.routes import Merger
 from ecsjobs.schema.builtin import TIME
-from ecsjobs.schema.errors import CycleError, DeadEntityError
+from ecsjobs.schema.errors import BusyError, CycleError, DeadEntityError
 from ecsjobs.storage import changes, parts, rows, sites, transfer
 from ecsjobs.storage.store import Store
 from ecsjobs.systems.system import System
@@ -96,6 +96,13 @@ class Binding:
             for phase in self.phases.values():
                 phase.graph.cost = UNMEASURED
         self.shape = self.store.shape
+
+    def refuse_inside_a_loop(self) -> None:
+        """For a caller that holds one of the store's locks itself."""
+        if self.moves_rows and self.store.locks > 1:
+            raise BusyError(
+                "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
+            )
 
     def run(self, world: Any, pool: Pool, workers: int, count: int, recording: Recording | None) -> None:
         """Any number of frames, with whatever they need of Python."""

@@ -179,17 +179,15 @@ class Schedule:
             if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
                 ready = world._last_binding = self._ready(world, workers, fuse, compiled)
             binding, workers, ready.brief_plan = ready.binding, ready.workers, None
-            if binding.moves_rows and store.locks > 1:
-                raise BusyError(
-                    "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
-                )
+            if binding.moves_rows:
+                binding.refuse_inside_a_loop()
             binding.dt[0] = dt
-            borrowed = borrow_pool(workers)
+            borrowed, recorder = borrow_pool(workers), _recording()
             if (
                 binding.is_simple
                 and binding.shape == store.shape
                 and not store.leases.held
-                and _recording() is None
+                and recorder is None
             ):
                 store.epoch += 1
                 while frames:
@@ -198,7 +196,7 @@ class Schedule:
                 if status == _BRIEF and binding.keeps_gil and (workers == 1 or not borrowed.crew.eager):
                     ready.brief_plan = self._plan
             else:
-                binding.run(world, borrowed, workers, frames, _recording())
+                binding.run(world, borrowed, workers, frames, recorder)
         except KeyboardInterrupt:
             if world._last_binding is not None:
                 world._last_binding.binding.abandon()

@@ -125,10 +125,7 @@ def steps(
     store.locks += 1
     try:
         binding = _PausingBinding(plan, kernels, None, store, world.seed, 1, world.strict)
-        if binding.moves_rows and store.locks > 1:
-            raise BusyError(
-                "This schedule has Commands, and a query is being iterated. Use `query.entities()`."
-            )
+        binding.refuse_inside_a_loop()
         borrowed = pool.borrow(1)
         for _ in range(count):
             frame = binding.frame(world, borrowed, dt)

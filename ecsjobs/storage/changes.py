@@ -17,7 +17,9 @@ from ecsjobs.storage.playback import play
 from ecsjobs.storage.records import ARRIVALS, Move, Rows
 from ecsjobs.storage.sites import HEADER, Site
 from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
-from ecsjobs.storage.table import field_array
+from ecsjobs.storage.table import Table, field_array
+
+Groups = list[tuple[Table, np.ndarray, np.ndarray]]  # see `Store.by_table`
 
 
 def dead_entity(entity: int, action: str) -> DeadEntityError:
@@ -135,7 +137,11 @@ def apply_many(
     """Apply one kind of command to each of `ids`, which are checked. Returns the entities spawned."""
     if not len(ids):
         return np.zeros(0, np.int64)
-    _reserve(store, site, ids)
+    groups = list(store.by_table(ids)) if site.operation in (sites.ADD, sites.REMOVE) else []
+    if _only_overwrites(site, groups):
+        _overwrite(store, groups, values)
+        return np.zeros(0, np.int64)
+    _reserve(store, site, ids, groups)
     np.empty(encoding.scratch_bytes(site, len(ids)), np.uint8)  # so as to run out now, not between blocks
     begin_change(store)
     spawned = []
@@ -147,13 +153,16 @@ def apply_many(
     return np.concatenate(spawned)
 
 
-def add_many(store: Store, site: Site, ids: np.ndarray, values: encoding.Values) -> None:
-    """Where every entity has the components already, as bytes in its table, this only fills columns."""
-    in_columns = not any(c.sparse or c.shared or c.is_object or c.buffers for c in site.layouts)
-    groups = list(store.by_table(ids)) if in_columns else []
-    if not groups or any(layout not in table.first for table, _, _ in groups for layout in site.layouts):
-        apply_many(store, site, ids, values)
-        return
+def _only_overwrites(site: Site, groups: Groups) -> bool:
+    """Whether every entity has the added components already, as bytes in its table."""
+    return (
+        site.operation == sites.ADD
+        and site.is_simple
+        and all(layout in table.first for table, _, _ in groups for layout in site.layouts)
+    )
+
+
+def _overwrite(store: Store, groups: Groups, values: encoding.Values) -> None:
     # All is read before any is written, since a value may be a zero-copy array.
     writes = []
     for table, places, table_rows in groups:
@@ -170,7 +179,7 @@ def add_many(store: Store, site: Site, ids: np.ndarray, values: encoding.Values)
         column[indices] = own
 
 
-def _reserve(store: Store, site: Site, ids: np.ndarray) -> None:
+def _reserve(store: Store, site: Site, ids: np.ndarray, groups: Groups) -> None:
     """Take the memory for a whole batch first, so that running out changes nothing."""
     for layout in site.layouts:
         if layout.role == "relation":
@@ -184,9 +193,9 @@ def _reserve(store: Store, site: Site, ids: np.ndarray) -> None:
         store.reserve_slots(len(ids))
     if site.operation not in (sites.SPAWN, sites.ADD, sites.REMOVE) or site.shared_words:
         return
-    groups: Any = [(None, ids, None)] if site.operation == sites.SPAWN else store.by_table(ids)
+    sources: Any = [(None, ids, None)] if site.operation == sites.SPAWN else groups
     arriving: dict[Any, int] = {}
-    for source, places, _ in groups:
+    for source, places, _ in sources:
         target = None if source and source.dead else destination(store, source, site, b"")
         if target and target is not source:
             arriving[target] = arriving.get(target, 0) + len(places)

@@ -144,7 +144,7 @@ class World:
             changes.apply_one(store, site, entity, encoding.payload(store, site, components))
         else:
             ids = living_ids(store, entities, "add to")
-            changes.add_many(
+            changes.apply_many(
                 store, site, ids, encoding.checked_values(store, site.layouts, components, len(ids))
             )
 

@@ -49,7 +49,7 @@ class GridIndex:
             view=view.address, part=view.selection.parts.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
         )
         self.native.link(axes=run_of(Axis, axes), axis_count=len(grid.axes))
-        logs = ("unsorted", "match_ends", "places", "points", "starts", "order", "order_ends")
+        logs = ("unsorted", "places", "points", "starts", "order", "order_ends")
         self.native.link(point_size=ctypes.sizeof(Point), **{name: OwnedLog() for name in logs})
         self._selection = view.selection
         self.address = view.native.grid = address_of(self.native)

@@ -100,7 +100,6 @@ def _make_room(index: Index) -> bool:
         and reserve(index.points, rows * index.point_size)
         and reserve(index.order, 4 * rows * index.orders_rows)
         and reserve(index.order_ends, 8 * index.view.count)
-        and reserve(index.match_ends, 8 * index.view.count)
     )
 
 
@@ -117,7 +116,6 @@ def _gather(index: Index) -> int:
         for axis in range(index.axis_count):
             _read_axis(index, index.axes[axis], match, first, count)
         words_at(index.order_ends.data)[number] = first  # `_order_rows` moves it to the end
-        words_at(index.match_ends.data)[number] = count
     for axis in range(index.axis_count):
         _bound_axis(index.axes[axis], count)
     return count
@@ -219,11 +217,14 @@ def _pack_block(index: Index, begin: int, end: int) -> None:
 
 @native
 def _pack(index: Index) -> None:
-    begin = 0
-    for number in range(index.view.count):
-        end = words_at(index.match_ends.data)[number]
-        for first in range(begin, end, BLOCK):
-            _pack_block(index, first, min(first + BLOCK, end))
+    unsorted, begin = at(Point, index.unsorted.data), 0
+    while begin < index.count:
+        end, most = begin + 1, min(begin + BLOCK, index.count)
+        if unsorted[most - 1].match == unsorted[begin].match:
+            end = most
+        while end < most and unsorted[end].match == unsorted[begin].match:
+            end += 1
+        _pack_block(index, begin, end)
         begin = end
 
 

@@ -59,7 +59,6 @@ class Index(Struct):
     point_size: int
     count: int
     unsorted: Log  # points, with no values
-    match_ends: Log  # where each match's points end in `unsorted`
     places: Log  # int32: each unsorted point's bucket, and later its number once sorted
     points: Log
     starts: Log  # int32: the first point of each bucket. The last bucket holds what is at no place
