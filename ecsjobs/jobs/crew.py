@@ -8,9 +8,10 @@ lowers a raised flag, other than its owner, owes exactly one `unpark`.
 from __future__ import annotations
 
 from ecsjobs.jobs.spans import Tape
+from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import outlined
-from ecsjobs.native.structs import Atomic, Many, Padding, Struct
-from ecsjobs.native.system import now, park, pause, unpark
+from ecsjobs.native.structs import Atomic, Many, Padding, Struct, address
+from ecsjobs.native.system import now, park, park_for, pause, unpark
 
 SPIN_NS = 50_000
 CALLER = 0
@@ -69,4 +70,8 @@ def wait(crew: Crew, worker: int, seen: int) -> None:
     seat = crew.seats[worker]
     seat.parked.store(1)
     if crew.epoch.load() == seen or seat.parked.exchange(0) == 0:
-        park(seat.lock)
+        if worker != CALLER:
+            park(seat.lock)
+        else:
+            while not park_for(seat.lock, ctrl_c.LISTEN_NS // 4000):
+                ctrl_c.listen_for(address(crew))

@@ -9,9 +9,10 @@ from __future__ import annotations
 from ecsjobs.jobs.crew import CALLER, Crew, signal, wait
 from ecsjobs.jobs.graph import FINISH, PREPARE, Graph, Job
 from ecsjobs.jobs.spans import expect_note, note
+from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import native, outlined
 from ecsjobs.native.entry import long_entry
-from ecsjobs.native.structs import at
+from ecsjobs.native.structs import address, at
 from ecsjobs.native.system import call, now
 
 DONE, FAILED = -1, -2
@@ -244,5 +245,6 @@ def take_part(crew: Crew, worker: int, graph_address: int) -> int:
         crew.stop.store(1)
         signal(crew, 1, crew.size, crew.size)
     else:
+        ctrl_c.join_crew(address(crew))
         _help(crew, worker)
     return DONE

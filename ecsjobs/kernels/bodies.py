@@ -22,7 +22,7 @@ from numba.core.dispatcher import Dispatcher
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.untyped_passes import RewriteDynamicRaises
 
-from ecsjobs.kernels import numbers, rows, vectors
+from ecsjobs.kernels import numbers, polling, rows, vectors
 from ecsjobs.kernels.records import RecordClass, RecordConstant
 from ecsjobs.kernels.rewriting import rewrite, specialized
 from ecsjobs.native import compiler
@@ -199,6 +199,8 @@ class _BodyTyping(typing.Context):
 class _BodyPipeline(compiler.Pipeline):
     def extend(self, passes: Any) -> None:
         passes.add_pass_after(_Rewrite, RewriteDynamicRaises)
+        passes.add_pass_after(polling.PollLoops, RewriteDynamicRaises)
+        passes.add_pass_after(polling.PollRecursion, NopythonTypeInference)
         passes.add_pass_after(_LinkRecursion, NopythonTypeInference)
         ours = object.__new__(_BodyTyping)
         ours.__dict__ = vars(self.state.typingctx)

@@ -25,7 +25,7 @@ def call_symbol(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
     return builder.call(cgutils.get_or_insert_function(builder.module, signature, name), arguments)
 
 
-def _word_function(name: str, emit: Callable[..., Any], result: Any = _WORD) -> Any:
+def word_function(name: str, emit: Callable[..., Any], result: Any = _WORD) -> Any:
     def typer(*arguments: Any) -> Plan:
         return Plan(result, lambda c, b, *values: emit(b, *values), [_WORD] * len(arguments))
 
@@ -48,6 +48,12 @@ def _pause(builder: Any) -> None:
 
 def _park(builder: Any, lock: Any) -> None:
     call_symbol(builder, "PyThread_acquire_lock", I32, lock, I32(1))
+
+
+def _park_for(builder: Any, lock: Any, microseconds: Any) -> Any:
+    return builder.zext(
+        call_symbol(builder, "PyThread_acquire_lock_timed", I32, lock, microseconds, I32(0)), I64
+    )
 
 
 def _unpark(builder: Any, lock: Any) -> None:
@@ -80,15 +86,16 @@ def fetch_early(builder: Any, pointer: Any) -> None:
     call_symbol(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(1), I32(3), I32(1))
 
 
-now = _word_function("now", _now)  # the nanoseconds of time.perf_counter_ns
-pause = _word_function("pause", _pause, types.none)
-park = _word_function("park", _park, types.none)
-unpark = _word_function("unpark", _unpark, types.none)
-reallocate = _word_function("reallocate", _reallocate)  # 0, with the old block intact, if memory ran out
-free = _word_function("free", _free, types.none)
-copy_bytes = _word_function("copy_bytes", _copy, types.none)
-zero_bytes = _word_function("zero_bytes", _zero, types.none)
-prefetch = _word_function(
+now = word_function("now", _now)  # the nanoseconds of time.perf_counter_ns
+pause = word_function("pause", _pause, types.none)
+park = word_function("park", _park, types.none)
+park_for = word_function("park_for", _park_for)  # 0 if the time ran out
+unpark = word_function("unpark", _unpark, types.none)
+reallocate = word_function("reallocate", _reallocate)  # 0, with the old block intact, if memory ran out
+free = word_function("free", _free, types.none)
+copy_bytes = word_function("copy_bytes", _copy, types.none)
+zero_bytes = word_function("zero_bytes", _zero, types.none)
+prefetch = word_function(
     "prefetch", lambda builder, place: fetch_early(builder, builder.inttoptr(place, BYTES)), types.none
 )
 
@@ -113,14 +120,14 @@ def call(function: Any, *arguments: Any) -> Plan:
     return Plan(_WORD, emit, [_WORD, *(_WORD if isinstance(a, types.Integer) else a for a in arguments)])
 
 
-def _python_api(name: str, result: Any, *arguments: Any) -> Any:
+def python_api(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-_allocate_lock = _python_api("PyThread_allocate_lock", ctypes.c_void_p)
-_acquire_lock = _python_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
-raw_reallocate = _python_api("PyMem_RawRealloc", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
-raw_free = _python_api("PyMem_RawFree", None, ctypes.c_void_p)
+_allocate_lock = python_api("PyThread_allocate_lock", ctypes.c_void_p)
+_acquire_lock = python_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
+raw_reallocate = python_api("PyMem_RawRealloc", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
+raw_free = python_api("PyMem_RawFree", None, ctypes.c_void_p)
 
 
 def held_lock() -> int:
@@ -137,7 +144,7 @@ def view(address: int, count: int, dtype: Any) -> np.ndarray:
     return np.frombuffer(_memory_view(address, count * dtype.itemsize, _WRITABLE), dtype)
 
 
-_memory_view = _python_api(
+_memory_view = python_api(
     "PyMemoryView_FromMemory", ctypes.py_object, ctypes.c_void_p, ctypes.c_ssize_t, ctypes.c_int
 )
 _WRITABLE = 0x200

@@ -173,6 +173,7 @@ class Binding:
                 status = self.advance(self.address, pool.address, workers, 0)
             return count - self.conclude(status)
         except BaseException:
+            self._stop_helpers(pool, workers)
             self.abandon()
             raise
         finally:
@@ -182,10 +183,11 @@ class Binding:
 
     def conclude(self, status: int) -> int:
         """Act on a status that ends a call between frames, or in failure. Returns the frames still to run."""
-        if status == frames.FAILED:
-            error = self._native_failure()
-            self.abandon()
-            raise error
+        if status in (frames.FAILED, frames.INTERRUPTED):
+            try:
+                raise self._native_failure() if status == frames.FAILED else KeyboardInterrupt()
+            finally:
+                self.abandon()
         if status == frames.BACKLOG:
             self.store.mail.report_backlogs()
         return self.program.frames_left
@@ -206,11 +208,16 @@ class Binding:
         try:
             visited = interpret(phase.in_python[job], world)
         except BaseException:
-            phase.graph.link(failed=1)
-            self.advance(self.address, pool.address, workers, 0)  # waits for the helpers to stop
+            self._stop_helpers(pool, workers)
             raise
         if recording is not None:
             recording.buffers.note_on_caller(phase.labels[job].number, start, time.perf_counter_ns(), visited)
+
+    def _stop_helpers(self, pool: Pool, workers: int) -> None:
+        """If the frame is at a Python job, fail its graph and wait for the other workers to leave it."""
+        if (phase := self.phases.get(self.program.raw("phase"))) and phase.graph.width:
+            phase.graph.link(failed=1)
+            self.advance(self.address, pool.address, workers, 0)
 
     def _help_playback(self) -> None:
         store, status = self.store, self.program.status
@@ -247,6 +254,10 @@ class Binding:
     def abandon(self) -> None:
         """Drop what a failed frame left unapplied."""
         store = self.store
+        if isinstance(error := sys.exception(), KeyboardInterrupt):
+            for number in sorted({found.system for found in self._failures} - {0}):
+                system = self.systems[number - 1].system
+                error.add_note(f"Ctrl-C stopped {system.kind} `{system.name}` in the middle of a frame.")
         self.program.link(stage=frames.BEGIN_FRAME, playing=0)
         ctypes.memset(self._failures, 0, ctypes.sizeof(self._failures))
         for param in (param for bound in self.systems for param in bound.params):

@@ -11,6 +11,7 @@ from ecsjobs.jobs.execute import SPINNING_NS, execute
 from ecsjobs.jobs.graph import Graph
 from ecsjobs.jobs.parallel import DONE
 from ecsjobs.jobs.spans import note
+from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.entry import entry, long_entry
 from ecsjobs.native.structs import Many, Struct, at, words_at
@@ -23,7 +24,7 @@ from ecsjobs.storage.rows import CHORES, NO_MEMORY
 
 # What `advance` returns, besides the number of a Python job.
 # BRIEF is FINISHED, for a frame that was too short to be worth a second worker.
-BRIEF, FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK = range(-1, -7, -1)
+BRIEF, FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK, INTERRUPTED = range(-1, -8, -1)
 # Where it goes on from.
 BEGIN_FRAME, NEXT, JOBS, SYNC = range(4)
 PAUSE_NS = 20_000_000  # so that Ctrl-C is heard
@@ -112,9 +113,8 @@ def _end_frame(program: Program, crew: Crew) -> int:
     return behind
 
 
-@long_entry
-def advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
-    """Start `frames` frames; or, given 0, go on from where the last call returned."""
+@inline
+def _advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
     state = program.state
     crew.limit = workers
     if frames:
@@ -144,6 +144,8 @@ def advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
                 state.version += program.phase.versions
         elif program.stage == JOBS:
             result = execute(crew, phase.graph)
+            if ctrl_c.was_stopped() and result < 0:  # even if it is DONE: a body may have caught the error
+                return INTERRUPTED
             if result != DONE:
                 return result if result >= 0 else FAILED
             program.stage, program.journal, program.unit = SYNC, 0, 0
@@ -164,3 +166,11 @@ def advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
                     1,
                 )
             program.stage = NEXT
+
+
+@long_entry
+def advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
+    """Start `frames` frames; or, given 0, go on from where the last call returned."""
+    status = _advance(program, crew, workers, frames)
+    ctrl_c.give_back()
+    return status

@@ -1,0 +1,280 @@
+"""Makes long loops and recursion poll for a second Ctrl-C, without costing LLVM a vectorized loop.
+
+    for, over an array or a query       polls once, as it begins: memory bounds it
+    for or while, indexing by its count the same, or never: the index check bounds it
+    for or while, counting to a bound   polls only if the count is huge, a test that LLVM hoists
+    any other while                     polls every so many turns
+    a helper that calls itself          polls before it does
+
+Where a loop's length is a small constant, all of this folds away.
+"""
+
+from __future__ import annotations
+
+import dis
+import operator
+from collections.abc import Iterator
+from typing import Any
+
+from numba.core import callconv, ir, ir_utils, types
+from numba.core.analysis import compute_cfg_from_blocks
+from numba.core.compiler_machinery import FunctionPass, register_pass
+
+from ecsjobs.native import ctrl_c
+from ecsjobs.native.compiler import invoke, outlined
+from ecsjobs.native.extension import I1, I64, Plan, calling, primitive
+from ecsjobs.native.iteration import Iterable
+
+_SHORT = 128  # LLVM may unroll a loop of so many turns, and then vectorize the loop around it
+_DEEP = 4  # inside so many loops, even short ones add up
+_TURNS = 1 << 8  # between polls
+_HUGE, _HUGE_IF_COSTLY = 1 << 30, 1 << 16
+_STEPS = {operator.add: 1, operator.sub: -1}
+_SIDES = {operator.lt: 1, operator.le: 1, operator.gt: -1, operator.ge: -1}  # the way to the bound
+
+
+@outlined
+def _worked_in_a_loop(amount: int) -> bool:
+    """Out of line, since LLVM copies a loop, to hoist a test from it, only if the loop is small."""
+    return ctrl_c.worked(amount)
+
+
+def _poll(context: Any, builder: Any, amount: Any, worked: Any = _worked_in_a_loop) -> None:
+    with builder.if_then(invoke(context, builder, worked, [types.int64], [amount]), likely=False):
+        # Not `return_user_exc`, which an `except Exception` around the loop would catch.
+        context.call_conv.set_static_user_exc(builder, KeyboardInterrupt)
+        context.call_conv._return_errcode_raw(builder, callconv.RETCODE_USEREXC)
+
+
+@primitive
+def _step() -> Plan:
+    return Plan(types.none, lambda c, b: _poll(c, b, I64(1), ctrl_c.worked))
+
+
+@primitive
+def _begin(items: Any) -> Plan:
+    ours = isinstance(items, Iterable)
+    is_search = ours and type(items).item_at is Iterable.item_at  # its length is not at hand
+    length = None
+    if not is_search and (ours or isinstance(items, types.Array | types.List | types.RangeType)):
+        length = calling(len, items)
+
+    def emit(context: Any, builder: Any, value: Any) -> None:
+        if is_search:
+            _poll(context, builder, I64(_SHORT))
+        elif length:
+            turns = context.cast(builder, length.emit(context, builder, value), length.result, types.int64)
+            with builder.if_then(builder.icmp_signed(">", turns, I64(_SHORT)), likely=False):
+                _poll(context, builder, turns)
+
+    return Plan(types.none, emit)
+
+
+@primitive
+def _turn(turns: Any, huge: Any = None, *ends: Any) -> Plan:
+    """Count a turn. `ends` are the loop's range, or the numbers that it counts from and to, if it does."""
+
+    def emit(context: Any, builder: Any, before: Any, most: Any = None, *values: Any) -> Any:
+        after, is_long = builder.add(before, I64(1)), I1(1)
+        if ends and all(isinstance(kind, types.Integer | types.RangeType) for kind in ends):
+            if len(ends) == 1:
+                kind = ends[0].dtype
+                pairs = [(builder.extract_value(values[0], part), kind) for part in (0, 1)]
+            else:
+                pairs = list(zip(values, ends, strict=True))
+            first, last = (context.cast(builder, *pair, types.int64) for pair in pairs)
+            is_long = builder.icmp_unsigned(
+                ">", builder.add(builder.sub(last, first), most), builder.add(most, most)
+            )
+        is_due = builder.icmp_unsigned("==", builder.and_(after, I64(_TURNS - 1)), I64(0))
+        with builder.if_then(is_long), builder.if_then(is_due, likely=False):
+            _poll(context, builder, I64(ctrl_c.WORK_PER_POLL // 2))
+        return after
+
+    return Plan(types.int64, emit, [types.int64, *[types.int64] * bool(ends), *map(types.unliteral, ends)])
+
+
+def _call(block: Any, target: Any, function: Any, *arguments: Any) -> list[Any]:
+    callee, result = (block.scope.redefine("$poll", block.loc) for _ in range(2))
+    return [
+        ir.Assign(ir.Global("poll", function, block.loc), callee, block.loc),
+        ir.Assign(ir.Expr.call(callee, list(arguments), (), block.loc), target or result, block.loc),
+    ]
+
+
+def _is(value: Any, *operations: str) -> bool:
+    return isinstance(value, ir.Expr) and value.op in operations
+
+
+def _values(blocks: Any) -> Iterator[tuple[str, Any]]:
+    return ((line.target.name, line.value) for block in blocks for line in block.find_insts(ir.Assign))
+
+
+def _does(helper: Any, *words: str) -> bool:
+    """Whether a function's bytecode has an instruction with one of these words."""
+    steps = dis.get_instructions(helper.__code__) if hasattr(helper, "__code__") else ()
+    return any(word in step.opname or word == step.argrepr for step in steps for word in words)
+
+
+def _is_cheap(callee: Any) -> bool:
+    if hasattr(callee, "__code__"):
+        return not _does(callee, "CALL", "BACKWARD")
+    return getattr(callee, "__module__", "") == "builtins" or isinstance(callee, type)
+
+
+class _Loop:
+    def __init__(self, function: Any, graph: Any, loop: Any) -> None:
+        self.function, self.loop, self.header = function, loop, function.blocks[loop.header]
+        self.blocks = [function.blocks[label] for label in loop.body]
+        latches = [label for label, _ in graph.predecessors(loop.header) if label in loop.body]
+        always = loop.body.intersection(*(graph.dominators()[label] for label in latches))
+        self.every_turn = [function.blocks[label] for label in sorted(always)]
+        others = [other for other in graph.loops().values() if other.header != loop.header]
+        self.depth = sum(loop.header in other.body for other in others)
+        self.is_innermost = not any(other.header in loop.body for other in others)
+        callees = [self._callee(value) for _, value in _values(self.blocks) if _is(value, "call")]
+        self.is_cheap = self.is_innermost and all(map(_is_cheap, callees))
+
+    def _source(self, value: Any) -> Any:
+        """What a variable holds, if it is assigned only once."""
+        return ir_utils.guard(ir_utils.get_definition, self.function, value)
+
+    def _constant(self, variable: Any) -> Any:
+        source = self._source(variable)
+        return source.value if isinstance(source, ir.Const | ir.Global | ir.FreeVar) else None
+
+    def _callee(self, value: Any) -> Any:
+        return self._constant(value.func) if _is(value, "call") else None
+
+    def _indexes_by(self, counters: set[str]) -> bool:
+        """Whether each turn takes an item at a place that moves with one of the counters."""
+        moving, values = set(counters), list(_values(self.every_turn))
+        places = {line.index.name for block in self.every_turn for line in block.find_insts(ir.SetItem)}
+        for _, value in values:
+            if _is(value, "getitem"):
+                places.add(value.index.name)
+            elif _does(self._callee(value), "SUBSCR", "[]"):
+                places.update(argument.name for argument in value.args)
+        for name, value in values * 2:
+            is_linear = _is(value, "binop") and value.fn in (*_STEPS, operator.mul)
+            inputs = value.list_vars() if is_linear or _is(value, "build_tuple") else [value]
+            is_only_source = len(self.function._definitions[name]) == 1 or isinstance(value, ir.Var)
+            if is_only_source and any(isinstance(used, ir.Var) and used.name in moving for used in inputs):
+                moving.add(name)
+        return bool(moving & places)
+
+    def _is_a_size(self, variable: Any) -> bool:
+        value = self._source(variable)
+        if _is(value, "binop") and value.fn in (*_STEPS, operator.floordiv):
+            return self._is_a_size(value.lhs)
+        value = self._source(value.value) if _is(value, "static_getitem", "getitem") else value
+        return self._callee(value) is len or (_is(value, "getattr") and value.attr in ("size", "shape"))
+
+    def _counters(self) -> dict[str, int]:
+        """The variables that each turn moves by a constant, with its sign."""
+        found, assigned = {}, [name for name, _ in _values(self.blocks)]
+        for name, value in _values(self.every_turn):
+            value = self._source(value) if isinstance(value, ir.Var) else value
+            if _is(value, "binop", "inplace_binop") and value.lhs.name == name and assigned.count(name) == 1:
+                sign = _STEPS.get(value.fn if value.op == "binop" else value.immutable_fn)
+                step = self._constant(value.rhs)
+                if sign and type(step) is int and step:
+                    found[name] = sign if step > 0 else -sign
+        return found
+
+    def _bound(self, counters: dict[str, int]) -> tuple[Any, Any] | None:
+        """The block and the comparison that end a `while` as a counter reaches its bound."""
+        for block in self.every_turn:
+            branch = block.terminator
+            if isinstance(branch, ir.Branch) and branch.falsebr not in self.loop.body:
+                test = self._source(branch.cond)
+                test = self._source(test.args[0]) if self._callee(test) is bool else test
+                if _is(test, "binop") and _SIDES.get(test.fn, 0) == counters.get(test.lhs.name):
+                    return block, test
+        return None
+
+    def _set_before(self, value: Any) -> Any:
+        """A new variable, which is given `value` as the loop begins."""
+        variable = self.header.scope.redefine("$poll", self.header.loc)
+        for label in self.loop.entries:
+            self.function.blocks[label].body.insert(-1, ir.Assign(value, variable, variable.loc))
+        return variable
+
+    def _count_turns(self, block: Any, *ends: Any) -> None:
+        huge = _HUGE if self.is_cheap else _HUGE_IF_COSTLY
+        turns, *limit = (self._set_before(ir.Const(n, block.loc)) for n in ((0, huge) if ends else (0,)))
+        block.body[-1:-1] = _call(block, turns, _turn, turns, *limit, *ends)
+
+    def add_polls(self) -> None:
+        iterator = next((value.value for _, value in _values([self.header]) if _is(value, "iternext")), None)
+        if iterator is None:
+            self._poll_while()
+        elif _is(start := self._source(iterator), "getiter"):
+            self._poll_for(start.value)
+        if self.depth >= _DEEP and not self.is_innermost:
+            self.header.body[-1:-1] = _call(self.header, None, _step)
+
+    def _poll_for(self, items: Any) -> None:
+        counters = {name for name, value in _values([self.header]) if _is(value, "pair_first")}
+        made = self._source(items)
+        if self._callee(made) is range and not (
+            any(map(self._is_a_size, made.args)) or self._indexes_by(counters)
+        ):
+            self._count_turns(self.function.blocks[self.header.terminator.truebr], items)
+        for block in (self.function.blocks[label] for label in self.loop.entries):
+            block.body[-1:-1] = _call(block, None, _begin, items)
+
+    def _poll_while(self) -> None:
+        counters = self._counters()
+        if self._indexes_by(set(counters)):
+            return
+        if bound := self._bound(counters):
+            block, test = bound
+            self._count_turns(block, self._set_before(test.lhs), test.rhs)
+        else:
+            self._count_turns(self.header)
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class PollLoops(FunctionPass):
+    """It reads operators as Python wrote them, so it comes before `rewriting`."""
+
+    _name = "ecsjobs_poll_loops"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        function = state.func_ir
+        graph = compute_cfg_from_blocks(function.blocks)
+        function._definitions = ir_utils.build_definitions(function.blocks)
+        for loop in [_Loop(function, graph, loop) for loop in graph.loops().values()]:
+            loop.add_polls()
+            function._definitions = ir_utils.build_definitions(function.blocks)
+        return bool(graph.loops())
+
+
+@register_pass(mutates_CFG=False, analysis_only=False)
+class PollRecursion(FunctionPass):
+    """Only typing shows that a function calls itself, so this types what it adds."""
+
+    _name = "ecsjobs_poll_recursion"
+
+    def __init__(self) -> None:
+        FunctionPass.__init__(self)
+
+    def run_pass(self, state: Any) -> bool:
+        recursive = {name for name, kind in state.typemap.items() if isinstance(kind, types.RecursiveCall)}
+        for block in state.func_ir.blocks.values() if recursive else ():
+            for place, line in enumerate(block.body):
+                if (
+                    isinstance(line, ir.Assign)
+                    and _is(line.value, "call")
+                    and line.value.func.name in recursive
+                ):
+                    callee, call = block.body[place:place] = _call(block, None, _step)
+                    state.typemap[callee.target.name] = _step._numba_type_
+                    state.typemap[call.target.name] = types.none
+                    state.calltypes[call.value] = _step._numba_type_.get_call_type(state.typingctx, (), {})
+                    break
+        return bool(recursive)

@@ -1,0 +1,164 @@
+"""Hears Ctrl-C while the main thread is in native code, where Python's handler cannot run.
+
+No signal handler is installed. Once a native call has lasted a while, the main thread takes each press from
+Python's own flag, and `give_back` returns one as the call ends. A second press stops the main thread's run:
+its long loops see `should_stop`, and so do those of its helpers. Other threads' runs go on.
+
+Only the main thread writes `Presses`. Others read `stopped_crew`, and only compare it.
+"""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import threading
+from typing import Any
+
+import llvmlite.binding as llvm
+import numpy as np
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from ecsjobs.native.compiler import inline, outlined
+from ecsjobs.native.entry import entry
+from ecsjobs.native.extension import BYTES, I8, I32, I64, Plan, primitive
+from ecsjobs.native.structs import Atomic, Pointer, Struct, address_of, words_at
+from ecsjobs.native.system import call_symbol, now, python_api, rarely, word_function
+
+LISTEN_NS = 50_000_000  # listening takes the GIL, which a busy Python thread is slow to give up
+WORK_PER_POLL = 1 << 16
+_SIGINT = int(signal.SIGINT)
+_COUNTER_BITS, _COUNTER_BYTES = 12, 64
+
+
+class Presses(Struct):
+    main_thread: int
+    crew_key: int  # under which each helper thread keeps its crew's address
+    counters: int  # see `worked`
+    held: int  # those that Python has heard, and holds back until the frame ends
+    taken: int  # by this native call
+    listen_at: int  # 0 until this native call first polls
+    stopped_crew: Atomic
+
+
+presses = Presses(
+    crew_key=python_api("PyThread_tss_alloc", ctypes.c_void_p)(),
+    counters=np.zeros(_COUNTER_BYTES << _COUNTER_BITS, np.uint8),
+    main_thread=threading.main_thread().ident,
+)
+python_api("PyThread_tss_create", ctypes.c_int, ctypes.c_void_p)(presses.crew_key)
+llvm.add_symbol("ecsjobs_presses", address_of(presses))  # by name, so that cached code finds it
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=lambda: presses.link(main_thread=threading.get_ident(), held=0))
+
+
+@primitive
+def _presses() -> Plan:
+    def emit(context: Any, builder: Any) -> Any:
+        name, module = "ecsjobs_presses", builder.module
+        return module.globals.get(name) or ir.GlobalVariable(module, I8, name)
+
+    return Plan(Pointer(Presses), emit)
+
+
+def _emit_thread(builder: Any) -> Any:
+    kind = ir.IntType(8 * ctypes.sizeof(ctypes.c_ulong))
+    return builder.zext(call_symbol(builder, "PyThread_get_thread_ident", kind), I64)
+
+
+def _emit_take(builder: Any) -> Any:
+    gil = call_symbol(builder, "PyGILState_Ensure", I32)
+    pressed = call_symbol(builder, "PyOS_InterruptOccurred", I32)  # clears the flag, and runs no handler
+    call_symbol(builder, "PyGILState_Release", ir.VoidType(), gil)
+    return builder.zext(pressed, I64)
+
+
+def _emit_stack(builder: Any) -> Any:
+    return builder.ptrtoint(cgutils.alloca_once(builder, I8), I64)
+
+
+def _emit_sigaction(builder: Any, new: Any, old: Any) -> None:
+    call_symbol(builder, "sigaction", I32, I32(_SIGINT), *(builder.inttoptr(a, BYTES) for a in (new, old)))
+
+
+_thread = word_function("thread", _emit_thread)
+_take = word_function("take", _emit_take)
+_stack = word_function("stack", _emit_stack)
+_sigaction = word_function("sigaction", _emit_sigaction, types.none)
+_press = word_function("press", lambda b: call_symbol(b, "PyErr_SetInterrupt", ir.VoidType()), types.none)
+_get_own = word_function("get_own", lambda b, key: call_symbol(b, "PyThread_tss_get", I64, key))
+_set_own = word_function(
+    "set_own", lambda b, *both: b.zext(call_symbol(b, "PyThread_tss_set", I32, *both), I64)
+)
+
+
+@entry
+def swap_action(new: int, old: int) -> int:
+    """POSIX's `sigaction` for SIGINT, at a third of the cost of ctypes. Returns the old handler's address."""
+    _sigaction(new, old)
+    return words_at(old)[0]
+
+
+@inline
+def join_crew(crew: int) -> None:
+    """For a helper thread, as it starts."""
+    _set_own(_presses().crew_key, crew)
+
+
+@outlined
+def should_stop() -> bool:
+    state = _presses()
+    if _thread() != state.main_thread:
+        crew = state.stopped_crew.load()
+        return crew != 0 and crew == _get_own(state.crew_key)
+    time = now()
+    if time > state.listen_at:
+        state.taken += _take() if state.listen_at else 0
+        state.listen_at = time + LISTEN_NS
+    return state.held + state.taken >= 2
+
+
+@inline
+def listen_for(crew: int) -> None:
+    """For a caller that waits for its helpers."""
+    if _thread() == _presses().main_thread and should_stop():
+        _presses().stopped_crew.store(crew)
+
+
+@inline
+def worked(amount: int) -> bool:
+    """Count some steps of a loop, and say whether to stop.
+
+    Compiled code has no cheap thread-local variable, so the address of its stack picks a counter. Threads
+    that happen to share one only poll at other moments.
+    """
+    slot = (_stack() >> 20) * 0x1E3779B97F4A7C15 >> 64 - _COUNTER_BITS & (1 << _COUNTER_BITS) - 1
+    counter = words_at(_presses().counters + slot * _COUNTER_BYTES)
+    if rarely(amount >= WORK_PER_POLL - counter[0]):
+        counter[0] = 0
+        return should_stop()
+    counter[0] += amount
+    return False
+
+
+@inline
+def has_listened() -> bool:
+    state = _presses()
+    return rarely(state.listen_at != 0) and _thread() == state.main_thread
+
+
+@inline
+def was_stopped() -> bool:
+    return has_listened() and _presses().held + _presses().taken >= 2
+
+
+@inline
+def give_back() -> None:
+    """Before native code returns to Python."""
+    if has_listened():
+        state = _presses()
+        if state.taken:
+            _press()
+        state.taken = state.listen_at = 0
+        state.stopped_crew.store(0)
