@@ -12,10 +12,12 @@ import threading
 import weakref
 from contextvars import ContextVar
 
+from ecsjobs.jobs import cpus
 from ecsjobs.jobs.crew import Crew, Seat
 from ecsjobs.jobs.parallel import STOP, take_part
 from ecsjobs.native.structs import address_of, field_view, run_of
 from ecsjobs.native.system import held_lock
+from ecsjobs.schema.errors import LimitError
 
 cpu_share = ContextVar("cpu_share", default=0)  # if not 0, the CPUs left to this run of a sweep
 
@@ -23,9 +25,7 @@ cpu_share = ContextVar("cpu_share", default=0)  # if not 0, the CPUs left to thi
 @functools.cache
 def available_cpus() -> int:
     """The CPUs that this process may really use, given its affinity and its container's quota."""
-    import joblib
-
-    return joblib.cpu_count()
+    return cpus.count()
 
 
 class Pool:
@@ -44,7 +44,14 @@ class Pool:
             thread = threading.Thread(
                 target=take_part.call, args=arguments, name=f"ecsjobs-{worker}", daemon=True
             )
-            thread.start()
+            try:
+                thread.start()
+            except RuntimeError as error:
+                self.close()
+                raise LimitError(
+                    f"The system allowed only {worker} of {size} workers ({error}). Pass a lower `workers`, "
+                    "or set ECSJOBS_WORKERS."
+                ) from error
             threads.append(thread)
 
 

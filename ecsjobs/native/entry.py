@@ -40,8 +40,8 @@ _definitions: list[_MethodDefinition] = []
 
 
 def _builtin(name: str, address: int) -> Callable[..., int]:
-    _definitions.append(_MethodDefinition(name.encode(), address, _FASTCALL, None))
-    return _new_builtin(ctypes.addressof(_definitions[-1]), None, None)
+    _definitions.append(definition := _MethodDefinition(name.encode(), address, _FASTCALL, None))
+    return _new_builtin(ctypes.addressof(definition), None, None)
 
 
 def _python_entry(module: linker.Module, count: int, name: str = "python") -> tuple[Any, list[Any]]:

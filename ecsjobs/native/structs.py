@@ -11,7 +11,7 @@ import ctypes
 import functools
 import typing
 from collections.abc import Sequence
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
 
 import numpy as np
 from numba.core import types
@@ -74,10 +74,20 @@ class Struct(ctypes.Structure, metaclass=_StructType):
 
     def link(self, **fields: Any) -> None:
         for name, value in fields.items():
-            if not isinstance(value, int | float):
-                vars(self)[f"_keeps_{name}"] = value
-                value = address_of(value)
-            setattr(self, name, value)
+            if isinstance(value, int | float):
+                setattr(self, name, value)
+                continue
+            # Both targets live until the address has changed, whenever Ctrl-C comes.
+            kept, key = vars(self), f"_keeps_{name}"
+            kept[key] = value, kept.get(key)
+            setattr(self, name, address_of(value))
+            kept[key] = value
+
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "This object points into a world's memory, so it cannot be copied or pickled. Copy the values "
+            "that you read from it, or the whole world."
+        )
 
     def raw(self, name: str) -> int:
         """A pointer or an atomic field as a number."""

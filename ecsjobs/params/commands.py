@@ -26,6 +26,7 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage import encoding, sites
 from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, Site, site_of
+from ecsjobs.storage.turns import writes
 from ecsjobs.world.ids import one_id
 from ecsjobs.world.rights import as_stored
 
@@ -179,6 +180,7 @@ class _PythonCall:
         self.owner, self.key, self.run, self.entity = owner, owner.seed.key, owner.host.memory.runs, entity
         self.spawns, self.flag = 0, FIRST_OF_CALL
 
+    @writes("self.owner.host.store")
     def record(
         self, operation: int, entity: int, given: tuple[Any, ...] = (), first_word: int | None = None
     ) -> None:

@@ -19,7 +19,7 @@ from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.storage.table import field_array
 from ecsjobs.storage.transfer import read_values
 from ecsjobs.world.columns import Columns, read_only
-from ecsjobs.world.handles import Cursor, handle_maker
+from ecsjobs.world.handles import handle_maker
 from ecsjobs.world.query import values_of
 from ecsjobs.world.rights import Rights
 
@@ -127,7 +127,4 @@ class SwitchParam(Param[terms.Switch], serves=terms.Switch):
         if self.system.kind == "chunk_system":
             return [_chunk(_SWITCH, columns, rows, True, visit)]
         make = handle_maker(_SWITCH, Rights.BODY)
-        return [
-            make(Cursor(view.store, _SWITCH, e, columns, row, False))
-            for e, row in zip(visit.entities, rows, strict=True)
-        ]
+        return [make(view.store, e, columns, row, False) for e, row in zip(visit.entities, rows, strict=True)]

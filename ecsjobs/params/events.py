@@ -25,6 +25,8 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.storage.mail import event_dtype
 from ecsjobs.storage.records import Inbox, Topic
+from ecsjobs.storage.store import Store
+from ecsjobs.storage.turns import writes
 from ecsjobs.world.rights import as_stored
 
 
@@ -79,9 +81,10 @@ class _SenderType(Value):
 
 
 class _PythonSender:
-    def __init__(self, layout: Layout, lane: Log) -> None:
-        self._layout, self._lane = layout, lane
+    def __init__(self, store: Store, layout: Layout, lane: Log) -> None:
+        self._store, self._layout, self._lane = store, layout, lane
 
+    @writes("self._store")
     def send(self, event: Any) -> None:
         if (given := layout_of(event, "event")) is not self._layout:
             raise DeclarationError(f"`Send[{self._layout}]` cannot send a {given}. Take `Send[{given}]` too.")
@@ -108,7 +111,7 @@ class SendParam(Param[terms.Sender], serves=terms.Sender):
         self.journal.python_begin()
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        return itertools.repeat(_PythonSender(self.term.layout, self.journal.lane))
+        return itertools.repeat(_PythonSender(self.host.store, self.term.layout, self.journal.lane))
 
     def python_end(self) -> None:
         self.journal.python_end()

@@ -135,7 +135,7 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         if visit.unit != self._chunk:
             self._combine()
             self._chunk = visit.unit
-        return [resource_handle(self._partial, Rights.BODY)] * len(visit.entities)
+        return [resource_handle(self.host.store, self._partial, Rights.BODY)] * len(visit.entities)
 
     def python_end(self) -> None:
         self._combine()

@@ -45,4 +45,5 @@ class ResourceParam(Param[terms.Resource], serves=terms.Resource):
         return lambda: self.type().make(scope.context, builder, places)
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        return itertools.repeat(resource_handle(self.entry, Rights.BODY if self.term.writes else Rights.READ))
+        rights = Rights.BODY if self.term.writes else Rights.READ
+        return itertools.repeat(resource_handle(self.host.store, self.entry, rights))

@@ -7,20 +7,22 @@ from typing import Any
 
 from ecsjobs.params.protocol import Param, Visit
 from ecsjobs.schema import terms
+from ecsjobs.storage.store import FRAME
 
 
 class WorldParam(Param[terms.WholeWorld], serves=terms.WholeWorld):
     _unlocked = False
 
     def python_begin(self) -> None:
-        self.host.store.locks -= 1  # the frame's own
         self._unlocked = True
+        self.host.store.locks.discard(FRAME)
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         return [visit.world]
 
     def abandon(self) -> None:
-        self.host.store.locks += self._unlocked
+        if self._unlocked:
+            self.host.store.locks.add(FRAME)
         self._unlocked = False
 
     def python_end(self) -> None:

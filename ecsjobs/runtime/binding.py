@@ -28,6 +28,7 @@ from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError, CycleError, DeadEntityError
 from ecsjobs.storage import changes, parts, rows, sites, transfer
 from ecsjobs.storage.store import Store
+from ecsjobs.storage.turns import READ, reads
 from ecsjobs.systems.system import System
 
 
@@ -75,10 +76,9 @@ class Binding:
         self._has_python = any(phase.in_python for phase in self.phases.values())
         # If so, it returns to Python only between frames, where Ctrl-C and errors can do no harm.
         self.is_simple = not (self.moves_rows or self._has_python or self.navigator.groups)
-        # A body that prints, or calls what we cannot see into, may let another Python thread in.
+        # A body that prints, or calls what we cannot see into, may wait, and other threads should not.
         self.keeps_gil = self.is_simple and all(kernel.is_self_contained for kernel in kernels.values())
-        self.keeps_gil &= getattr(sys, "_is_gil_enabled", lambda: True)()
-        self.advance_holding_gil = frames.advance.call_holding_gil
+        self.advance_holding_gil, self.alone = frames.advance.call_holding_gil, Pool(1)
         self.shape, self._measured_at = -1, 0
 
     def _follow(self, words: list[int]) -> None:
@@ -99,7 +99,7 @@ class Binding:
 
     def refuse_inside_a_loop(self) -> None:
         """For a caller that holds one of the store's locks itself."""
-        if self.moves_rows and self.store.locks > 1:
+        if self.moves_rows and len(self.store.locks) > 1:
             raise BusyError(
                 "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
             )
@@ -115,7 +115,7 @@ class Binding:
         try:
             if recording is not None:
                 if self._label.number not in recording.labels:
-                    recording.note_binding(self._label, self._labels, self._table_uses)
+                    self.store.turn.lend(recording.note_binding, self._label, self._labels, self._table_uses)
                 pool.tape[0] = recording.tape_address
                 if self.is_simple and self.shape == store.shape and not store.leases.held:
                     store.epoch += 1
@@ -206,7 +206,7 @@ class Binding:
     ) -> None:
         phase, start = self.phases[self.program.raw("phase")], time.perf_counter_ns()
         try:
-            visited = interpret(phase.in_python[job], world)
+            visited = self.store.turn.lend(interpret, phase.in_python[job], world)
         except BaseException:
             self._stop_helpers(pool, workers)
             raise
@@ -245,6 +245,7 @@ class Binding:
         first = state.first_provisional
         spawned = store.spawned.items(np.int64)
         counts = {"played": state.played + 1, "cursor": cursor + sites.HEADER + 8, "end": end}
+        store.turn.allows = READ  # an object's `__deepcopy__` may look at the world
         made = transfer.clone(store, state.needs_entity, 1)
         store.spawned.size = 0
         store.spawned.append(spawned.tobytes() + made.tobytes())
@@ -270,6 +271,7 @@ class Binding:
     def _labels(self) -> list[Label]:
         return [self._label, *(label for phase in self.phases.values() for label in phase.labels)]
 
+    @reads("self.store")
     def _table_uses(self) -> list[TableUse]:
         visitors: dict[Any, list[str]] = {table: [] for table in self.store.tables.values()}
         for bound in self.systems:

@@ -62,13 +62,16 @@ class Navigator:
             path[:depth] for path in plan.groups.values() for depth in range(1, len(path) + 1)
         )
         self.groups = {path: BoundGroup(path, store) for path in paths}  # outer ones first
+        self._turn = store.turn
         self._frame, self._time = plan.frame, store.resource(TIME).columns
 
     def itinerary(self, world: Any, phases: Mapping[int, int]) -> list[int]:
         """One frame's words. `phases` gives the address of each, by `id`."""
         allowed: set[Groups] = {()}
         for path, bound in self.groups.items():
-            if path[:-1] in allowed and (bound.group.run_if is None or bound.group.run_if(world)):
+            if path[:-1] in allowed and (
+                bound.group.run_if is None or self._turn.lend(bound.group.run_if, world)
+            ):
                 allowed.add(path)
         dt, elapsed, frame = (column.item(0) for column in self._time)
         return self._through(self._frame, (dt, elapsed, frame), allowed, phases)

@@ -14,6 +14,7 @@ from ecsjobs.native import linker
 from ecsjobs.native.structs import address_of
 from ecsjobs.planning.plan import Plan
 from ecsjobs.schema import limits
+from ecsjobs.schema.errors import BusyError
 
 _label_numbers = itertools.count(1)
 _WORLDS_HELD = 8  # a survey of tables waits for the end, and keeps its world's memory until then
@@ -72,7 +73,10 @@ class Recording:
             self._survey(next(iter(self._surveys)))
 
     def _survey(self, number: int) -> None:
-        self.tables[number] = self._surveys.pop(number)()
+        try:
+            self.tables[number] = self._surveys.pop(number)()
+        except BusyError:  # another thread is running that world now; the spans are worth more
+            self.tables[number] = []
 
     def finish(self) -> None:
         for number in list(self._surveys):

@@ -7,6 +7,7 @@ import math
 import os
 from collections.abc import Generator
 from dataclasses import dataclass
+from threading import get_ident
 from typing import Any
 
 from ecsjobs.jobs import pool
@@ -24,14 +25,16 @@ from ecsjobs.schema.arguments import checked_dt, whole_number
 from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.storage import changes
 from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.store import FRAME
+from ecsjobs.storage.table import Table
+from ecsjobs.storage.turns import READ, reads, writes
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World
 
 # Bound here to spare the short path of `run` its attribute look-ups.
 _recording, _ONE, _FOREVER = recording.active.get, 1, math.inf
 _BRIEF, _FINISHED = program.BRIEF, program.FINISHED
-_caller_alone = pool.Pool(1)  # shared by all brief frames, which hold the GIL
-_ALONE = _caller_alone.address
+_DT, _FRAME = 1 / 60, frozenset([FRAME])
 
 
 @dataclass(slots=True)
@@ -82,21 +85,17 @@ class Schedule:
             return
         kernels = self._compiled()
         for run in (run for runs in self._plan.fused for run in runs if len(run) > 1):
-            visitors = collections.defaultdict(list)
-            for system in run:
-                for table in Matcher(world._store, system.selection).tables:
-                    visitors[table].append(kernels[system])
-            self._mergers[run[0]].consider(visitors)
+            self._mergers[run[0]].consider(_visitors(world, [kernels[system] for system in run]))
         # Binding and a borrowed pool bring in the runtime's own compiled code.
         Binding(self._plan, kernels, self._mergers, World()._store, 0, 1).refresh()
-        pool.idle.append(pool.borrow(default_workers()))
+        pool.idle.append(borrow_pool(default_workers()))
         if any(system.takes(terms.CommandBuffer) for system in self._plan.systems.values()):
             changes.load_playback()
 
     def _compiled(self) -> dict[System, Kernel]:
         for system in self._plan.systems.values():
             if not system.python and system not in self._kernels:
-                self._kernels[system] = Kernel(system, Param.all_of(system))
+                self._kernels.setdefault(system, Kernel(system, Param.all_of(system)))  # threads share one
         return self._kernels
 
     def _ready(self, world: World, workers: Any, fuse: Any, compiled: Any) -> _Ready:
@@ -115,7 +114,7 @@ class Schedule:
         self,
         world: World,
         frames: int = 1,
-        dt: float = 1 / 60,
+        dt: float = _DT,
         workers: int | None = None,
         fuse: bool = True,
         compiled: bool = True,
@@ -130,31 +129,43 @@ class Schedule:
         # This test is most of a small frame's cost. It passes if the call repeats one whose frame was brief.
         try:
             ready, store = world._last_binding, world._store
+            turn = store.turn
             again = (
                 ready.brief_plan is self._plan
                 and frames is _ONE
                 and workers is ready.asked_workers
                 and fuse is ready.asked_fuse
                 and compiled is ready.asked_compiled
-                and type(dt) is float
-                and 0.0 <= dt < _FOREVER
+                and (dt is _DT or (type(dt) is float and 0.0 <= dt < _FOREVER))
                 and not progress
                 and _recording() is None
+                and not turn.queue
             )
-        except AttributeError:
+            if again:
+                me = get_ident()
+                del turn.token[1]  # what `writes` does for a free turn; its call would add a tenth
+        except (AttributeError, IndexError):
             again = False
-        # From here to the frame's end the GIL is never let go, so it stands in for the world's lock.
-        if not again or store.locks or store.leases.held or (binding := ready.binding).shape != store.shape:
-            return self._run(world, frames, dt, workers, fuse, compiled, progress)
-        binding.dt[0] = dt
-        store.epoch += 1
-        try:
-            if (status := binding.advance_holding_gil(binding.address, _ALONE, 1, 1)) != _BRIEF:
-                ready.brief_plan = None
-                binding.conclude(status)
-        except KeyboardInterrupt:  # it may hide a frame that failed
-            binding.abandon()
-            raise
+        if again:
+            turn.holder = me
+            turn.allows = READ
+            binding = ready.binding
+            try:
+                if binding.shape == store.shape and not store.leases.held and not turn.in_frame:
+                    binding.dt[0] = dt
+                    store.epoch += 1
+                    advance = binding.advance_holding_gil
+                    if (status := advance(binding.address, binding.alone.address, 1, 1)) != _BRIEF:
+                        ready.brief_plan = None
+                        binding.conclude(status)
+                    return
+            except KeyboardInterrupt:  # it may hide a frame that failed
+                binding.abandon()
+                raise
+            finally:
+                turn.holder = 0
+                turn.token.append(None)
+        self._run(world, frames, dt, workers, fuse, compiled, progress)
 
     def _run(
         self, world: World, frames: Any, dt: Any, workers: Any, fuse: Any, compiled: Any, progress: Any
@@ -165,19 +176,23 @@ class Schedule:
             dt = checked_dt(dt)
         if type(world) is not World:
             _require_world(world)
-        running, store = world._running, world._store
-        (acquired,) = map(running.acquire, (False,))  # after a plain call, Ctrl-C could come before the `try`
-        if not acquired:
+        self._run_frames(world, frames, dt, workers, fuse, compiled)
+
+    @writes("world._store")
+    def _run_frames(self, world: World, frames: int, dt: Any, workers: Any, fuse: Any, compiled: Any) -> None:
+        store, turn, borrowed = world._store, world._store.turn, None
+        if turn.in_frame:
             raise BusyError(
-                "This world is already running a frame. A system cannot run its own world, and each thread "
-                "needs a world of its own; see `world.copy()`."
+                "This world is already running a frame. A system cannot run its own world, and `steps` must "
+                "be finished or closed first."
             )
-        borrowed = None
-        store.locks += 1
         try:
+            turn.in_frame = True
+            store.locks.add(FRAME)
             ready = world._last_binding
             if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
                 ready = world._last_binding = self._ready(world, workers, fuse, compiled)
+            turn.close()  # not before, as compiling looks at a body's globals, which may be handles
             binding, workers, ready.brief_plan = ready.binding, ready.workers, None
             if binding.moves_rows:
                 binding.refuse_inside_a_loop()
@@ -202,8 +217,8 @@ class Schedule:
                 world._last_binding.binding.abandon()
             raise
         finally:
-            store.locks -= 1
-            running.release()
+            turn.in_frame = False
+            store.locks -= _FRAME  # not a call, after which Ctrl-C could skip the rest
             if borrowed is not None:
                 pool.idle.append(borrowed)
 
@@ -247,6 +262,15 @@ class Schedule:
         """Run frames, and list who changed these components or relations of the entity (by default, all)."""
         steps = self.steps(world, frames, dt, compiled)
         return watching.watch(world._store, steps, entity, types)
+
+
+@reads("world._store")
+def _visitors(world: World, kernels: list[Kernel]) -> dict[Table, list[Kernel]]:
+    visitors = collections.defaultdict(list)
+    for kernel in kernels:
+        for table in Matcher(world._store, kernel.system.selection).tables:
+            visitors[table].append(kernel)
+    return visitors
 
 
 def _is_debugging() -> bool:

@@ -22,6 +22,8 @@ from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError
 from ecsjobs.storage import changes, rows
+from ecsjobs.storage.store import FRAME, Store
+from ecsjobs.storage.turns import writes
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World
 
@@ -102,7 +104,7 @@ class _PausingBinding(Binding):
         store, program = self.store, self.program
         program.link(journal=0, unit=0)
         for count, journal in enumerate(phase.commands, 1):
-            if store.locks > 1:
+            if len(store.locks) > 1:
                 raise BusyError("Commands are due, and a query is being iterated. Use `query.entities()`.")
             phase.native.journal_count, played, structure = count, store.state.played, store.state.epoch
             try:
@@ -119,29 +121,48 @@ class _PausingBinding(Binding):
 def steps(
     plan: Plan, kernels: Mapping[System, Kernel], world: World, count: int, dt: float
 ) -> Generator[Step, None, None]:
-    if not world._running.acquire(False):
-        raise BusyError("This world is already running a frame. Finish or close the steps begun before.")
+    """Each step takes a turn of its own, so any thread may use a pause, or go on from it."""
     store, borrowed = world._store, None
-    store.locks += 1
+    begun: list[bool] = []  # filled inside `_begin`, as Ctrl-C may come before it returns
     try:
-        binding = _PausingBinding(plan, kernels, None, store, world.seed, 1, world.strict)
-        binding.refuse_inside_a_loop()
+        binding = _begin(plan, kernels, world, begun)
         borrowed = pool.borrow(1)
         for _ in range(count):
             frame = binding.frame(world, borrowed, dt)
             try:
-                while step := _next_step(frame):
+                while step := _next_step(store, frame):
                     yield step
             finally:  # leaving early must not leave half a frame
-                while not sys.is_finalizing() and _next_step(frame):
+                while not sys.is_finalizing() and _next_step(store, frame):
                     pass
     finally:
-        store.locks -= 1
-        world._running.release()
+        if begun:
+            store.locks -= {FRAME}
+            store.turn.in_frame = store.turn.paused = False
         if borrowed is not None:
             pool.idle.append(borrowed)
 
 
-def _next_step(frame: Iterator[Step]) -> Step | None:
-    with HeldInterrupt():
-        return next(frame, None)
+@writes("world._store")
+def _begin(plan: Plan, kernels: Mapping[System, Kernel], world: World, begun: list[bool]) -> _PausingBinding:
+    store = world._store
+    if store.turn.in_frame:
+        raise BusyError("This world is already running a frame. Finish or close the steps begun before.")
+    store.turn.close()
+    begun.append(True)
+    store.turn.in_frame = store.turn.paused = True
+    store.locks.add(FRAME)
+    binding = _PausingBinding(plan, kernels, None, store, world.seed, 1, world.strict)
+    binding.refuse_inside_a_loop()
+    return binding
+
+
+@writes("store")
+def _next_step(store: Store, frame: Iterator[Step]) -> Step | None:
+    store.turn.close()
+    try:
+        store.turn.paused = False
+        with HeldInterrupt():
+            return next(frame, None)
+    finally:
+        store.turn.paused = True

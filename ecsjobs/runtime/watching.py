@@ -10,6 +10,7 @@ from typing import Any
 from ecsjobs.runtime.stepping import Step
 from ecsjobs.schema.layout import layout_of
 from ecsjobs.storage.store import Store
+from ecsjobs.storage.turns import reads
 from ecsjobs.world.display import Part, entity_parts
 from ecsjobs.world.ids import one_id
 
@@ -38,15 +39,16 @@ class Changes(list[Change]):
 def watch(store: Store, steps: Generator[Step, None, None], entity: int, types: Iterable[type]) -> Changes:
     entity, layouts = one_id(entity), {layout_of(cls, "component", "relation") for cls in types}
 
-    def look() -> dict[Any, Part]:
+    @reads("store")
+    def look(store: Store) -> dict[Any, Part]:
         state, seen = entity_parts(store, entity)
         parts = {key: part for key, part in seen.items() if not layouts or key[0] in layouts}
         return {**parts, "state": Part(state, b"")}
 
-    found, before = Changes(), look()
+    found, before = Changes(), look(store)
     with contextlib.closing(steps):
         for step in steps:
-            after = look()
+            after = look(store)
             for key in before | after:
                 old, new = before.get(key, ABSENT), after.get(key, ABSENT)
                 if old != new:

@@ -92,10 +92,10 @@ class Layout:
 
     def _prepare_quick_packing(self) -> None:
         kinds = [field.type for field in self.fields.values()]
-        self._packer = None
+        self._packer, self.quick_codes = None, ""
         if kinds and all(k.shape is Shape.SCALAR and not k.enum and k.dtype.kind != "b" for k in kinds):
             codes = "".join(kind.dtype.char for kind in kinds).replace("l", "q").replace("L", "Q")
-            self._packer = struct.Struct("<" + codes).pack
+            self._packer, self.quick_codes = struct.Struct("<" + codes).pack, codes
             self._getter = operator.attrgetter(*self.fields)
             self._single = len(kinds) == 1
 

@@ -18,6 +18,7 @@ from ecsjobs.storage.records import ARRIVALS, Move, Rows
 from ecsjobs.storage.sites import HEADER, Site
 from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
 from ecsjobs.storage.table import Table, field_array
+from ecsjobs.storage.turns import NOTHING
 
 Groups = list[tuple[Table, np.ndarray, np.ndarray]]  # see `Store.by_table`
 
@@ -93,7 +94,7 @@ def do_chores(store: Store) -> None:
     released = [store.objects.pop(ticket) for ticket in tickets]
     if chores & parts.LOST_A_BUFFER:
         raise MemoryError("No memory for a buffer's items; it was left empty.")
-    del released  # last: an object's finalizer may use the world
+    store.let_go(released)
 
 
 def play_on(store: Store, status: int) -> int:
@@ -116,6 +117,7 @@ def begin_change(store: Store) -> None:
 
 
 def apply_one(store: Store, site: Site, entity: int, payload: bytes = b"") -> int:
+    store.turn.allows = NOTHING  # as `close` does, without the call
     store.epoch += 1
     if payload:
         if len(payload) + HEADER > len(store.request):
@@ -135,6 +137,7 @@ def apply_many(
     store: Store, site: Site, ids: np.ndarray, values: encoding.Values, targets: np.ndarray | None = None
 ) -> np.ndarray:
     """Apply one kind of command to each of `ids`, which are checked. Returns the entities spawned."""
+    store.turn.close()
     if not len(ids):
         return np.zeros(0, np.int64)
     groups = list(store.by_table(ids)) if site.operation in (sites.ADD, sites.REMOVE) else []
@@ -204,6 +207,7 @@ def _reserve(store: Store, site: Site, ids: np.ndarray, groups: Groups) -> None:
 
 
 def spawn_many(store: Store, site: Site, count: int, values: encoding.Values) -> np.ndarray:
+    store.turn.close()
     store.reserve_slots(count)
     if not count or not all(store.component(c).is_plain and not c.shared for c in site.layouts):
         return apply_many(store, site, np.broadcast_to(np.int64(0), count), values)
@@ -238,6 +242,7 @@ def spawn_many(store: Store, site: Site, count: int, values: encoding.Values) ->
 
 def set_switches(store: Store, layout: Layout, ids: np.ndarray, on: bool) -> None:
     """Switch a component of live entities. No row moves, so queries and lent arrays stay good."""
+    store.turn.close()
     entry, groups = store.component(layout), list(store.by_table(ids))
     if layout.sparse:
         positions = entry.positions[ids & INDEX_MASK]

@@ -23,6 +23,12 @@ _BLOCK = 16384
 
 def payload(store: Store, site: Site, given: Sequence[Any]) -> bytes:
     """The payload of one spawn or add. Objects get tickets once all else has passed its checks."""
+    if (pack := site.quick_pack) is not None:
+        try:
+            if (packed := pack(given)) is not None:
+                return packed
+        except (struct.error, TypeError, OverflowError):
+            pass  # the checks below convert it, or say what is wrong
     if site.is_simple:
         return b"".join(map(Layout.pack, site.layouts, given)).ljust(site.payload_size, b"\0")
     pairs = [(layout, layout.instance(value)) for layout, value in zip(site.layouts, given, strict=True)]

@@ -46,14 +46,13 @@ class Matcher:
         """The same list for as long as the matches stay the same."""
         store = self.store
         if self._shape != store.shape:
-            if self._retirements != store.retirements:
-                self._tables, self._examined = [], 0
+            stale = self._retirements != store.retirements
+            tables, examined = ([], 0) if stale else (self._tables, self._examined)
             candidates = self._rarest.tables if self._rarest else list(store.tables.values())
-            if found := [
-                table for table in candidates[self._examined :] if table_matches(self.selection, table)
-            ]:
-                self._tables = self._tables + found
-            self._shape, self._retirements, self._examined = store.shape, store.retirements, len(candidates)
+            found = [table for table in candidates[examined:] if table_matches(self.selection, table)]
+            # Stored together, since Ctrl-C or a signal handler's own query may come at any call.
+            self._tables, self._examined = tables + found if found else tables, len(candidates)
+            self._shape, self._retirements = store.shape, store.retirements
         return self._tables
 
     def matches(self, table: Table) -> bool:

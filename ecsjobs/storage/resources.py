@@ -30,7 +30,7 @@ class ResourceEntry:
         self.arrays: dict[str, np.ndarray] = {}
         self._object = _UNSET
         if not layout.is_object:
-            self.set(layout.cls())
+            self.set(self.checked(layout.cls()))
 
     @property
     def has_object(self) -> bool:
@@ -48,21 +48,26 @@ class ResourceEntry:
                 ) from error
         return self._object
 
-    def set(self, value: Any) -> None:
+    def checked(self, value: Any) -> Any:
+        """A value in the form that `set` takes."""
         if self.layout.is_object:
-            self._object = value
-            return
-        checked = [
-            (field, field.one(getattr(value, name)).copy()) for name, field in self.layout.fields.items()
-        ]
+            return value
+        return [(field, field.one(getattr(value, name)).copy()) for name, field in self.layout.fields.items()]
+
+    def set(self, checked: Any) -> list[Any]:
+        """Returns the object replaced, if any."""
+        if self.layout.is_object:
+            replaced, self._object = [self._object], checked
+            return replaced
         for field, stored in checked:
             self.write(field, stored)
+        return []
 
     def write(self, field: Field, stored: np.ndarray) -> None:
         """`stored` is checked, and not shared with the user."""
         if field.type.shape is Shape.NDARRAY:
-            self.arrays[field.name] = stored
             self.columns[field.column][0] = address_of(stored), *stored.shape
+            self.arrays[field.name] = stored  # second, as it frees the array that the cell pointed to
         elif field.type.shape is Shape.BUFFER:
             buffers.assign(self.columns[field.column], 0, stored)
         else:

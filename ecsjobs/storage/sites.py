@@ -6,8 +6,8 @@ cached kernel carries its own. The lowest bit of the first word marks the first 
 
 from __future__ import annotations
 
-import functools
-from collections.abc import Sequence
+import struct
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,11 +74,29 @@ class Site:
         header = [operation, HEADER + self.payload_size, self.has_tail, *map(len, lists)]
         self.words = np.array([*header, *(word for listed in lists for word in listed)], np.int64)
         self.address = address_of(self.words)
+        self.quick_pack = self._quick_packer() if self.is_simple else None
+
+    def _quick_packer(self) -> Callable[[Sequence[Any]], bytes | None] | None:
+        """If all fields are plain numbers, what packs instances in one call. For a class it gives None."""
+        layouts = list(self.offsets)
+        if self.operation == RELATE or not all(c.quick_codes for c in layouts):
+            return None
+        codes = "<" + "".join(layout.quick_codes for layout in layouts)
+        pack = struct.Struct(f"{codes}{self.payload_size - struct.calcsize(codes)}x").pack
+        # Generated for speed. Field names were checked to be identifiers.
+        values = ", ".join(f"given[{n}].{name}" for n, c in enumerate(layouts) for name in c.fields)
+        classes = " or ".join(f"isinstance(given[{n}], type)" for n in range(len(layouts))) or "False"
+        return eval(f"lambda given: None if {classes} else pack({values})", {"pack": pack})
 
 
-@functools.cache
+# Moves know a site by its address, so each is kept for ever, even when two threads make it at once.
+_sites: dict[tuple[int, tuple[Layout, ...]], Site] = {}
+
+
 def site_for(operation: int, layouts: tuple[Layout, ...] = ()) -> Site:
-    return Site(operation, layouts)
+    return _sites.get((operation, layouts)) or _sites.setdefault(
+        (operation, layouts), Site(operation, layouts)
+    )
 
 
 _by_classes: dict[tuple[Any, ...], Site] = {}

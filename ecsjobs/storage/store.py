@@ -27,8 +27,10 @@ from ecsjobs.storage.records import NOWHERE, STREAK_BLOCK, State
 from ecsjobs.storage.registry import ComponentEntry, RelationEntry, extended
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.table import Table, TableKey, grown
+from ecsjobs.storage.turns import Turn
 
 GENERATION, TABLE, ROW = range(3)  # the items of a slot
+FRAME = "frame"
 
 
 class Memory(Struct):
@@ -50,7 +52,8 @@ class Store:
         self.epoch = 0  # advances whenever rows may have moved
         self.shape = 0  # advances whenever compiled systems must look at the tables again
         self.retirements = 0
-        self.locks = 0  # iterations and frames under way: while there are any, rows must stay put
+        self.turn = Turn()
+        self.locks: set[object] = set()  # FRAME, and each loop under way: while there are any, rows stay put
         self.slots, self.free = np.zeros((0, 3), np.int32), np.zeros(0, np.int32)
         self.slot_words: Any = ()
         self.tables: dict[TableKey, Table] = {}  # in the order they were created
@@ -81,7 +84,7 @@ class Store:
 
     def component(self, layout: Layout) -> ComponentEntry:
         if layout not in self.components:
-            entry = self.components[layout] = ComponentEntry(layout, len(self.slots))
+            entry = self.components.setdefault(layout, ComponentEntry(layout, len(self.slots)))
             if layout.sparse:
                 self.sparse[layout] = entry
                 listed = [entry.native for entry in self.sparse.values()]
@@ -99,7 +102,7 @@ class Store:
 
     def resource(self, layout: Layout) -> ResourceEntry:
         if layout not in self.resources:
-            self.resources[layout] = ResourceEntry(layout)
+            self.resources.setdefault(layout, ResourceEntry(layout))
         return self.resources[layout]
 
     def memory(self, system: str) -> Memory:
@@ -271,8 +274,12 @@ class Store:
 
     def drop_unclaimed_objects(self) -> None:
         """Let go of the objects of commands that were never applied."""
-        for ticket in self.objects.keys() - self.held_tickets():
-            del self.objects[ticket]
+        self.let_go([self.objects.pop(ticket) for ticket in self.objects.keys() - self.held_tickets()])
+
+    def let_go(self, objects: list[Any]) -> None:
+        """Empty a list that may hold the last references to objects, whose finalizers may use the world."""
+        if objects:
+            self.turn.lend(objects.clear)
 
 
 def _free_buffers(

@@ -5,6 +5,8 @@ A run unpacks its own copy of the function, so what it does to a global or a clo
 
 from __future__ import annotations
 
+import copyreg
+import io
 import threading
 import traceback
 from collections.abc import Callable
@@ -14,14 +16,23 @@ import cloudpickle
 
 from ecsjobs.jobs import pool
 from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.systems.system import System
 
 # A class that travels by value is rebuilt in place, so a worker's threads take turns.
 _unpacking = threading.RLock()
 
 
+class _Pickler(cloudpickle.Pickler):
+    def reducer_override(self, value: Any) -> Any:
+        if type(value) is System:  # whole, even from a module, with the values that its globals have now
+            return copyreg.__newobj__, (System,), value._fields()  # type: ignore[attr-defined]
+        return super().reducer_override(value)
+
+
 def pack(value: Any, what: str) -> bytes:
     try:
-        return cloudpickle.dumps(value)
+        _Pickler(parcel := io.BytesIO()).dump(value)
+        return parcel.getvalue()
     except Exception as error:
         raise DeclarationError(
             f"{what} cannot travel between processes: {error}. Keep files, locks and queries inside the run."

@@ -2,14 +2,19 @@
 
 from __future__ import annotations
 
+import functools
+import sys
+import types
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
 from ecsjobs.schema import terms
 from ecsjobs.schema.access import Access, Mode, Scope
 from ecsjobs.schema.selection import QueryTerm, Selection
+
+_FINDABLE = "._findable"
 
 
 @dataclass(frozen=True)
@@ -40,6 +45,29 @@ class System:
 
     def __repr__(self) -> str:
         return f"<{self.kind} {self.name}({', '.join(map(str, self.parameters))})>"
+
+    def _fields(self) -> dict[str, Any]:
+        return {field.name: getattr(self, field.name) for field in fields(self)}
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Pickle finds a function by its name, which the decorator has given to a system."""
+        state, owner = self._fields(), _bound_to(self.function)
+        if isinstance(owner, System) and owner.function is self.function:
+            state["function"] = owner._findable
+        return state
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        function = state["function"]
+        if (name := getattr(function, "__qualname__", "")).endswith(_FINDABLE):
+            imported = _bound_to(function) is function
+            function = _renamed(function, name.removesuffix(_FINDABLE))
+            function = _bound_to(function).function if imported else function
+        vars(self).update(state, function=function)
+
+    @cached_property
+    def _findable(self) -> Callable[..., Any]:
+        """The function under a name that leads to it: this attribute's."""
+        return _renamed(self.function, self.function.__qualname__ + _FINDABLE)
 
     @cached_property
     def selection(self) -> Selection:
@@ -76,3 +104,21 @@ class System:
 
     def takes(self, kind: type[terms.Term]) -> bool:
         return any(isinstance(parameter.term, kind) for parameter in self.parameters)
+
+
+def _bound_to(function: Any) -> Any:
+    """What a function's module holds under the function's name."""
+    found = sys.modules.get(getattr(function, "__module__", ""))
+    for name in getattr(function, "__qualname__", "").split("."):
+        found = getattr(found, name, None)
+    return found
+
+
+def _renamed(function: Any, qualname: str) -> Any:
+    twin = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    for name in (*functools.WRAPPER_ASSIGNMENTS, "__kwdefaults__", "__dict__"):
+        setattr(twin, name, getattr(function, name))
+    twin.__qualname__ = qualname
+    return twin

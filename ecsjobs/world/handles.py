@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import copy
 import functools
-from collections.abc import Callable, Iterable, Iterator, MutableSequence
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -18,7 +19,11 @@ from ecsjobs.storage import buffers
 from ecsjobs.storage.changes import dead_entity
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.store import Store
+from ecsjobs.storage.turns import reads, writes
+from ecsjobs.world.buffer_handle import BufferHandle
 from ecsjobs.world.rights import Rights, checked_value, refuse_write
+
+_STORE = "handle._ecs_cursor.store"
 
 
 def locate(store: Store, layout: Layout, entity: int) -> tuple[list[np.ndarray], int]:
@@ -40,10 +45,13 @@ class Cursor:
 
     __slots__ = ("columns", "entity", "epoch", "layout", "row", "stamps", "store")
 
-    def __init__(self, store: Any, layout: Layout, entity: int, columns: Any, row: int, stamps: bool) -> None:
-        self.store, self.layout, self.entity, self.epoch = store, layout, entity, store.epoch
-        self.columns, self.row = columns, row
-        self.stamps = stamps  # a running system's writes are stamped for it
+    store: Any
+    layout: Layout
+    entity: int
+    epoch: int
+    columns: Any
+    row: int
+    stamps: bool  # a running system's writes are stamped for it
 
     def follow(self) -> None:
         self.columns, self.row = locate(self.store, self.layout, self.entity)
@@ -55,10 +63,14 @@ class Cursor:
         return self
 
     def stamp(self) -> None:
-        store = self.store
-        if self.stamps and (watch := store.components[self.layout].watch):
-            table, row = store.place(self.entity)
-            table.versions[row >> table.chunk_shift, watch] = store.state.version
+        if self.stamps:
+            stamp(self.store, self.layout, self.entity)
+
+
+def stamp(store: Store, layout: Layout, entity: int) -> None:
+    if (watch := store.components[layout].watch) and (place := store.place(entity)):
+        table, row = place
+        table.versions[row >> table.chunk_shift, watch] = store.state.version
 
 
 class _ResourceHome:
@@ -66,8 +78,9 @@ class _ResourceHome:
 
     epoch, watched = 0, ()
 
-    def __init__(self, entry: ResourceEntry) -> None:
-        self.entry = entry
+    def __init__(self, store: Store, entry: ResourceEntry) -> None:
+        self.entry, self.turn = entry, store.turn
+        self._store = store  # which frees the entry's buffers when it goes
 
 
 def _reader(field: Field, layout: Layout, rights: Rights) -> Callable[[Any], Any]:
@@ -103,11 +116,12 @@ def _reader(field: Field, layout: Layout, rights: Rights) -> Callable[[Any], Any
             items = store.leases.lend(items, table, store.components[layout], row >> table.chunk_shift)
         return items
 
-    if kind.shape is Shape.SCALAR:
-        return number if kind.dtype.kind == "f" and not kind.weak else lambda handle: convert(number(handle))
     if kind.shape is Shape.BUFFER:
         return lambda handle: BufferHandle(handle._ecs_cursor, field, rights)
-    return vector if kind.shape is Shape.VECTOR else array
+    if kind.shape is Shape.SCALAR:
+        read = reads(_STORE)(number)
+        return read if kind.dtype.kind == "f" and not kind.weak else lambda handle: convert(read(handle))
+    return reads(_STORE)(vector if kind.shape is Shape.VECTOR else array)
 
 
 def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, Any], None]:
@@ -126,6 +140,7 @@ def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, A
                 cursor.store.entry.write(field, checked_value(field, rights, value).copy())
             return
         stored = checked_value(field, rights, value)
+        cursor.store.turn.close()
         if kind.shape is Shape.BUFFER:
             buffers.assign(cursor.columns[column], cursor.row, stored)
         else:
@@ -137,6 +152,7 @@ def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, A
     return scalar if kind.shape is Shape.SCALAR else other
 
 
+@reads(_STORE)
 def detached(handle: Any) -> Any:
     """A plain instance with the handle's present values."""
     layout = handle._ecs_cursor.layout
@@ -149,21 +165,26 @@ def detached(handle: Any) -> Any:
 
 
 @functools.cache
-def handle_maker(layout: Layout, rights: Rights) -> Callable[[Cursor], Any]:
+def handle_maker(layout: Layout, rights: Rights) -> Callable[[Any, int, Any, int, bool], Any]:
     rights = Rights.READ if layout.shared else rights
     writers = {name: _writer(field, layout, rights) for name, field in layout.fields.items()}
 
+    @writes(_STORE)
     def assign(handle: Any, name: str, value: Any) -> None:
         if name not in writers:
             if not isinstance(getattr(layout.cls, name, None), property):
                 layout.field(name)
-            return object.__setattr__(handle, name, value)
+            return handle._ecs_cursor.store.turn.lend(object.__setattr__, handle, name, value)
         cursor = handle._ecs_cursor
         if cursor.epoch != cursor.store.epoch:
             cursor.follow()
         writers[name](cursor, value)
         if cursor.store.watched:
             cursor.stamp()
+
+    def replace(cls: type, *values: Any, **named: Any) -> Any:
+        """`dataclasses.replace` calls a handle's class with its live fields."""
+        return layout.cls(*values, **{name: copy.copy(value) for name, value in named.items()})
 
     body: dict[str, Any] = {
         name: property(_reader(field, layout, rights)) for name, field in layout.fields.items()
@@ -172,7 +193,7 @@ def handle_maker(layout: Layout, rights: Rights) -> Callable[[Cursor], Any]:
         "__slots__": ("_ecs_cursor",),
         "__module__": layout.cls.__module__,
         "__setattr__": assign,
-        "__new__": lambda cls, *values, **named: layout.cls(*values, **named),  # for `dataclasses.replace`
+        "__new__": replace,
         "__copy__": detached,
         "__reduce_ex__": lambda handle, protocol: (layout.build, (vars(detached(handle)),)),
     }
@@ -180,8 +201,11 @@ def handle_maker(layout: Layout, rights: Rights) -> Callable[[Cursor], Any]:
     alias(cls, layout)
     new, attach = object.__new__, cls._ecs_cursor.__set__
 
-    def make(cursor: Cursor) -> Any:
-        handle = new(cls)
+    def make(store: Any, entity: int, columns: Any, row: int, stamps: bool) -> Any:
+        handle, cursor = new(cls), Cursor()  # filled here: an `__init__` would be a third of `world.get`
+        cursor.store, cursor.layout, cursor.entity = store, layout, entity
+        cursor.columns, cursor.row = columns, row
+        cursor.epoch, cursor.stamps = store.epoch, stamps
         attach(handle, cursor)
         return handle
 
@@ -195,92 +219,7 @@ def getter(component: type) -> tuple[Layout, Any]:
     return layout, None if layout.is_object else handle_maker(layout, Rights.WRITE)
 
 
-def resource_handle(entry: ResourceEntry, rights: Rights) -> Any:
+def resource_handle(store: Store, entry: ResourceEntry, rights: Rights) -> Any:
     if entry.layout.is_object:
-        return entry.object
-    return handle_maker(entry.layout, rights)(
-        Cursor(_ResourceHome(entry), entry.layout, 0, entry.columns, 0, False)
-    )
-
-
-class BufferHandle(MutableSequence[Any]):
-    """A Buffer field as a live list."""
-
-    def __init__(self, cursor: Cursor, field: Field, rights: Rights) -> None:
-        self._cursor, self._field, self._rights = cursor, field, rights
-
-    def _items(self) -> np.ndarray:
-        cursor = self._cursor.current()
-        return buffers.items(cursor.columns[self._field.column], cursor.row, self._field.type.dtype)
-
-    def _checked(self, values: Iterable[Any]) -> np.ndarray:
-        if self._rights is Rights.READ:
-            refuse_write(self._field, self._cursor.layout)
-        return checked_value(self._field, self._rights, list(values))
-
-    def _resize(self, count: int) -> np.ndarray:
-        cursor = self._cursor.current()
-        cursor.stamp()
-        return buffers.resize(cursor.columns[self._field.column], cursor.row, count, self._field.type.dtype)
-
-    def _replace(self, values: list[Any]) -> None:
-        stored = self._checked(values)
-        self._resize(len(stored))[:] = stored
-
-    def __len__(self) -> int:
-        return len(self._items())
-
-    def __getitem__(self, index: Any) -> Any:
-        found = self._items()[index]
-        return self._field.to_python(found) if isinstance(index, slice) else self._field.item_to_python(found)
-
-    def __setitem__(self, index: Any, value: Any) -> None:
-        if isinstance(index, slice):
-            values = list(self)
-            values[index] = value
-            return self._replace(values)
-        (stored,) = self._checked([value])
-        self._items()[index] = stored
-        self._cursor.stamp()
-
-    def __delitem__(self, index: Any) -> None:
-        self._checked(())
-        places = range(len(self))[index]
-        if places == len(self) - 1:
-            self._resize(places)
-        else:
-            self._replace(np.delete(self._items(), places).tolist())
-
-    def __iter__(self) -> Iterator[Any]:
-        index = 0
-        while index < len(self):
-            yield self[index]
-            index += 1
-
-    def insert(self, index: int, value: Any) -> None:
-        self[index:index] = [value]
-
-    def extend(self, values: Iterable[Any]) -> None:
-        stored, count = self._checked(values), len(self)
-        self._resize(count + len(stored))[count:] = stored
-
-    def append(self, value: Any) -> None:
-        self.extend([value])
-
-    def clear(self) -> None:
-        self._replace([])
-
-    def sort(self, **options: Any) -> None:
-        self._replace(sorted(self, **options))
-
-    def copy(self) -> list[Any]:
-        return list(self)
-
-    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
-        return np.array(self._items(), dtype)
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, BufferHandle | list | tuple | np.ndarray) and list(self) == list(other)
-
-    def __repr__(self) -> str:
-        return f"[{', '.join(map(str, self))}]"
+        return entry.object if entry.has_object else store.turn.lend(lambda: entry.object)
+    return handle_maker(entry.layout, rights)(_ResourceHome(store, entry), 0, entry.columns, 0, False)

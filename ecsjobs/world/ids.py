@@ -52,8 +52,12 @@ def many_ids(entities: Any) -> np.ndarray:
 
 
 def living_ids(store: Store, entities: Any, action: str, or_awaiting_cleanup: bool = False) -> np.ndarray:
-    ids = many_ids(entities)
+    ids = store.turn.lend(many_ids, entities)  # a generator may use the world
+    require_living(store, ids, action, or_awaiting_cleanup)
+    return ids
+
+
+def require_living(store: Store, ids: np.ndarray, action: str, or_awaiting_cleanup: bool = False) -> None:
     alive = store.are_alive(ids, or_awaiting_cleanup)
     if not alive.all():
         raise dead_entity(int(ids[~alive][0]), action)
-    return ids

@@ -8,12 +8,14 @@ import numpy as np
 
 from ecsjobs.storage import changes, encoding, sites
 from ecsjobs.storage.store import Store
-from ecsjobs.world.ids import is_one, living_ids, one_id
+from ecsjobs.world.ids import is_one, many_ids, one_id, require_living
 
 
 def change_many(store: Store, site: sites.Site, source: Any, relation: Any, target: Any) -> None:
     """The ends go in pairs; one id at either end goes with each at the other."""
-    ends = [living_ids(store, [one_id(end)] if is_one(end) else end, site.name) for end in (source, target)]
+    ends = [store.turn.lend(many_ids, [one_id(end)] if is_one(end) else end) for end in (source, target)]
+    for end in ends:
+        require_living(store, end, site.name)
     if len(ends[0]) != len(ends[1]) and not (is_one(source) or is_one(target)):
         raise ValueError(
             f"`{site.name}` got {len(ends[0])} sources and {len(ends[1])} targets. Pair them up."

@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import contextlib
 import itertools
 import numbers
 import operator
-from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, TypeVarTuple, Unpack
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVarTuple, Unpack
 
 import numpy as np
 
@@ -22,14 +21,16 @@ from ecsjobs.storage.grid import GridIndex, shortest
 from ecsjobs.storage.matching import Matcher
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table, field_array
+from ecsjobs.storage.turns import reads
 from ecsjobs.storage.views import BoundView
 from ecsjobs.world.columns import Columns, read_only
-from ecsjobs.world.handles import Cursor, handle_maker
+from ecsjobs.world.handles import handle_maker
 from ecsjobs.world.ids import one_id
 from ecsjobs.world.rights import Rights
 
 Ts = TypeVarTuple("Ts")
 _BLOCK = 4096
+_STORE = "self._store"
 
 
 def values_of(
@@ -47,7 +48,7 @@ def values_of(
         return [None if row < 0 else store.objects[columns[0].item(row)] for row in own_rows]
     make, stamps = handle_maker(layout, rights if term.writes else Rights.READ), rights is Rights.WRITE
     return [
-        None if row < 0 else make(Cursor(store, layout, entity, columns, row, stamps))
+        None if row < 0 else make(store, entity, columns, row, stamps)
         for entity, row in zip(ids, own_rows, strict=True)
     ]
 
@@ -78,6 +79,12 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     def __repr__(self) -> str:
         return f"<Query[{', '.join(map(repr, self._selection.terms))}] of {len(self):,} entities>"
 
+    def __reduce__(self) -> NoReturn:
+        raise TypeError(
+            "A Query is a live view of its world, so it cannot be copied or pickled. Copy its values with "
+            "`column` or `entities`, or call `query` on a copy of the world."
+        )
+
     def _filter(self, table: Table, rows: np.ndarray) -> np.ndarray:
         matcher = self._matcher
         return matcher.filter(table, rows, matcher.memory.seen if isinstance(matcher, BoundView) else -1)
@@ -101,20 +108,28 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         values = [values_of(self._matcher, term, table, rows, self._rights) for term in self._selection.data]
         return values[0] if len(values) == 1 else list(zip(*values, strict=True))
 
-    @contextlib.contextmanager
-    def _rows_held_still(self) -> Iterator[None]:
-        self._store.locks += 1
+    def _loop(self, blocks: Iterator[Iterable[Any]]) -> Iterator[Any]:
+        """The blocks' items. Rows stay put until the loop ends, but only making a block takes a turn."""
         try:
-            yield
+            while (block := self._next_block(blocks)) is not None:
+                yield from block
         finally:
-            self._store.locks -= 1
+            self._store.locks.discard(blocks)
+
+    @reads(_STORE)
+    def _next_block(self, blocks: Iterator[Iterable[Any]]) -> Iterable[Any] | None:
+        self._store.locks.add(blocks)
+        return next(blocks, None)
 
     def __iter__(self) -> Iterator[Any]:
-        with self._rows_held_still():
-            for table, rows in self._matches():
-                for start in range(0, len(rows), _BLOCK):
-                    yield from self._items(table, rows[start : start + _BLOCK])
+        return self._loop(self._blocks())
 
+    def _blocks(self) -> Iterator[Iterable[Any]]:
+        for table, rows in self._matches():
+            for start in range(0, len(rows), _BLOCK):
+                yield self._items(table, rows[start : start + _BLOCK])
+
+    @reads(_STORE)
     def __len__(self) -> int:
         if self._matcher.takes_whole_tables:
             return sum(map(len, self._matcher.tables))
@@ -130,25 +145,30 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
             return place[0], rows
         return None
 
+    @reads(_STORE)
     def __contains__(self, entity: int) -> bool:
         return self._find(entity) is not None
 
+    @reads(_STORE)
     def __getitem__(self, entity: int) -> Any:
         found = self._find(entity)
         if found is None:
             raise KeyError(f"{Entity(entity)!r} does not match the query. Test with `entity in query`.")
         return self._items(*found)[0]
 
+    @reads(_STORE)
     def single(self) -> Any:
         """The one match. Raises `ValueError` unless there is exactly one."""
         if (count := len(self)) != 1:
             raise ValueError(f"`single` needs exactly one match, but the query has {count:,}.")
         return self._items(*next(self._matches()))[0]
 
+    @reads(_STORE)
     def entities(self) -> np.ndarray:
         """The matching ids, as a new array: safe to loop over while changing the world."""
         return np.concatenate([np.zeros(0, np.int64), *(table.ids[rows] for table, rows in self._matches())])
 
+    @reads(_STORE)
     def column(self, component: type, field: str) -> Any:
         """A copy of one field, in the order of `entities()`. A Buffer field gives a list of arrays."""
         layout = layout_of(component, "component")
@@ -187,24 +207,25 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         An array is good until the next structural change. Where sparse or switched-off components break a
         table up, each unbroken run of rows comes by itself.
         """
-        with self._rows_held_still():
-            for table, rows in self._matches():
-                own = {
-                    term: self._matcher.rows_of(term.layout, table, rows)
-                    for term in self._selection.components
-                }
-                breaks = np.diff(rows) != 1
-                for held in own.values():
-                    breaks |= np.where(held[:-1] < 0, held[1:] >= 0, np.diff(held) != 1)
-                for start, stop in itertools.pairwise([0, *(np.flatnonzero(breaks) + 1), len(rows)]):
-                    self._stamp(table, rows[start:stop])
-                    values = [
-                        self._columns(term, table, own[term][start], stop - start)
-                        if isinstance(term, terms.Data)
-                        else read_only(table.ids[rows[start] : rows[stop - 1] + 1])
-                        for term in self._selection.data
-                    ]
-                    yield values[0] if len(values) == 1 else tuple(values)
+        return self._loop(self._runs())
+
+    def _runs(self) -> Iterator[Iterable[Any]]:
+        for table, rows in self._matches():
+            own = {
+                term: self._matcher.rows_of(term.layout, table, rows) for term in self._selection.components
+            }
+            breaks = np.diff(rows) != 1
+            for held in own.values():
+                breaks |= np.where(held[:-1] < 0, held[1:] >= 0, np.diff(held) != 1)
+            for start, stop in itertools.pairwise([0, *(np.flatnonzero(breaks) + 1), len(rows)]):
+                self._stamp(table, rows[start:stop])
+                values = [
+                    self._columns(term, table, own[term][start], stop - start)
+                    if isinstance(term, terms.Data)
+                    else read_only(table.ids[rows[start] : rows[stop - 1] + 1])
+                    for term in self._selection.data
+                ]
+                yield values if len(values) == 1 else [tuple(values)]
 
     def _columns(self, term: terms.Data, table: Table, first: int, count: int) -> Any:
         if first < 0:
@@ -222,12 +243,14 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
 
         return Columns(layout, self._rights if term.writes else Rights.READ, int(count), fetch)
 
+    @reads(_STORE)
     def to_arrow(self) -> Any:
         """A `pyarrow.Table` with the columns `entity`, `Position.x`, ..."""
         from ecsjobs.world.export import to_arrow
 
         return to_arrow(self._matcher, list(self._matches()))
 
+    @reads(_STORE)
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame` with the columns `entity`, `Position.x`, ..."""
         from ecsjobs.world.export import to_pandas
@@ -239,36 +262,40 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
             raise DeclarationError(
                 "This query has no index. Use `Annotated[Query[...], Grid(Position, cell=...)]`."
             )
+        self._store.turn.close()  # an index holds the state of one build or search
         return self._grid()
 
     def _arguments(self, method: str, given: Any, named: Any, *last: str, **options: Any) -> list[Any]:
         values = self._index().grid.arguments(method, given, named, *last, **options)
         for value in values:
             if not isinstance(value, float | int | np.floating | np.integer | numbers.Real):
+                shown = self._store.turn.lend(repr, value)  # it may be a handle
                 raise DeclarationError(
-                    f"`{method}` takes numbers, not {value!r:.80}. Give each coordinate by itself."
+                    f"`{method}` takes numbers, not {shown:.80}. Give each coordinate by itself."
                 )
         return values
 
+    @reads(_STORE)
     def within(self, *place_and_radius: float, **named: float) -> Iterator[Any]:
         """`within(x, y, radius)`: the matches at a distance of at most `radius`. In 3-D, `z` follows `y`."""
         *place, radius = self._arguments("within", place_and_radius, named, "radius")
-        return self._each(tuple(place), radius)
+        return self._loop(self._nearby(tuple(place), radius))
 
-    def _each(self, place: tuple[float, ...], radius: float) -> Iterator[Any]:
-        with self._rows_held_still():
-            ids = self._index().within(place, radius)
-            items: list[Any] = []
-            for table, places, rows in self._store.by_table(ids):
-                items += zip(places.tolist(), self._items(table, rows.astype(np.int64)), strict=True)
-            yield from (item for _, item in sorted(items, key=operator.itemgetter(0)))
+    def _nearby(self, place: tuple[float, ...], radius: float) -> Iterator[Iterable[Any]]:
+        ids = self._index().within(place, radius)
+        items: list[Any] = []
+        for table, places, rows in self._store.by_table(ids):
+            items += zip(places.tolist(), self._items(table, rows.astype(np.int64)), strict=True)
+        yield [item for _, item in sorted(items, key=operator.itemgetter(0))]
 
+    @reads(_STORE)
     def nearest(self, *place_and_radius: float, **named: float) -> Entity:
         """`nearest(x, y, radius, exclude=NO_ENTITY)`: the closest match (the lowest id on a tie), if any."""
         given = self._arguments("nearest", place_and_radius, named, "radius", exclude=NO_ENTITY)
         *place, radius, exclude = given
         return Entity(self._index().nearest(tuple(place), radius, one_id(exclude)))
 
+    @reads(_STORE)
     def offset(self, *displacement: Any, **named: Any) -> tuple[Any, ...]:
         """`offset(dx, dy)`: the shortest form of a displacement on a wrapping field."""
         grid = self._index().grid

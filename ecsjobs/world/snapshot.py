@@ -198,6 +198,13 @@ def with_own_objects(image: Image, memo: dict[int, Any]) -> Image:
     )
 
 
+def with_own_arrays(image: Image) -> Image:
+    """The image with no view of the world, which may change before a pickler comes to it."""
+    objects = [block.objects for table in image.tables for block in table.blocks.values()]
+    objects += [value for layout, value in image.resources.items() if layout.is_object]
+    return copy.deepcopy(image, {id(value): value for value in objects})
+
+
 def _fill(store: Store, table: Table, image: TableImage) -> None:
     count = len(image.ids)
     store.reserve_rows(table, count)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import os
-import threading
 import weakref
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NoReturn, Self, TypeVar
 
 import numpy as np
@@ -20,14 +19,16 @@ from ecsjobs.storage import changes, encoding, sites, transfer
 from ecsjobs.storage.linking import IN, OUT
 from ecsjobs.storage.sites import site_of
 from ecsjobs.storage.store import Store
+from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import audit, digest, links, snapshot
-from ecsjobs.world.handles import Cursor, getter, locate, resource_handle
+from ecsjobs.world.handles import getter, locate, resource_handle, stamp
 from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
 from ecsjobs.world.query import Query
 from ecsjobs.world.querying import Queries
 from ecsjobs.world.rights import Rights
 
 T = TypeVar("T")
+_STORE = "self._store"
 _DESPAWN = sites.site_for(sites.DESPAWN)
 
 
@@ -46,7 +47,6 @@ class World:
         self._seed, self._strict = whole_number("seed", seed), bool(strict)
         self._store = Store(int(chunk_bytes))
         self._store.owner = weakref.ref(self)
-        self._running = threading.Lock()
         self._queries = Queries(self._store)
         # Schedules keep here what they have bound to this world, so that it dies with the world.
         self._bindings: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
@@ -65,28 +65,32 @@ class World:
         return self._strict
 
     @property
+    @reads(_STORE)
     def dropped_commands(self) -> int:
         """How many commands have been dropped because their entity was dead."""
         return self._store.state.dropped
 
+    @reads(_STORE)
     def __len__(self) -> int:
         return self._store.state.alive
 
     def __bool__(self) -> bool:
         return True
 
+    @reads(_STORE)
     def __repr__(self) -> str:
         from ecsjobs.world.display import world_text
 
         return world_text(self._store)
 
+    @reads(_STORE)
     def _repr_html_(self) -> str:
         from ecsjobs.world.display import world_html
 
         return world_html(self._store)
 
     def _refuse_change(self, call: str) -> NoReturn:
-        if self._running.locked():
+        if self._store.turn.in_frame:
             raise BusyError(
                 f"`{call}` cannot change a world in the middle of a frame or a query's loop. In a system, "
                 "use a `Commands` parameter, or a `World` one with `@job(python=True)`; loop over "
@@ -104,6 +108,7 @@ class World:
 
     # Entities and components
 
+    @writes(_STORE)
     def spawn(self, *components: Any) -> Entity:
         """Make one entity. Each component is an instance, or a class for its defaults."""
         store, site = self._store, site_of(sites.SPAWN, components)
@@ -111,6 +116,7 @@ class World:
             self._refuse_change("spawn")
         return Entity(changes.apply_one(store, site, 0, encoding.payload(store, site, components)))
 
+    @writes(_STORE)
     def spawn_batch(self, count: int, *components: Any) -> np.ndarray:
         """Make `count` entities. A field is one value for all, or an array or list with one for each."""
         store, site, count = self._store, site_of(sites.SPAWN, components), whole_number("count", count, 0)
@@ -121,6 +127,7 @@ class World:
             store, site, count, encoding.checked_values(store, site.layouts, components, count)
         )
 
+    @writes(_STORE)
     def despawn(self, entities: Ids) -> None:
         """Dead and repeated ids are ignored."""
         if self._store.locks:
@@ -130,8 +137,9 @@ class World:
         elif is_one(entities):
             changes.apply_one(self._store, _DESPAWN, one_id(entities))
         else:
-            changes.apply_many(self._store, _DESPAWN, many_ids(entities), {})
+            changes.apply_many(self._store, _DESPAWN, self._store.turn.lend(many_ids, entities), {})
 
+    @writes(_STORE)
     def add(self, entities: Ids, *components: Any) -> None:
         """Give components, overwriting those already there. Fields are as in `spawn_batch`."""
         store, site = self._store, site_of(sites.ADD, components)
@@ -148,6 +156,7 @@ class World:
                 store, site, ids, encoding.checked_values(store, site.layouts, components, len(ids))
             )
 
+    @writes(_STORE)
     def remove(self, entities: Ids, *types: type) -> None:
         """Take components away. One that is absent is ignored."""
         store, site = self._store, site_of(sites.REMOVE, types)
@@ -159,28 +168,31 @@ class World:
             ids = living_ids(store, entities, "remove from", all(layout.cleanup for layout in site.layouts))
             changes.apply_many(store, site, ids[np.sort(np.unique(ids, return_index=True)[1])], {})
 
+    @reads(_STORE)
     def alive(self, entity: int) -> bool:
         entity, words = one_id(entity), self._store.slot_words
         start = 3 * (entity & INDEX_MASK)
         return entity > INDEX_MASK and start < len(words) and words[start] == entity >> INDEX_BITS
 
+    @reads(_STORE)
     def has(self, entity: int, component: type) -> bool:
         """True also if the component is switched off. False for a dead entity, but for cleanup components."""
         entity, layout = one_id(entity), layout_of(component, "component")
         place = self._store.place(entity)
         return bool(place and self._store.cell(layout, entity, *place))
 
+    @reads(_STORE)
     def get(self, entity: int, component: type[T]) -> T:
         """A live handle: writes go to the world, and it follows the entity. `copy.copy` detaches it."""
         store = self._store
         kind: Any = component if isinstance(component, type) else layout_of(component, "component").cls
         layout, make = getter(kind)
         entity = entity if type(entity) is Entity else one_id(entity)
-        cursor = Cursor(store, layout, entity, *locate(store, layout, entity), True)
+        columns, row = locate(store, layout, entity)
         if make is not None:
-            return make(cursor)
-        cursor.stamp()  # what is done to an object cannot be seen, so getting it counts as a write
-        return store.objects[cursor.columns[0].item(cursor.row)]
+            return make(store, entity, columns, row, True)
+        stamp(store, layout, entity)  # what is done to an object cannot be seen, so getting it is a write
+        return store.objects[columns[0].item(row)]
 
     def enable(self, entities: Ids, component: type) -> None:
         """Switch a component back on."""
@@ -190,9 +202,10 @@ class World:
         """Switch a component off: it stays, but queries count it as absent."""
         self._switch(sites.DISABLE, entities, component)
 
+    @writes(_STORE)
     def _switch(self, operation: int, entities: Any, component: type) -> None:
         store, site = self._store, site_of(operation, (component,))
-        if self._running.locked() and store.locks:
+        if self._store.turn.in_frame and store.locks:
             self._refuse_change(site.name)
         (layout,) = site.layouts
         ids = living_ids(
@@ -201,6 +214,7 @@ class World:
         changes.set_switches(store, layout, ids, operation == sites.ENABLE)
         store.epoch += 1  # a kept query's index must not offer what is now off
 
+    @reads(_STORE)
     def enabled(self, entity: int, component: type) -> bool:
         """Whether the entity has the component, switched on."""
         layout = layout_of(component, "component")
@@ -211,16 +225,19 @@ class World:
             return False
         return bool(columns[-1][row])
 
+    @writes(_STORE)
     def clone(self, entity: int, count: int = 1) -> np.ndarray:
         """Copy an entity with its children and links, but without cleanup components or `Prefab`."""
         if self._store.locks:
             self._refuse_change("clone")
         return transfer.clone(self._store, self._living_one(entity, "clone"), whole_number("count", count, 0))
 
+    @reads(_STORE)
     def query(self, *terms: Any) -> Query:
         """The entities that match. A bare class stands for `Write[C]`."""
         return self._queries.of(terms)
 
+    @reads(_STORE)
     def inspect(self, entity: int) -> Any:
         """Every component, value and link of an entity, in a form that prints well."""
         from ecsjobs.world.display import Inspection
@@ -229,35 +246,49 @@ class World:
 
     # Resources and events
 
+    @writes(_STORE)
     def set_resource(self, value: Any) -> None:
         """Replace the resource of this value's class."""
         layout = layout_of(value, "resource")
-        if self._store.locks and self._running.locked():
+        if self._store.locks and self._store.turn.in_frame:
             self._refuse_change("set_resource")
-        self._store.resource(layout).set(layout.instance(value))
+        entry = self._store.resource(layout)
+        checked = entry.checked(layout.instance(value))
+        self._store.turn.close()
+        self._store.let_go(entry.set(checked))
 
+    @reads(_STORE)
     def resource(self, resource: type[T]) -> T:
         """A live handle. A resource that was never set has its defaults."""
-        return resource_handle(self._store.resource(layout_of(resource, "resource")), Rights.WRITE)
+        return resource_handle(
+            self._store, self._store.resource(layout_of(resource, "resource")), Rights.WRITE
+        )
 
+    @writes(_STORE)
     def send(self, event: Any) -> None:
         """Send an event to each of its receivers."""
         layout = layout_of(event, "event")
-        if self._store.locks and self._running.locked():
+        if self._store.locks and self._store.turn.in_frame:
             self._refuse_change("send")
-        self._store.mail.send(layout, layout.pack(event))
+        packed = layout.pack(event)
+        self._store.turn.close()
+        self._store.mail.send(layout, packed)
 
+    @writes(_STORE)
     def receive(self, event: type[T]) -> list[T]:
         """The events since the last call. A first call gets the last frame's, and those sent around it."""
         layout = layout_of(event, "event")
-        if self._store.locks and self._running.locked():
+        if self._store.locks and self._store.turn.in_frame:
             self._refuse_change("receive")
+        self._store.turn.close()
         return self._store.mail.receive(layout)
 
+    @writes(_STORE)
     def forget(self, system: str) -> None:
         """Stop keeping events and notices for a system that will not run again, or for "world.receive"."""
-        if self._running.locked():
+        if self._store.turn.in_frame:
             self._refuse_change("forget")
+        self._store.turn.close()
         self._store.mail.forget(system)
         self._bindings.clear()
         self._last_binding = None
@@ -272,6 +303,7 @@ class World:
         """Cut a link. One that is absent is ignored."""
         self._link(sites.UNRELATE, source, relation, target)
 
+    @writes(_STORE)
     def _link(self, operation: int, source: Any, relation: Any, target: Any) -> None:
         store, site = self._store, site_of(operation, (relation,))
         if store.locks:
@@ -283,6 +315,7 @@ class World:
         else:
             links.change_many(store, site, source, relation, target)
 
+    @reads(_STORE)
     def _linked(self, relation: type, entity: int, side: int) -> np.ndarray:
         entry = self._store.relations.get(layout_of(relation, "relation"))
         return entry.others(one_id(entity), side) if self.alive(entity) and entry else np.zeros(0, np.int64)
@@ -295,6 +328,7 @@ class World:
         """What links to `target`, oldest link first."""
         return self._linked(relation, target, IN)
 
+    @reads(_STORE)
     def link(self, source: int, relation: type[T], target: int) -> T:
         """A copy of a link's data. To change it, `relate` again."""
         layout = layout_of(relation, "relation")
@@ -306,6 +340,7 @@ class World:
         entry = self._store.relations[layout]
         return layout.unpack(entry.data[entry.links_of(one_id(source), OUT)[places[0]]])
 
+    @reads(_STORE)
     def solve(self, *clauses: Any) -> dict[str, np.ndarray]:
         """A logic query: each distinct binding of the clauses' variables, as a column of ids for each."""
         from ecsjobs.world.logic import solve
@@ -315,14 +350,16 @@ class World:
     # The world as a whole
 
     def _at_rest(self, call: str) -> Store:
-        if self._store.locks and self._running.locked():
+        if self._store.locks and self._store.turn.in_frame:
             raise BusyError(f"`{call}` needs the whole world. Call it between frames, or from a `World` job.")
         return self._store
 
+    @reads(_STORE)
     def digest(self) -> str:
         """A hash of ids, components, links and resources. It does not depend on the order of rows."""
         return digest.digest(self._at_rest("digest"))
 
+    @reads(_STORE)
     def check(self) -> None:
         """Raise `EcsError` if an internal invariant is broken."""
         audit.check(self._at_rest("check"))
@@ -331,9 +368,20 @@ class World:
         """Copy another world's entities in. Returns the new id of each old one."""
         if not isinstance(other, World):
             raise DeclarationError(f"`merge` takes a World, not {other!r:.80}.")
+        # Turns are taken in one order, so that `a.merge(b)` and `b.merge(a)` never wait for each other.
+        if id(other) < id(self):
+            return other._while_read(lambda: self._merge(other))
+        return self._merge(other)
+
+    @reads(_STORE)
+    def _while_read(self, call: Callable[[], T]) -> T:
+        return call()
+
+    @writes(_STORE)
+    def _merge(self, other: World) -> dict[Entity, Entity]:
         if self._store.locks:
             self._refuse_change("merge")
-        pairs = transfer.merge(self._store, other._at_rest("merge"))
+        pairs = other._while_read(lambda: transfer.merge(self._store, other._at_rest("merge")))
         return {Entity(old): Entity(new) for old, new in pairs.items()}
 
     def _capture(self, call: str) -> snapshot.Image:
@@ -354,13 +402,16 @@ class World:
 
     __copy__ = copy
 
+    @reads(_STORE)
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = type(self).__new__(type(self))
         return twin._become(snapshot.with_own_objects(self._capture("copy"), memo))
 
+    @reads(_STORE)
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, (self._capture("pickle"),)
+        return self._restore, (snapshot.with_own_arrays(self._capture("pickle")),)
 
+    @reads(_STORE)
     def save(self, path: str | os.PathLike[str], allow_pickle: bool = False) -> None:
         """Write the world to one file, atomically. Object components need `allow_pickle`."""
         from ecsjobs.world.saving import save

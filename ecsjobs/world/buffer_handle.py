@@ -1,0 +1,129 @@
+"""A Buffer field as a live list."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, MutableSequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from ecsjobs.schema.fields import Field
+from ecsjobs.storage import buffers
+from ecsjobs.storage.turns import reads, writes
+from ecsjobs.world.rights import Rights, checked_value, refuse_write
+
+if TYPE_CHECKING:
+    from ecsjobs.world.handles import Cursor
+
+_STORE = "self._cursor.store"
+
+
+class BufferHandle(MutableSequence[Any]):
+    """A Buffer field as a live list. A copy or a pickle of it is a plain list."""
+
+    def __init__(self, cursor: Cursor, field: Field, rights: Rights) -> None:
+        self._cursor, self._field, self._rights = cursor, field, rights
+
+    def _items(self) -> np.ndarray:
+        cursor = self._cursor.current()
+        return buffers.items(cursor.columns[self._field.column], cursor.row, self._field.type.dtype)
+
+    def _checked(self, values: Iterable[Any]) -> np.ndarray:
+        if self._rights is Rights.READ:
+            refuse_write(self._field, self._cursor.layout)
+        return checked_value(self._field, self._rights, list(values))
+
+    def _resize(self, count: int) -> np.ndarray:
+        cursor = self._cursor.current()
+        cursor.store.turn.close()
+        cursor.stamp()
+        return buffers.resize(cursor.columns[self._field.column], cursor.row, count, self._field.type.dtype)
+
+    def _replace(self, values: list[Any]) -> None:
+        stored = self._checked(values)
+        self._resize(len(stored))[:] = stored
+
+    def _delete(self, index: Any) -> None:
+        self._checked(())
+        count = len(self._items())
+        places = range(count)[index]
+        if places == count - 1:
+            self._resize(places)
+        else:
+            self._replace(np.delete(self._items(), places).tolist())
+
+    @reads(_STORE)
+    def __len__(self) -> int:
+        return len(self._items())
+
+    @reads(_STORE)
+    def __getitem__(self, index: Any) -> Any:
+        found = self._items()[index]
+        return self._field.to_python(found) if isinstance(index, slice) else self._field.item_to_python(found)
+
+    @writes(_STORE)
+    def __setitem__(self, index: Any, value: Any) -> None:
+        if isinstance(index, slice):
+            values = list(self)
+            values[index] = value
+            return self._replace(values)
+        (stored,) = self._checked([value])
+        self._items()[index] = stored
+        self._cursor.stamp()
+
+    @writes(_STORE)
+    def __delitem__(self, index: Any) -> None:
+        self._delete(index)
+
+    def insert(self, index: int, value: Any) -> None:
+        self[index:index] = [value]
+
+    def extend(self, values: Iterable[Any]) -> None:
+        self._extend(self._checked(values))
+
+    @writes(_STORE)
+    def _extend(self, stored: np.ndarray) -> None:
+        count = len(self._items())
+        self._resize(count + len(stored))[count:] = stored
+
+    def append(self, value: Any) -> None:
+        self.extend([value])
+
+    @writes(_STORE)
+    def pop(self, index: int = -1) -> Any:
+        value = self[index]
+        self._delete(index)
+        return value
+
+    @writes(_STORE)
+    def remove(self, value: Any) -> None:
+        self._delete(self.index(value))
+
+    @writes(_STORE)
+    def reverse(self) -> None:
+        self._replace(list(self)[::-1])
+
+    @writes(_STORE)
+    def clear(self) -> None:
+        self._replace([])
+
+    @writes(_STORE)
+    def sort(self, **options: Any) -> None:
+        self._replace(sorted(self, **options))
+
+    @reads(_STORE)
+    def copy(self) -> list[Any]:
+        return list(self)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return list, (self.copy(),)
+
+    @reads(_STORE)
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        return np.array(self._items(), dtype)
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, BufferHandle | list | tuple | np.ndarray) and self.copy() == list(other)
+
+    def __repr__(self) -> str:
+        return f"[{', '.join(map(str, self.copy()))}]"
