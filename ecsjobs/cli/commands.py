@@ -165,12 +165,13 @@ def compare(before: SavedTrace, after: SavedTrace) -> None:
 @app.command()
 def cache(clear: Annotated[bool, typer.Option("--clear", help="Delete the compiled code.")] = False) -> None:
     """Show or clear the cache of compiled code."""
-    folder, count, size = kernel_cache.folder(), 0, 0
-    for path in folder.glob(f"*{kernel_cache.SUFFIX}"):
-        try:
-            count, size = count + 1, size + path.stat().st_size
-            if clear:
-                path.unlink()
-        except OSError as error:
-            _fail(error)
-    typer.echo(f"{folder}: {'deleted ' * clear}{counted(count, 'file')}, {size / 1e6:.1f} MB")
+    try:
+        files = kernel_cache.files()
+        if clear:
+            for _, _, path in files:
+                Path(path).unlink(missing_ok=True)
+            kernel_cache.delete_drafts()
+    except OSError as error:
+        _fail(error)
+    summary = f"{counted(len(files), 'file')}, {sum(size for _, size, _ in files) / 1e6:.1f} MB"
+    typer.echo(f"{kernel_cache.folder()}: {'deleted ' * clear}{summary}")

@@ -19,6 +19,7 @@ import numpy as np
 from numba.core import types, typing
 from numba.core.compiler_machinery import FunctionPass, register_pass
 from numba.core.dispatcher import Dispatcher
+from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonTypeInference
 from numba.core.untyped_passes import RewriteDynamicRaises
 
@@ -34,7 +35,6 @@ from ecsjobs.systems.system import System
 
 _LIBRARIES = ("numpy", "numba", "math", "cmath", "operator", "builtins", "heapq", "functools")
 _EMBEDDED_BYTES = 10**6  # numba refers to a larger array by its address
-_large_arrays: list[np.ndarray] = []
 
 
 def is_users_function(value: Any) -> bool:
@@ -57,6 +57,7 @@ class Translator:
 
     def __init__(self, checks_bounds: bool) -> None:
         self.checks_bounds = checks_bounds
+        self.large_arrays: list[np.ndarray] = []  # the machine code must hold these
         self._helpers: dict[Any, Any] = {}
 
     @contextlib.contextmanager
@@ -78,7 +79,7 @@ class Translator:
         if isinstance(value, np.ndarray):
             if value.nbytes > _EMBEDDED_BYTES or not value.flags.forc:
                 value = value.copy()
-                _large_arrays.append(value)
+                self.large_arrays.append(value)
             return value
         if _is_random(value):
             raise Refusal(
@@ -196,15 +197,18 @@ class _BodyTyping(typing.Context):
         return super().unify_pairs(first, second)
 
 
+# One for all bodies: numba compiles its own functions again for each context, and keeps them for ever.
+_body_typing = object.__new__(_BodyTyping)
+_body_typing.__dict__ = vars(cpu_target.typing_context)
+
+
 class _BodyPipeline(compiler.Pipeline):
     def extend(self, passes: Any) -> None:
         passes.add_pass_after(_Rewrite, RewriteDynamicRaises)
         passes.add_pass_after(polling.PollLoops, RewriteDynamicRaises)
         passes.add_pass_after(polling.PollRecursion, NopythonTypeInference)
         passes.add_pass_after(_LinkRecursion, NopythonTypeInference)
-        ours = object.__new__(_BodyTyping)
-        ours.__dict__ = vars(self.state.typingctx)
-        self.state.typingctx = ours
+        self.state.typingctx = _body_typing
 
 
 _own = Translator(checks_bounds=True)

@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import functools
+import uuid
 import warnings
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numba.core import config
 from numba.core.errors import NumbaWarning
 
-from ecsjobs.kernels import diagnosis, loops
+from ecsjobs.kernels import diagnosis, foreign, loops
 from ecsjobs.kernels.bodies import Translator
 from ecsjobs.kernels.fingerprint import Fingerprint
 from ecsjobs.native import compiler, linker
@@ -40,9 +42,16 @@ class Kernel:
         self._layouts = [layout for _, layouts in described for layout in layouts]
         self._fingerprint = Fingerprint(system, self._layouts)
         signature = [(text, [layout.key for layout in layouts]) for text, layouts in described]
-        self.identity = f"{system.kind} {system.unchecked} {signature} {self._fingerprint.text}"
-        self.is_self_contained = self._fingerprint.persistent
-        self.code = linker.load(system.name, self.identity, self._build, self.is_self_contained)
+        self.is_self_contained = self._fingerprint.is_complete
+        body = self._fingerprint.text if self.is_self_contained else uuid.uuid4().hex
+        self.identity = f"{system.kind} {system.unchecked} {signature} {body}"
+        self._translator = Translator(checks_bounds=not system.unchecked)
+        self._is_as_fingerprinted = True
+        self._merged: list[linker.Loaded] = []  # the loops that it begins, whose code lives as long as it
+        build = functools.partial(self._build, shows_numba=bool(config.FULL_TRACEBACKS))
+        self.code = linker.load(system.name, self.identity, build, self.is_self_contained, permanent=False)
+        if not self.code.is_reusable:  # then neither is a loop that it is merged into
+            self.identity, self._is_as_fingerprinted = uuid.uuid4().hex, False
 
     @functools.cached_property
     def address(self) -> int:
@@ -51,22 +60,28 @@ class Kernel:
 
     @functools.cached_property
     def compiled(self) -> Any:
-        translator = Translator(checks_bounds=not self.system.unchecked)
-        with translator.active(), warnings.catch_warnings():
+        translator = self._translator
+        with translator.active(), foreign.private_overloads(), warnings.catch_warnings():
             warnings.simplefilter("ignore", NumbaWarning)
             warnings.filterwarnings("ignore", "Assigning a code object")  # numba, on a generator expression
-            return compiler.specialize(
+            compiled = compiler.specialize(
                 translator.helper(self.system.function), [a.type() for a in self.arguments]
             )
+        # A property may give another value at each read, or another thread may have set a global meanwhile.
+        self._is_as_fingerprinted = self._is_unchanged()
+        return compiled
 
-    def _build(self, module: linker.Module) -> None:
+    def _is_unchanged(self) -> bool:
+        return Fingerprint(self.system, self._layouts).text == self._fingerprint.text
+
+    def _build(self, module: linker.Module, shows_numba: bool) -> None:
         Refusal.latest = None
         try:
             self.compiled  # noqa: B018
         except Exception as error:  # numba reports some of a body's mistakes as plain errors
-            raise diagnosis.compile_error(self.system, error) from (error if _shows_numba() else None)
+            raise diagnosis.compile_error(self.system, error) from (error if shows_numba else None)
         diagnosis.check_printing(self.system, self.compiled)
-        loops.emit_kernel(module, [self])
+        _emit(module, [self])
 
     @functools.cached_property
     def merges(self) -> bool:
@@ -83,12 +98,12 @@ class Kernel:
 
     def is_reproducible(self) -> bool:
         """False once a global that it read has changed, unless the body compiled before is at hand."""
-        return (
-            "compiled" in vars(self) or Fingerprint(self.system, self._layouts).text == self._fingerprint.text
-        )
+        return "compiled" in vars(self) or self._is_unchanged()
 
     def exception(self, code: int, details: int) -> BaseException:
         error = exception_from(code, details)
+        # An array may lie in the kernel's constants, which are freed with it.
+        error.args = tuple(part.copy() if isinstance(part, np.ndarray) else part for part in error.args)
         # A class defined in a script is pickled whole into the kernel, and would come back as a look-alike.
         own = self._fingerprint.exceptions.get(f"{type(error).__module__}.{type(error).__qualname__}")
         if own is not None and own is not type(error):
@@ -99,16 +114,19 @@ class Kernel:
 
 
 def merged(kernels: Sequence[Kernel]) -> int | None:
-    """The address of one loop that runs all of them, row by row."""
+    """The address of one loop that runs all of them, row by row. It is good while they live."""
     if not all(kernel.is_reproducible() for kernel in kernels):
         return None
     name = ", ".join(k.system.name for k in kernels)
     identity = "merged " + repr([k.identity for k in kernels])
     persistent = all(kernel.is_self_contained for kernel in kernels)
-    code = linker.load(name, identity, lambda module: loops.emit_kernel(module, kernels), persistent)
+    code = linker.load(name, identity, lambda module: _emit(module, kernels), persistent, permanent=False)
+    kernels[0]._merged.append(code)
     return code.address("kernel")
 
 
-def _shows_numba() -> bool:
-    """numba's own switch for its full account of an error."""
-    return bool(config.FULL_TRACEBACKS)
+def _emit(module: linker.Module, kernels: Sequence[Kernel]) -> None:
+    loops.emit_kernel(module, kernels)
+    for kernel in kernels:
+        module.referents += [kernel._translator.large_arrays, kernel._fingerprint.reached]
+        module.is_reusable &= kernel._is_as_fingerprinted

@@ -1,28 +1,29 @@
 """Machine code on disk, one file per key.
 
 A file is written under a private name and renamed, and starts with its own checksum. So processes need no
-lock: a reader sees a whole file, or treats it as missing.
+lock: a reader sees a whole file, or treats it as missing. A file's modification time is that of its last use.
 """
 
 from __future__ import annotations
 
 import contextlib
-import functools
 import hashlib
 import os
-import sys
+import shutil
 import tempfile
+import time
 from dataclasses import dataclass
 from pathlib import Path
 
-import llvmlite
-import numba
-import numpy as np
 import platformdirs
 
 SUFFIX = ".kernel"
+MOST_BYTES = 256 * 10**6
+MOST_FILES = 4000  # each write lists them all
+_DRAFT = "kernel-draft-"
+_OLD_DRAFTS = f"tmp{'?' * 8}/{'[0-9a-f]' * 40}"  # version 1.0 gave their folders no name of their own
+_ABANDONED_SECONDS = 60
 _CHECKSUM_BYTES = 32
-_COMPILED_LAYERS = ("schema", "native", "jobs", "storage", "systems", "kernels", "params", "runtime")
 
 
 @dataclass
@@ -40,26 +41,14 @@ def folder() -> Path:
     return Path(os.environ.get("ECSJOBS_CACHE") or platformdirs.user_cache_dir("ecsjobs"))
 
 
-@functools.cache
-def toolchain() -> str:
-    """A hash of what turns a body into machine code: our own source, and the versions under it."""
-    digest = hashlib.sha256(
-        f"{sys.version} {numba.__version__} {llvmlite.__version__} {np.__version__}".encode()
-    )
-    digest.update(
-        repr(sorted(item for item in os.environ.items() if item[0].startswith("NUMBA_BOUNDS"))).encode()
-    )
-    for layer in _COMPILED_LAYERS:
-        for path in sorted((Path(__file__).parent.parent / layer).rglob("*.py")):
-            digest.update(path.read_bytes())
-    return digest.hexdigest()
-
-
 def read(key: str) -> bytes | None:
+    path = folder() / (key + SUFFIX)
     try:
-        content = (folder() / (key + SUFFIX)).read_bytes()
+        content = path.read_bytes()
     except OSError:
         return None
+    with contextlib.suppress(OSError):  # a read-only cache still serves
+        os.utime(path)
     checksum, payload = content[:_CHECKSUM_BYTES], content[_CHECKSUM_BYTES:]
     return payload if checksum == _checksum(key, payload) else None
 
@@ -68,10 +57,41 @@ def write(key: str, payload: bytes) -> None:
     # A folder that cannot be written costs the next process a compile, and nothing else.
     with contextlib.suppress(OSError):
         folder().mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=folder()) as scratch:
+        with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=folder()) as scratch:
             draft = Path(scratch, key)
             draft.write_bytes(_checksum(key, payload) + payload)
             draft.replace(folder() / (key + SUFFIX))
+        _evict()
+        delete_drafts(_ABANDONED_SECONDS)
+
+
+def files() -> list[tuple[int, int, str]]:
+    """The time of last use, size and path of each file, from the most recently used."""
+    found = []
+    with contextlib.suppress(FileNotFoundError, NotADirectoryError), os.scandir(folder()) as entries:
+        for entry in entries:
+            if entry.name.endswith(SUFFIX):
+                with contextlib.suppress(FileNotFoundError):  # another process has just evicted it
+                    found.append((entry.stat().st_mtime_ns, entry.stat().st_size, entry.path))
+    return sorted(found, reverse=True)
+
+
+def _evict() -> None:
+    total = 0
+    for count, (_, size, path) in enumerate(files(), 1):
+        total += size
+        if total > MOST_BYTES or count > MOST_FILES:
+            with contextlib.suppress(OSError):
+                os.unlink(path)
+
+
+def delete_drafts(seconds_old: float = float("-inf")) -> None:
+    """Delete what writers left when they died. A live writer would lose only the file that it is writing."""
+    for scratch in [*folder().glob(f"{_DRAFT}*"), *(draft.parent for draft in folder().glob(_OLD_DRAFTS))]:
+        with contextlib.suppress(OSError):
+            is_ours = len(os.listdir(scratch)) <= 1  # others may use the cache's folder too
+            if is_ours and time.time() - scratch.stat().st_mtime > seconds_old:
+                shutil.rmtree(scratch)
 
 
 def _checksum(key: str, payload: bytes) -> bytes:

@@ -6,10 +6,11 @@ import functools
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar, cast
 
-from numba.core import codegen, compiler, compiler_machinery, typed_passes, types, untyped_passes
+from numba.core import compiler, compiler_machinery, typed_passes, types, untyped_passes
 from numba.core.registry import CPUDispatcher
 from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 
+from ecsjobs.native.libraries import Library, OutlinedLibrary
 from ecsjobs.native.linker import numba_context
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -25,32 +26,9 @@ class _NoEngine:
         pass
 
 
-class _UnoptimizedLibrary(codegen.JITCodeLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        module.data_layout = self._codegen._data_layout
-
-    def _optimize_final_module(self) -> None:
-        pass
-
-    def _finalize_final_module(self) -> None:
-        self._finalized = True
-
-    def get_pointer_to_function(self, name: str) -> int:
-        self._ensure_finalized()
-        return 0
-
-
-class _OutlinedLibrary(_UnoptimizedLibrary):
-    def _optimize_functions(self, module: Any) -> None:
-        super()._optimize_functions(module)
-        for function in module.functions:
-            if not function.is_declaration and function.linkage.name == "external":
-                function.add_function_attribute("noinline")
-
-
 class Pipeline(compiler.CompilerBase):
     def define_pipelines(self) -> list[Any]:
-        self.state.library = _UnoptimizedLibrary(_NoEngine(), "ecsjobs")
+        self.state.library = Library(_NoEngine(), "ecsjobs")
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
         # This pass takes any field named `view` for NumPy's method; what else it checks, lowering checks too.
         passes.passes = [step for step in passes.passes if step[0] is not NoPythonSupportedFeatureValidation]
@@ -90,7 +68,7 @@ class _QuickTyping:
 class _RuntimePipeline(compiler.CompilerBase):
     """For our own functions, which have no arrays, closures or `with`. Doing less shortens a cold start."""
 
-    library_type = _UnoptimizedLibrary
+    library_type: type[Library] = Library
 
     def define_pipelines(self) -> list[Any]:
         self.state.library = self.library_type(_NoEngine(), "ecsjobs")
@@ -112,7 +90,7 @@ class _RuntimePipeline(compiler.CompilerBase):
 
 
 class _OutlinedPipeline(_RuntimePipeline):
-    library_type = _OutlinedLibrary
+    library_type = OutlinedLibrary
 
 
 def dispatcher(function: Callable[..., Any], pipeline: type = Pipeline, **options: Any) -> Any:

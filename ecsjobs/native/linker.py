@@ -6,30 +6,32 @@ A cached module loads without numba's typing machinery, which is most of a warm 
 from __future__ import annotations
 
 import contextlib
-import ctypes
-import functools
 import gc
 import hashlib
 import json
 import re
 import time
-from collections.abc import Callable, Iterable, Iterator
+import weakref
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 import llvmlite.binding as llvm
 from llvmlite import ir
-from numba import _dynfunc
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.llvm_bindings import create_pass_builder
 from numba.core.registry import cpu_target
-from numba.core.runtime import _nrt_python, rtsys
+from numba.core.runtime import rtsys
 
-from ecsjobs.native import cache
+from ecsjobs.native import cache, engines, libraries, toolchain
 
 _EXPORT = "ecsjobs.export."
 _ENVIRONMENT = "_ZN08NumbaEnv"
 # An address in this process. Left weak, it is dropped if unused and is never folded out of sight.
 _ADDRESS = "numba.dynamic.globals"
+# The environment of a function that numba compiled for someone else, such as a user's `@overload`.
+_FOREIGN = re.compile(_ENVIRONMENT + r"(?!5numba|5numpy|7ecsjobs|13_3cdynamic_3e)")
+_TRACING = {"printf", "puts"}  # what numba's debugging settings leave in the libraries that it shares with us
 
 # Called with (name, start_ns, end_ns) for each module compiled or loaded.
 observers: list[Callable[[str, int, int], None]] = []
@@ -42,6 +44,8 @@ class Module:
     key: str
     code: ir.Module = field(default_factory=lambda: numba_context().create_module("ecsjobs"))
     libraries: list[Any] = field(default_factory=list)
+    referents: list[Any] = field(default_factory=list)  # objects whose addresses the code may hold
+    is_reusable: bool = True  # false if the key turns out not to cover the code
 
     def add_linking_library(self, library: Any) -> None:
         self.libraries.append(library)
@@ -52,61 +56,56 @@ class Module:
 
 @dataclass(frozen=True)
 class Loaded:
+    """Machine code, whose addresses are good while this lives."""
+
     key: str
+    engine: engines.Engine
+    referents: Sequence[Any] = ()
+    is_reusable: bool = True
 
     def address(self, name: str) -> int:
         with global_compiler_lock:
-            _finalize()
-            return _engine().get_function_address(_symbol(self.key, name))
+            return self.engine.address(_symbol(self.key, name))
 
 
-_loaded: dict[str, Loaded] = {}
-_environments: list[Any] = []
-_lacking_environments: list[str] = []
+_loaded: weakref.WeakValueDictionary[str, Loaded] = weakref.WeakValueDictionary()
+_runtime: dict[str, Loaded] = {}
 
 
 def numba_context() -> Any:
     return cpu_target.target_context
 
 
-def load(name: str, identity: str, build: Callable[[Module], None], persistent: bool = True) -> Loaded:
-    """The machine code of `identity`, which must cover all that `build` depends on."""
-    key = hashlib.sha256(f"{_platform()} {identity}".encode()).hexdigest()[:40]
+def load(
+    name: str, identity: str, build: Callable[[Module], None], persistent: bool = True, permanent: bool = True
+) -> Loaded:
+    """The machine code of `identity`, which must cover all that `build` depends on.
+
+    It is cached on disk if `persistent`, and outlives the result if `permanent`.
+    """
     with global_compiler_lock:
-        if key not in _loaded:
-            start = time.perf_counter_ns()
+        key = hashlib.sha256(f"{toolchain.identity()} {identity}".encode()).hexdigest()[:40]
+        known = _runtime if permanent else _loaded
+        if (code := known.get(key)) is None:
+            start, persistent = time.perf_counter_ns(), persistent and toolchain.BUILD is not None
             payload = cache.read(key) if persistent else None
-            if payload is not None and _install(payload):
+            if payload is not None and (engine := _install(key, payload, permanent)):
+                code = Loaded(key, engine)
                 cache.statistics.loaded += 1
             else:
-                with _collector_paused():
-                    _compile(key, build, persistent)
+                rtsys.initialize(numba_context())  # the user's code shares this, so it gets their settings
+                with _collector_paused(), toolchain.default_settings():
+                    code = _compile(key, build, persistent, permanent)
                 cache.statistics.compiled += 1
-            _loaded[key] = Loaded(key)
+            if code.is_reusable:
+                known[key] = code
             for observer in observers:
                 observer(name, start, time.perf_counter_ns())
-        return _loaded[key]
+        return code
 
 
 def _symbol(key: str, name: str) -> str:
     return f"{_EXPORT}{key}.{name}"
-
-
-@functools.cache
-def _platform() -> str:
-    return f"{cache.toolchain()} {numba_context().codegen().magic_tuple()}"
-
-
-@functools.cache
-def _engine() -> Any:
-    for name, address in _nrt_python.c_helpers.items():
-        llvm.add_symbol(name if name.startswith("_") else f"NRT_{name}", address)
-    _nrt_python.memsys_use_cpython_allocator()
-    machine = llvm.Target.from_default_triple().create_target_machine(jit=True)
-    engine = llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)
-    # Never freed: a worker may still be leaving this code at exit.
-    ctypes.pythonapi.Py_IncRef(ctypes.py_object(engine))
-    return engine
 
 
 @contextlib.contextmanager
@@ -121,33 +120,33 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
-def _compile(key: str, build: Callable[[Module], None], persistent: bool) -> None:
+def _compile(key: str, build: Callable[[Module], None], persistent: bool, permanent: bool) -> Loaded:
     numba_context().refresh()
     module = Module(key)
     with numba_context().push_code_library(module):
         build(module)
-    linked = optimized(module)
-    needs = [f.name for f in linked.functions if f.is_declaration and not f.name.startswith("llvm.")]
-    variables = [variable.name for variable in linked.global_variables]
+    with libraries.parsed(str(module.code)) as linked:
+        _optimize(module, linked)
+        needs = [f.name for f in linked.functions if f.is_declaration and not f.name.startswith("llvm.")]
+        variables = [variable.name for variable in linked.global_variables]
+        text = _narrowed(str(linked))
     header = {"needs": needs, "environments": [name for name in variables if name.startswith(_EXPORT)]}
-    payload = (
-        json.dumps(header).encode() + b"\0" + numba_context().codegen()._tm.emit_object(_narrowed(linked))
-    )
-    if not _install(payload):
+    with libraries.parsed(text) as final:
+        payload = json.dumps(header).encode() + b"\0" + toolchain.machine().emit_object(final)
+    if not (engine := _install(key, payload, permanent)):
         raise NotImplementedError(f"It calls code that cannot be linked: {', '.join(_unresolved(needs))}.")
-    if persistent and not any(name.startswith(_ADDRESS) for name in variables):
+    has_addresses = any(name.startswith(_ADDRESS) for name in variables)
+    if persistent and module.is_reusable and not has_addresses and _TRACING.isdisjoint(needs):
         cache.write(key, payload)
+    return Loaded(key, engine, module.referents if has_addresses else (), module.is_reusable)
 
 
-def optimized(module: Module) -> Any:
-    """One self-contained module, in which only the exports are visible."""
-    codegen = numba_context().codegen()
-    linked = llvm.parse_assembly(str(module.code))
-    for library in dict.fromkeys(module.libraries):
-        linked.link_in(library._get_module_for_linking(), preserve=True)
+def _optimize(module: Module, linked: Any) -> None:
+    """Make `linked`, which is the module's own code, self-contained, with only the exports visible."""
+    libraries.link(linked, module.libraries)
     counts_references = any(function.name.startswith("NRT_") for function in linked.functions)
     if counts_references:
-        linked.link_in(rtsys.library._get_module_for_linking(), preserve=True)
+        libraries.link(linked, [rtsys.library])
     for value in (*linked.functions, *linked.global_variables):
         if value.is_declaration and value.name.startswith(".numba.unresolved"):
             raise NotImplementedError("Helpers that call each other in a circle cannot be compiled.")
@@ -155,54 +154,45 @@ def optimized(module: Module) -> Any:
             continue
         if not value.name.startswith((_ENVIRONMENT, "NRT_incref", "NRT_decref")):  # pruned by name below
             value.linkage = "internal"
+        elif _FOREIGN.match(value.name):
+            module.is_reusable = False
     linked.verify()
     # Reference counts are pruned last in a round, and would stop that round's loops from vectorizing.
     for level in (1, 3) if counts_references else (3,):
-        passes, builder = codegen._module_pass_manager(
-            opt=level, loop_vectorize=level == 3, slp_vectorize=False
-        )
+        builder = create_pass_builder(toolchain.machine(), opt=level, loop_vectorize=level == 3)
+        passes = builder.getModulePassManager()
+        passes.add_refprune_pass()
         passes.run(linked, builder)
+        llvm.NewPassManager._dispose(passes)  # llvmlite's `close` doesn't reach this, and leaks them
+        passes.detach()
     for value in linked.functions:
         if value.name.startswith("NRT_") and not value.is_declaration:
             value.linkage = "internal"
     for value in linked.global_variables:
         if value.name.startswith(_ENVIRONMENT):
             value.name, value.linkage = _symbol(module.key, value.name), "external"
-    return linked
 
 
-def _narrowed(linked: Any) -> Any:
+def _narrowed(text: str) -> str:
     """Split vectors wider than the processor prefers: 512 bits slow the scalar code around them on many."""
     # llvmlite has no call that sets this attribute, and inlining would drop it.
-    text = re.sub(r"(?m)^attributes #\d+ = \{", r'\g<0> "min-legal-vector-width"="0"', str(linked))
-    return llvm.parse_assembly(text)
+    return re.sub(r"(?m)^attributes #\d+ = \{", r'\g<0> "min-legal-vector-width"="0"', text)
 
 
 def _unresolved(names: Iterable[str]) -> list[str]:
     return [name for name in names if not llvm.address_of_symbol(name)]
 
 
-def _install(payload: bytes) -> bool:
+def _install(key: str, payload: bytes, permanent: bool) -> engines.Engine | None:
     """Add a module to the process. LLVM aborts on a missing symbol, so those are looked for first."""
     text, _, machine_code = payload.partition(b"\0")
-    header, engine = json.loads(text), _engine()
+    header, engine = json.loads(text), engines.permanent()
     if _unresolved(header["needs"]):
-        numba_context().refresh()
+        rtsys.initialize(numba_context())
+        with toolchain.default_settings():
+            numba_context().refresh()
         if _unresolved(header["needs"]):
-            return False
-    engine.add_object_file(llvm.ObjectFileRef.from_data(machine_code))
-    _lacking_environments.extend(header["environments"])
-    return True
-
-
-def _finalize() -> None:
-    """Put off until an address is asked for, so that modules loaded together share pages.
-
-    On a page each, kernels would all begin in the same set of the instruction cache.
-    """
-    _engine().finalize_object()
-    while _lacking_environments:  # numba wants one wherever it makes a Python object
-        _environments.append(_dynfunc.Environment({}))
-        place = _engine().get_global_value_address(_lacking_environments[-1])
-        ctypes.c_void_p.from_address(place).value = id(_environments[-1])
-        _lacking_environments.pop()
+            return None
+    engine = engine if permanent else engines.temporary(key)
+    engine.add(key, machine_code, header["environments"])
+    return engine
