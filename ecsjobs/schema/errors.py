@@ -3,6 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import itertools
+import sys
+import traceback
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -57,6 +61,13 @@ class SystemFailed(EcsError):
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (str(self), self.system, self.entity)
+
+
+def warn(problem: str) -> None:
+    """A warning that points at the user's line."""
+    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe()))
+    ours = itertools.takewhile(lambda name: name.startswith("ecsjobs."), modules)
+    warnings.warn(problem, RuntimeWarning, stacklevel=1 + len(list(ours)))
 
 
 def suggestion(given: str, known: Iterable[str], noun: str = "fields") -> str:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import numbers
 import reprlib
 from dataclasses import dataclass
 from functools import cached_property
@@ -10,15 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.schema import limits
+from ecsjobs.schema import columns, limits
+from ecsjobs.schema.columns import is_list
 from ecsjobs.schema.entity import Entity
-from ecsjobs.schema.errors import FieldError, LimitError
+from ecsjobs.schema.errors import FieldError, LimitError, warn
 from ecsjobs.schema.fieldtypes import FieldType, Shape
 from ecsjobs.schema.vectors import VECTORS
 
-
-def _is_list(value: Any) -> bool:
-    return hasattr(value, "__len__") and getattr(value, "ndim", 1) > 0 and not isinstance(value, str | bytes)
+_FILL = "Fill it first, as with `fillna` or `fill_null`, or leave that row out."
 
 
 @dataclass(frozen=True, eq=False)
@@ -91,9 +89,9 @@ class Field:
                 return [self.item_to_python(item) for item in stored]
         return stored
 
-    def one(self, value: Any) -> np.ndarray:
-        """`value` as one entity stores it."""
-        array, shape = self.items(value), self.type.shape
+    def one(self, value: Any, *row: int) -> np.ndarray:
+        """`value` as one entity stores it. `row` is its place in a batch, for an error to name."""
+        array, shape = self.items(value, *row), self.type.shape
         if shape in (Shape.BUFFER, Shape.NDARRAY):
             if array.ndim != self.type.length:
                 raise self._refuse(value, f"Give it a list or array of {self.type.length} dimension(s).")
@@ -108,12 +106,15 @@ class Field:
     def many(self, value: Any, count: int) -> Any:
         """`value` as `count` entities store it: an array that broadcasts over them, or a list of buffers."""
         if self.type.shape is Shape.BUFFER:
-            if not (_is_list(value) and len(value) and _is_list(next(iter(value)))):
+            value = columns.plain(value)
+            if not columns.has_rows(value):
                 return [self.one(value)] * count
             if len(value) != count:
                 raise self._refuse(value, f"It has {len(value)} lists for {count} entities.")
-            return [self.one(items) for items in value]
+            return [self.one(items, row) for row, items in enumerate(value)]
         array = self.items(value)
+        if array.shape == (count,) == (0,):
+            return array.reshape(0, *self.item_shape)
         if array.shape not in ((), self.item_shape, (count, *self.item_shape)):
             raise FieldError(
                 f"{self} got an array of shape {array.shape} for {count} entities. "
@@ -121,28 +122,52 @@ class Field:
             )
         return array
 
-    def items(self, value: Any) -> np.ndarray:
+    def items(self, value: Any, *row: int) -> np.ndarray:
         """`value`, of any shape, in this field's dtype. Raises if a number would not survive."""
         dtype = self.type.dtype
-        if self.type.shape is Shape.BUFFER and _is_list(value) and len(value) > limits.BUFFER_LENGTH:
+        if self.type.shape is Shape.BUFFER and is_list(value) and len(value) > limits.BUFFER_LENGTH:
             raise LimitError(f"{self} holds at most {limits.BUFFER_LENGTH:,} items, not {len(value):,}.")
         if np.ma.is_masked(value):
-            raise self._refuse(value, "Fill its masked items first.")
-        try:
-            array = np.asarray(value)
-        except ValueError:
-            raise self._refuse(value, "Its rows differ in length.") from None
-        if array.dtype.kind == "f" and dtype.kind != "f" and isinstance(value, list | tuple):
-            array = np.array(value, object)  # NumPy would round large integers to float64
+            place = np.argwhere(np.ma.getmaskarray(value))[0].tolist()
+            raise self._missing((*row, *place), "Fill its masked items first.")
+        array = self._array(value)
+        if array.dtype != dtype and (array.ndim or row):
+            place = columns.first_missing(array, or_nan=dtype.kind != "f")
+            if place is not None:
+                raise self._missing((*row, *place))
         if array.dtype.kind not in "biuf":
             for item in array.flat:
-                if array.dtype.kind != "O" or not isinstance(item, numbers.Real | np.bool_):
+                if array.dtype.kind != "O" or not columns.is_number(item):
                     shown = item.item() if isinstance(item, np.str_) else item
                     raise self._refuse(shown, "Give it a number.")
+        elif (
+            dtype.kind == "f"
+            and columns.is_foreign(value)
+            and (null := columns.first_null(value)) is not None
+        ):
+            warn(f"{self} got a missing value at position {null}, and holds NaN for it. {_FILL}")
         stored = array if array.dtype == dtype else self._convert(array)
         if self.type.enum and not (valid := np.isin(stored, list(self.type.enum))).all():
             raise self._refuse(stored[~valid].flat[0].item(), f"Give it a member of {self.type}.")
         return stored
+
+    def _array(self, value: Any) -> np.ndarray:
+        value = columns.plain(value)
+        if isinstance(value, np.ndarray) and value.dtype.kind == "O" and columns.has_rows(value):
+            value = list(map(columns.plain, value))
+        try:
+            array = np.asarray(value)
+        except ValueError:
+            for row in (row for row, items in enumerate(value) if columns.is_missing(items)):
+                raise self._missing((row,)) from None
+            raise self._refuse(value, "Its rows differ in length.") from None
+        if array.dtype.kind == "f" and self.type.dtype.kind != "f" and isinstance(value, list | tuple):
+            return np.array(value, object)  # NumPy would round large integers to float64
+        return array
+
+    def _missing(self, place: tuple[int, ...], fix: str = _FILL) -> FieldError:
+        where = f" at position {', item '.join(map(str, place))}" if place else ""
+        return FieldError(f"{self} is {self.type}, and its value{where} is missing. {fix}")
 
     def _convert(self, array: np.ndarray) -> np.ndarray:
         dtype, (low, high) = self.type.dtype, self.exact_range

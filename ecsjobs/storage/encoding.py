@@ -3,12 +3,17 @@
 from __future__ import annotations
 
 import copy
+import enum
+import inspect
+import re
 import struct
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 
+from ecsjobs.schema.columns import is_foreign, is_list
+from ecsjobs.schema.errors import warn
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, Site, padded
 from ecsjobs.storage.store import Store
@@ -19,6 +24,10 @@ Values = Mapping[Layout, Any]
 pack_header = struct.Struct("<qq").pack
 pack_word = struct.Struct("<q").pack
 _BLOCK = 16384
+# An annotation's text, since it may name what cannot be evaluated here.
+_ONE_VALUE = re.compile(
+    r"(\w+\.)*(Optional\[)?(str|bytes|bool|dict|Entity|(u?int|float|[iuf])\d*)(\[.*\])?(\]| \| None)?"
+)
 
 
 def payload(store: Store, site: Site, given: Sequence[Any]) -> bytes:
@@ -62,6 +71,33 @@ def copying_memo(source: Store, target: Store) -> dict[int, Any]:
     return {id(source.owner()): target.owner()}
 
 
+def _warn_of_columns(layout: Layout, value: Any, count: int) -> None:
+    """An object is copied whole, even if an attribute looks like one value for each entity."""
+    cls = type(value)
+    declared = {
+        name: hint
+        for owner in (cls.__init__, *reversed(cls.__mro__))
+        for name, hint in inspect.get_annotations(owner).items()
+    }
+    for name in dict.fromkeys([*getattr(value, "__dict__", ()), *declared]):
+        held: Any = getattr(value, name, None)
+        if not (isinstance(held, list | tuple | range | np.ndarray) or is_foreign(held)) or not is_list(held):
+            continue
+        hint = declared.get(name)
+        text = hint.__name__ if isinstance(hint, type) else str(hint)
+        if (
+            len(held) == count
+            if hint is None
+            else _ONE_VALUE.fullmatch(text) or isinstance(hint, enum.EnumType)
+        ):
+            warn(
+                f"{layout} is an object component, so each of the {count} entities gets the whole of "
+                f"{layout}.{name}, not one item. To give one each, loop over the ids and call "
+                f"`world.add(entity, {layout}({name}=item))`. If each should get it all, annotate "
+                f"`{name}: list`."
+            )
+
+
 def checked_values(store: Store, layouts: Sequence[Layout], given: Sequence[Any], count: int) -> Values:
     values: dict[Layout, Any] = {}
     for layout, value in zip(layouts, given, strict=True):
@@ -73,6 +109,8 @@ def checked_values(store: Store, layouts: Sequence[Layout], given: Sequence[Any]
         elif isinstance(value, type):
             values[layout] = [value() for _ in range(count)]
         else:  # as with columns, each entity gets a value of its own
+            if count > 1:
+                _warn_of_columns(layout, value, count)
             copies = (copy.deepcopy(value, copying_memo(store, store)) for _ in range(count))
             values[layout] = [value] if count == 1 else list(copies)
     return values

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from ecsjobs.schema import columns
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.storage.changes import dead_entity
 from ecsjobs.storage.store import Store
@@ -32,7 +33,7 @@ def one_id(entity: Any) -> int:
 
 
 def many_ids(entities: Any) -> np.ndarray:
-    listed = entities
+    listed = entities = columns.plain(entities)
     if isinstance(entities, set | frozenset):
         listed = sorted(map(one_id, entities))
     elif isinstance(entities, Iterable) and not isinstance(entities, str | bytes):
@@ -43,6 +44,8 @@ def many_ids(entities: Any) -> np.ndarray:
         ids = np.array(listed, object)
     if ids.dtype.kind == "f" and isinstance(listed, list):  # as NumPy takes signed with unsigned integers
         ids = np.array(listed, object)
+    if ids.ndim and (place := columns.first_missing(ids, or_nan=True)):
+        raise DeclarationError(f"The entity id at position {place[0]} is missing. Leave that row out.")
     if ids.size and ids.dtype.kind == "O" and ids.ndim:
         return np.array([one_id(entity) for entity in ids.flat], np.int64)
     if ids.size and ids.dtype.kind not in "iu":
