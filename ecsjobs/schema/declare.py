@@ -12,6 +12,7 @@ from typing import Any, NoReturn, Protocol, TypeVar, dataclass_transform, overlo
 
 import numpy as np
 
+from ecsjobs.schema import redeclaring
 from ecsjobs.schema.annotations import evaluate, visible_names
 from ecsjobs.schema.errors import DeclarationError, FieldError
 from ecsjobs.schema.fields import Field
@@ -94,11 +95,19 @@ def _declare(cls: Any, declaration: Declaration) -> Any:
         raise DeclarationError(f"{cls.__name__} is declared twice. Keep one decorator.")
     if declaration.storage != "object":
         declaration = dataclasses.replace(declaration, field_types=_field_types(cls, declaration))
-    setattr(cls, DECLARATION, declaration)
-    layout = layout_of(cls)
+    in_a_cell = redeclaring.is_in_a_cell(cls)
+    if layout := redeclaring.same_as(cls, declaration) if in_a_cell else None:
+        for name, kind in declaration.field_types:  # a wrong default must leave the old class whole
+            _default(cls, dataclasses.replace(layout.fields[name], type=kind))
+        redeclaring.update(layout, cls, declaration)
+    else:
+        setattr(cls, DECLARATION, declaration)
+        layout = layout_of(cls)
     if not layout.is_object:
-        _make_record(cls, layout)
-    return cls
+        _make_record(layout.cls, layout)
+    if in_a_cell:
+        redeclaring.note_latest(layout)
+    return layout.cls
 
 
 def _field_types(cls: type, declaration: Declaration) -> tuple[tuple[str, FieldType], ...]:

@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.schema import limits
+from ecsjobs.schema.columns import is_foreign
 from ecsjobs.schema.errors import DeclarationError, FieldError, LimitError, suggestion
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import FieldType, Shape
@@ -62,6 +63,7 @@ class Layout:
         if self.enableable:
             self.columns.append(np.dtype(np.bool_))
         self.buffers = [field for field in self.fields.values() if field.type.shape is Shape.BUFFER]
+        self.versions: list[Layout] = []  # if a notebook's cell declared it, see `redeclaring`
         self.key = self._new_key()
         self.dtype = self._packed_dtype()
         self._prepare_quick_packing()
@@ -170,6 +172,11 @@ def layout_of(value: Any, *roles: str) -> Layout:
         if cls.__module__ == "builtins" or cls.__module__.startswith(("numpy", "ecsjobs")):
             hint = " Pass each one as its own argument." if cls in (list, tuple) else ""
             raise DeclarationError(f"Expected {_a(role)}, not {value!r:.80}.{hint}")
+        if is_foreign(value):
+            raise DeclarationError(
+                f"Expected {_a(role)}, not a {cls.__name__}. Give each column to its field, as in "
+                '`Position(x=table["x"])`; `add` objects one entity at a time.'
+            )
         raise DeclarationError(f"{cls.__name__} is not {_a(role)}. Put `@ecs.{role}` above its class.")
     if roles and layout.role not in roles:
         raise DeclarationError(

@@ -2,10 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
-import sys
-import traceback
-import warnings
 from typing import Any
 
 import numpy as np
@@ -15,9 +11,10 @@ from ecsjobs.native.log import OwnedLog
 from ecsjobs.native.structs import at, pointers_to
 from ecsjobs.native.system import copy_bytes
 from ecsjobs.schema import limits
-from ecsjobs.schema.errors import DeclarationError, LimitError, suggestion
+from ecsjobs.schema.errors import DeclarationError, LimitError, suggestion, warn
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.limits import PENDING_BYTES, PENDING_FRAMES, PENDING_WARNING_BYTES
+from ecsjobs.schema.redeclaring import warn_if_mixed
 from ecsjobs.storage.records import Inbox, State, Topic
 
 FRAME_BEGINS, FRAME_ENDS = 0, 1
@@ -87,6 +84,8 @@ class PostOffice:
 
     def mailing(self, subject: Subject) -> Mailing:
         if subject not in self.mailings:
+            if subject[0] == "Receive":
+                warn_if_mixed(subject[1], [layout for _, layout in self.mailings])
             self._state.turn_mail = turn.address
             self.mailings[subject] = Mailing(subject)
             self._publish()
@@ -153,9 +152,4 @@ class PostOffice:
                 late = inbox.waited > limits.PENDING_FRAMES or size > limits.PENDING_WARNING_BYTES
                 if inbox.waited > 1 and late and not inbox.warned:
                     inbox.warned = 1
-                    warnings.warn(problem, RuntimeWarning, stacklevel=_levels_to_the_user())
-
-
-def _levels_to_the_user() -> int:
-    modules = (frame.f_globals.get("__name__", "") for frame, _ in traceback.walk_stack(sys._getframe(1)))
-    return 1 + len(list(itertools.takewhile(lambda name: name.startswith("ecsjobs."), modules)))
+                    warn(problem)

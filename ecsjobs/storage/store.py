@@ -18,6 +18,7 @@ from ecsjobs.schema import limits
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.errors import LimitError
 from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.redeclaring import warn_if_mixed
 from ecsjobs.storage import buffers, sites
 from ecsjobs.storage.leases import Leases
 from ecsjobs.storage.linking import change_links
@@ -84,6 +85,7 @@ class Store:
 
     def component(self, layout: Layout) -> ComponentEntry:
         if layout not in self.components:
+            warn_if_mixed(layout, self.components)
             entry = self.components.setdefault(layout, ComponentEntry(layout, len(self.slots)))
             if layout.sparse:
                 self.sparse[layout] = entry
@@ -94,6 +96,7 @@ class Store:
 
     def relation(self, layout: Layout) -> RelationEntry:
         if layout not in self.relations:
+            warn_if_mixed(layout, self.relations)
             self.state.links_function = change_links.address
             self.relations[layout] = RelationEntry(layout, len(self.slots))
             listed = [entry.native for entry in self.relations.values()]
@@ -102,6 +105,7 @@ class Store:
 
     def resource(self, layout: Layout) -> ResourceEntry:
         if layout not in self.resources:
+            warn_if_mixed(layout, self.resources)
             self.resources.setdefault(layout, ResourceEntry(layout))
         return self.resources[layout]
 

@@ -14,6 +14,7 @@ from ecsjobs.schema.errors import MissingComponentError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout, alias, layout_of
+from ecsjobs.schema.redeclaring import explain
 from ecsjobs.schema.vectors import VECTORS
 from ecsjobs.storage import buffers
 from ecsjobs.storage.changes import dead_entity
@@ -35,9 +36,11 @@ def locate(store: Store, layout: Layout, entity: int) -> tuple[list[np.ndarray],
         return cell
     if place is None or (place[0].dead and not layout.cleanup):
         raise dead_entity(entity, f"get {layout} of")
-    raise MissingComponentError(
-        f"{Entity(entity)!r} has no {layout}. Test with `world.has(entity, {layout})`, or `add` it first."
-    )
+    held = [
+        other for other in layout.versions if other in store.components and store.cell(other, entity, *place)
+    ]
+    fix = explain(layout, held) or f"Test with `world.has(entity, {layout})`, or `add` it first."
+    raise MissingComponentError(f"{Entity(entity)!r} has no {layout}. {fix}")
 
 
 class Cursor:

@@ -13,6 +13,7 @@ from ecsjobs.schema.builtin import CHILD_OF, PREFAB, TIME
 from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout, declared_layouts, layout_of
+from ecsjobs.schema.redeclaring import explain
 from ecsjobs.world.snapshot import Image
 
 # What a world has of a class: values; only a place in some order, or a receiver; or nothing that matters.
@@ -66,6 +67,17 @@ def holdings(image: Image) -> dict[Layout, str]:
     return found
 
 
+def refuse_two_versions(held: dict[Layout, str]) -> None:
+    """`load` is given one class of each name, so it could not read such a file."""
+    needed = [layout for layout, holding in held.items() if holding != NOTHING]
+    for layout in needed:
+        if problem := explain(layout, needed):
+            raise EcsError(
+                f"Cannot save a world that has had two classes named {layout}. {problem} To keep these "
+                f"entities, `remove` the old {layout} from them, and `merge` this world into a new one."
+            )
+
+
 def _has_defaults(layout: Layout, values: dict[str, np.ndarray]) -> bool:
     unset = layout.cls()
     pairs = ((values[name], field.one(getattr(unset, name))) for name, field in layout.fields.items())
@@ -105,8 +117,17 @@ def resolve(saved: list[Description], listed: list[type]) -> dict[int, Layout]:
     found: dict[int, Layout] = {}
     offered = [layout for layout in dict.fromkeys(map(layout_of, listed)) if layout not in _BUILT_IN]
     _pair(saved, found, _BUILT_IN, ("module", "qualname"), lambda described: True)
+    # An older or newer version of a class, of which the world had nothing, must not take its place.
+    needed = {(d["module"], d["qualname"]) for d in saved if d["holds"] != NOTHING}
+    idle = [d for d in saved if d["holds"] == NOTHING and (d["module"], d["qualname"]) in needed]
     for likeness in _LIKENESSES:
-        _pair(saved, found, offered, likeness, lambda described: described["module"] != "ecsjobs")
+        _pair(
+            saved,
+            found,
+            offered,
+            likeness,
+            lambda d: d["module"] != "ecsjobs" and not (d["module"] == "__main__" and d in idle),
+        )
     if len(found) < len(saved):
         _pair(saved, found, declared_layouts(), ("module", "qualname"), lambda d: d["holds"] == TRACES)
     if missing := [d for number, d in enumerate(saved) if number not in found and d["holds"] != NOTHING]:

@@ -21,6 +21,7 @@ FORMAT, VERSION = "ecsjobs world", 1
 
 def save(image: Image, path: str | os.PathLike[str], allow_pickle: bool) -> None:
     holdings = classes.holdings(image)
+    classes.refuse_two_versions(holdings)
     numbers = {layout: number for number, layout in enumerate(holdings)}
     folders = {layout: f"{number}.{layout.name}" for layout, number in numbers.items()}
     holders: dict[Layout, list[TableImage]] = collections.defaultdict(list)
