@@ -328,3 +328,45 @@ def test_rows_visited_cell_by_cell_are_each_visited_once_with_their_neighbours_v
     )
     found = [world.get(entity, Gathered) for entity in ids]
     assert [[own.visits, own.points, own.ids, own.height] for own in found] == expected.tolist()
+
+
+@ecs.component
+class Census:
+    wide: f64
+    found: Array[i32, 3]
+    counted: Array[i32, 3]
+
+
+@pytest.mark.parametrize("wrap", [None, (1.2, 1.3)])
+def test_a_search_finds_what_the_bodys_own_arithmetic_finds(world, run, wrap):
+    @ecs.system
+    def count(
+        pos: Read[Position],
+        out: Write[Census],
+        near: Annotated[Query[Read[Position]], Grid(Position, 0.3, wrap)],
+    ):
+        narrow = np.float32(out.wide)
+        for _ in near.within(pos.x, pos.y, 0.3):
+            out.found[0] += 1
+        for _ in near.within(pos.x, pos.y, narrow):
+            out.found[1] += 1
+        for _ in near.within(pos.x, pos.y, out.wide):
+            out.found[2] += 1
+        for other in near:
+            dx, dy = near.offset(other.x - pos.x, other.y - pos.y)
+            out.counted[0] += dx * dx + dy * dy <= 0.3 * 0.3
+            out.counted[1] += dx * dx + dy * dy <= narrow * narrow
+            out.counted[2] += dx * dx + dy * dy <= out.wide * out.wide
+
+    x, y = np.mgrid[:12, :7].reshape(2, -1) / 10
+    world.spawn_batch(len(x), Position(x, y), Census(np.resize([0.1, 0.2, 0.3, 0.5, 0.4], len(x))))
+    run(count)
+    query = world.query(Census)
+    assert query.column(Census, "found").tolist() == query.column(Census, "counted").tolist()
+
+
+def test_python_numbers_meet_float32_points_as_float32(world):
+    origin, other = world.spawn_batch(2, Position([0, 0.3]))
+    query = world.query(Entity, Grid(Position, cell=1.0))
+    assert query.nearest(0, 0, 0.3, exclude=origin) == query.nearest(0.3, 0, 0) == other
+    assert list(query.within(0, 0, 0.2999999)) == [origin]

@@ -47,30 +47,50 @@ def _doubles(context: Any, builder: Any, vector: Any) -> Any:
     return doubles
 
 
+def _rounded_if(builder: Any, condition: Any, vector: Any) -> Any:
+    """To float32. Given a constant, LLVM drops this, or does the operation before it in float32."""
+    single = builder.fptrunc(vector, ir.VectorType(ir.FloatType(), LANES))
+    return builder.select(condition, builder.fpext(single, _DOUBLES), vector)
+
+
 @primitive
-def squared_gaps(values: Any, centre: Any, wrap: Any, scale: Any) -> Plan:
+def squared_gaps(values: Any, centre: Any, wrap: Any, scale: Any, single: Any, single_wrap: Any) -> Plan:
     """For the float64s at an address: the shorter way round to `centre`, times `scale`, squared.
 
-    A `wrap` of 0 takes the direct way.
+    A `wrap` of 0 takes the direct way. With `single` the gap and its square are rounded to float32, and with
+    `single_wrap` so is the direct way before it is wrapped.
     """
 
     def emit(context: Any, builder: Any, place: Any, *numbers: Any) -> Any:
-        centres, wraps, scales = (_spread(builder, number) for number in numbers)
+        centres, wraps, scales = (_spread(builder, number) for number in numbers[:3])
+        rounds, rounds_first = numbers[3:]
         loaded = builder.load(builder.inttoptr(place, _DOUBLES.as_pointer()), align=8)
         signed = builder.fsub(loaded, centres)
         direct = call_symbol(builder, f"llvm.fabs.v{LANES}f64", _DOUBLES, signed)
+        direct, wraps = (_rounded_if(builder, rounds_first, each) for each in (direct, wraps))
         around = builder.fsub(wraps, direct)
         shorter = builder.select(builder.fcmp_ordered("<", around, direct), around, direct)
         is_direct = builder.fcmp_ordered("==", wraps, _DOUBLES(None))
         gaps = builder.fmul(builder.select(is_direct, signed, shorter), scales)
-        return _doubles(context, builder, builder.fmul(gaps, gaps))
+        gaps = _rounded_if(builder, rounds, gaps)
+        return _doubles(context, builder, _rounded_if(builder, rounds, builder.fmul(gaps, gaps)))
 
-    return Plan(DOUBLES, emit, [types.int64, *[types.float64] * 3])
+    return Plan(DOUBLES, emit, [types.int64, *[types.float64] * 3, types.boolean, types.boolean])
 
 
 @primitive
-def add_lanes(first: Any, second: Any) -> Plan:
-    return Plan(DOUBLES, lambda c, b, *both: _doubles(c, b, b.fadd(*(_vector(b, each) for each in both))))
+def add_lanes(first: Any, second: Any, single: Any) -> Plan:
+    def emit(context: Any, builder: Any, left: Any, right: Any, rounds: Any) -> Any:
+        total = builder.fadd(_vector(builder, left), _vector(builder, right))
+        return _doubles(context, builder, _rounded_if(builder, rounds, total))
+
+    return Plan(DOUBLES, emit, [DOUBLES, DOUBLES, types.boolean])
+
+
+@primitive
+def to_single(value: Any) -> Plan:
+    """The nearest float32, as a float64."""
+    return Plan(types.float64, lambda c, b, v: b.fpext(b.fptrunc(v, ir.FloatType()), v.type), [types.float64])
 
 
 @primitive

@@ -23,6 +23,7 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage.records import Column
 from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.systems import cautions
 from ecsjobs.world.handles import resource_handle
 from ecsjobs.world.rights import Rights
 
@@ -54,6 +55,7 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         return f"combine{[parameter.term for parameter in self.system.parameters].index(self.term)}"
 
     def bind(self, host: Host) -> int:
+        cautions.check_fold(self.system, self.term)
         layout = self.term.layout
         self.resource, self.start = host.store.resource(layout), np.zeros(1, layout.dtype)
         for name, field in layout.fields.items():

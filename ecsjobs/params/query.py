@@ -27,6 +27,7 @@ from ecsjobs.storage import grid
 from ecsjobs.storage.grid import building, cells, search
 from ecsjobs.storage.records import Rows
 from ecsjobs.storage.views import BoundView, View, match_at, row_matches
+from ecsjobs.systems import cautions
 from ecsjobs.world.query import query_over
 from ecsjobs.world.rights import Rights
 
@@ -63,12 +64,19 @@ def _raise_unless(context: Any, builder: Any, holds: Any, error: type[Exception]
         context.call_conv.return_user_exc(builder, error, (message,))
 
 
-def _start_search(context: Any, builder: Any, view: Any, cursor: Any, place_and_radius: Sequence[Any]) -> Any:
+def _precision(index: Grid, kinds: Sequence[Any]) -> int:
+    bits = [{types.float32: 32, types.float64: 64}.get(kind, 0) for kind in kinds]
+    return search.precision([index.float_bits, *bits[: len(index.axes)]], bits[len(index.axes)])
+
+
+def _start_search(
+    context: Any, builder: Any, view: Any, cursor: Any, place_and_radius: Sequence[Any], precision: Any
+) -> Any:
     *place, radius = place_and_radius
     index, xyz = fetch(builder, view, View, "grid", BYTES), [*place, radius.type(0)][:3]
     room = builder.bitcast(cgutils.alloca_once(builder, I64, size=search.SEARCH_BYTES // 8), BYTES)
-    kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4]
-    invoke(context, builder, search.start_search, kinds, [index, cursor, room, *xyz, radius])
+    kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4, types.int64]
+    invoke(context, builder, search.start_search, kinds, [index, cursor, room, *xyz, radius, precision])
     return index
 
 
@@ -85,7 +93,7 @@ def _shortest(context: Any, builder: Any, plan: Plan, value: Any, kind: Any, wra
 
 
 class _Nearby(iteration.Iterable):
-    """What `within` returns: the view, its grid's points, the place and the radius."""
+    """What `within` returns: the view, its grid's points, the precision, the place and the radius."""
 
     cursor_words = len(search.Hits.__annotations__)
 
@@ -94,11 +102,11 @@ class _Nearby(iteration.Iterable):
         super().__init__("the result of `within`", term)
 
     def members(self) -> Sequence[Any]:
-        return [VIEW, types.int64, *[types.float64] * (self.axes + 1)]
+        return [VIEW, types.int64, types.int64, *[types.float64] * (self.axes + 1)]
 
     def start(self, context: Any, builder: Any, value: Any, cursor: Any) -> None:
-        view, _, *place_and_radius = cgutils.unpack_tuple(builder, value)
-        _start_search(context, builder, view, builder.bitcast(cursor, BYTES), place_and_radius)
+        view, _, precision, *place_and_radius = cgutils.unpack_tuple(builder, value)
+        _start_search(context, builder, view, builder.bitcast(cursor, BYTES), place_and_radius, precision)
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
         view, points = cgutils.unpack_tuple(builder, value)[:2]
@@ -223,7 +231,9 @@ class _QueryType(iteration.Iterable):
             pairs = zip(ordered(values), kinds, strict=True)
             place_and_radius = [numbers.convert(context, builder, *pair, types.float64) for pair in pairs]
             points = invoke(context, builder, _points_of, [VIEW], [view])
-            return structure(context, builder, nearby, [view, points, *place_and_radius])
+            return structure(
+                context, builder, nearby, [view, points, I64(_precision(index, kinds)), *place_and_radius]
+            )
 
         return Plan(nearby, emit)
 
@@ -238,7 +248,9 @@ class _QueryType(iteration.Iterable):
             ]
             *place_and_radius, exclude = [*converted, I64(0)][: len(targets)]
             cursor = builder.bitcast(cgutils.alloca_once(builder, I64, size=_Nearby.cursor_words), BYTES)
-            built = _start_search(context, builder, view, cursor, place_and_radius)
+            built = _start_search(
+                context, builder, view, cursor, place_and_radius, I64(_precision(index, kinds))
+            )
             return invoke(
                 context, builder, search.nearest, [INDEX, HITS, types.int64], [built, cursor, exclude]
             )
@@ -274,6 +286,7 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             self.shadows = Shadows(self.view)
             host.preludes.append(self.shadows.prelude)
         if self.term.grid:
+            cautions.check_grid(self.system, self.term)
             self.index = grid.GridIndex(self.view, self.term.grid)
             self.index.pack_values()
             self.index.native.orders_rows = self._orders_rows

@@ -161,6 +161,11 @@ class Grid(terms.Term):
         return [found[name] for name in names]
 
     @cached_property
+    def float_bits(self) -> int:
+        """Of its widest float coordinate, or 0 if all are integers."""
+        return max(8 * f.type.dtype.itemsize if f.type.dtype.kind == "f" else 0 for f, _ in self.axes)
+
+    @cached_property
     def axes(self) -> tuple[tuple[Field, int], ...]:
         """The field and the column of each coordinate."""
         fields = self.layout.fields

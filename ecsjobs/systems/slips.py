@@ -37,7 +37,7 @@ def located(problem: str, path: str, line: int | None, fix: str) -> str:
     return f"{problem}\n  {os.path.basename(path)}:{line}    {source}\n{fix}"
 
 
-def _steps(function: Any) -> list[dis.Instruction]:
+def instructions(function: Any) -> list[dis.Instruction]:
     return [step for step in dis.get_instructions(function) if step.opname != "EXTENDED_ARG"]
 
 
@@ -48,7 +48,7 @@ def outside_uses(function: Any) -> Iterator[Outside]:
             enclosed[name] = cell.cell_contents
     scopes = {"LOAD_GLOBAL": function.__globals__, "LOAD_DEREF": enclosed}
     text, value, place = "", _UNKNOWN, dis.Positions()
-    for step in _steps(function):
+    for step in instructions(function):
         attribute = step.argval if step.opname in ("LOAD_ATTR", "LOAD_METHOD") else None
         if value is not _UNKNOWN:
             yield Outside(text, value, attribute, place)
@@ -124,7 +124,7 @@ def _returned_record(steps: list[dis.Instruction], uses: list[Outside]) -> Itera
 def check(system: System) -> None:
     if not inspect.isfunction(system.function):
         return
-    steps, uses = _steps(system.function), list(outside_uses(system.function))
+    steps, uses = instructions(system.function), list(outside_uses(system.function))
     for problem, line, fix in (
         *_class_for_parameter(system, uses),
         *_lost_assignment(system, steps),

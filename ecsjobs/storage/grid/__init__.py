@@ -14,7 +14,7 @@ from ecsjobs.schema import selection, terms
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.storage.grid.building import build
 from ecsjobs.storage.grid.cells import FINEST_CELL, FLOAT, IDS, SIGNED, UNSIGNED, Axis, Index, Packed, Point
-from ecsjobs.storage.grid.search import SEARCH_BYTES, Hits, Search, ask
+from ecsjobs.storage.grid.search import SEARCH_BYTES, Hits, Search, ask, precision
 from ecsjobs.storage.sites import padded
 from ecsjobs.storage.views import BoundView
 
@@ -35,6 +35,10 @@ def packing(selected: selection.Selection) -> tuple[dict[terms.Term, int], int]:
         if size + needed <= POINT_BYTES:
             offsets[term], size = size, size + needed
     return offsets, padded(size)
+
+
+def _float_bits(number: float) -> int:
+    return 0 if not isinstance(number, np.floating) else 32 if number.itemsize <= 4 else 64
 
 
 class GridIndex:
@@ -79,7 +83,8 @@ class GridIndex:
     def _ask(self, place: tuple[float, ...], radius: float, found: Log | None, exclude: int) -> int:
         search = self._search
         search.x, search.y, search.z, search.limit = *(*place, 0.0)[:3], radius
-        result = ask.call(self.address, address_of(self._hits), address_of(found), exclude)
+        rounding = precision([self.grid.float_bits, *map(_float_bits, place)], _float_bits(radius))
+        result = ask.call(self.address, address_of(self._hits), address_of(found), exclude, rounding)
         if result < 0:
             raise MemoryError(f"No memory to search {self.grid}.")
         return result

@@ -73,12 +73,12 @@ def _bound_axis(axis: Axis, count: int) -> None:
     """Bring the coordinates within the axis's wrap, or else find their extent."""
     values, wrap, lowest, highest = float64s_at(axis.unsorted.data), axis.wrap, math.inf, -math.inf
     if wrap < math.inf:
-        lowest, highest = 0.0, wrap
+        lowest, highest, axis.has_strays = 0.0, wrap, 0
     for number in range(count):
         value = values[number]
         if rarely(not lowest <= value < highest) and math.isfinite(value):
             if wrap < math.inf:
-                values[number] = value % wrap
+                values[number], axis.has_strays = value % wrap, 1
             else:
                 lowest, highest = min(lowest, value), max(highest, value)
     axis.lowest, axis.highest = lowest, highest

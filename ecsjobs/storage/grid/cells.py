@@ -29,6 +29,7 @@ class Axis(Struct):
     size: int  # a power of two if the axis is unbounded
     lowest: float
     highest: float
+    has_strays: int  # some coordinate lay outside the wrap
     unsorted: Log  # float64: each point's coordinate
     sorted: Log
 

@@ -1,13 +1,18 @@
-"""Finds the points of a grid that lie within a radius."""
+"""Finds the points of a grid that lie within a radius.
+
+A point is within it if `dx * dx + dy * dy <= radius * radius` would be true in a body. So where a body
+would compute that in float32, a search rounds each step to float32 too.
+"""
 
 from __future__ import annotations
 
 import ctypes
 import math
+from collections.abc import Sequence
 
 from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.entry import entry
-from ecsjobs.native.lanes import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps
+from ecsjobs.native.lanes import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps, to_single
 from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.structs import Struct, address, at, float64s_at, int32s_at, size_of
 from ecsjobs.native.system import rarely
@@ -18,6 +23,14 @@ from ecsjobs.storage.views import match_at
 BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
 SMALLEST_SQUARE, LARGEST_SQUARE, RESCALE = 2.0**-900, 2.0**1000, 2.0**600
+SINGLE_GAPS, SINGLE_LIMIT = 1, 2  # the bits of a search's precision
+SMALLEST_SINGLE, LARGEST_SINGLE = 2.0**-60, 2.0**60  # radii whose squares float32 holds
+
+
+def precision(place: Sequence[int], radius: int) -> int:
+    """From the float bits of the points, the place and the radius: 32, 64, or 0 for a Python number."""
+    gaps = max(place) == 32
+    return gaps * SINGLE_GAPS | (radius == 32 or (gaps and radius == 0)) * SINGLE_LIMIT
 
 
 class Search(Struct):
@@ -41,6 +54,9 @@ class Search(Struct):
     point: int
     end: int
     is_direct: int  # no seam lies within the radius, and `scale` is 1
+    is_rounded: int  # `limit` is, to float32
+    is_single: int  # and so are the distances
+    wraps_single: int  # all lies inside the field, so a body's `offset` wraps the same rounded gap
 
 
 class Hits(Struct):
@@ -64,6 +80,10 @@ def _reach(search: Search, axis: Axis, centre: float, radius: float) -> tuple[in
     """The first bucket along an axis, and how many, that could hold a point within `radius`."""
     wraps = axis.wrap < math.inf
     radius += 1e-12 * (radius + abs(centre) + (axis.wrap if wraps else 0.0))  # for rounding
+    radius += 1e-6 * radius if search.is_rounded else 0.0
+    if search.is_single:
+        slack = 1e-6 * axis.wrap if wraps and search.wraps_single else 0.0
+        radius += slack if wraps and not radius + slack < centre < axis.wrap - radius - slack else 0.0
     if wraps and not radius < centre < axis.wrap - radius:
         search.is_direct = 0
     if not radius < math.inf:
@@ -109,21 +129,27 @@ def _next_run(index: Index, search: Search, axis_count: int) -> bool:
 
 
 @inline
-def _collect(index: Index, search: Search, axis_count: int, is_direct: bool) -> int:
+def _collect(index: Index, search: Search, axis_count: int, is_direct: bool, single: bool) -> int:
     """Test candidates without branching on the outcome, which no processor could predict."""
     hits, found, axes = address(search) + size_of(Search), 0, index.axes
     x, xs, x_wrap = search.x, axes[0].sorted.data, 0.0 if is_direct else axes[0].wrap
     y, ys, y_wrap = search.y, axes[1].sorted.data, 0.0 if is_direct else axes[1].wrap
     limit, scale = search.limit, 1.0 if is_direct else search.scale
+    early = single and not is_direct and search.wraps_single != 0
+    limit = to_single(limit) if single else limit  # it is one already, but LLVM cannot know
     while found <= BATCH and (search.point < search.end or _next_run(index, search, axis_count)):
         point, end = search.point, search.end
         while point < end and found <= BATCH:
             squares = add_lanes(
-                squared_gaps(xs + 8 * point, x, x_wrap, scale), squared_gaps(ys + 8 * point, y, y_wrap, scale)
+                squared_gaps(xs + 8 * point, x, x_wrap, scale, single, early),
+                squared_gaps(ys + 8 * point, y, y_wrap, scale, single, early),
+                single,
             )
             if axis_count == 3:
                 zs, z_wrap = axes[2].sorted.data, 0.0 if is_direct else axes[2].wrap
-                squares = add_lanes(squares, squared_gaps(zs + 8 * point, search.z, z_wrap, scale))
+                squares = add_lanes(
+                    squares, squared_gaps(zs + 8 * point, search.z, z_wrap, scale, single, early), single
+                )
             near = lanes_at_most(squares, limit) & (1 << min(end - point, LANES)) - 1
             found += list_lanes(hits + 4 * found, near, point)
             point += LANES
@@ -131,13 +157,18 @@ def _collect(index: Index, search: Search, axis_count: int, is_direct: bool) -> 
     return found
 
 
+@inline
+def _collect_in(index: Index, search: Search, single: bool) -> int:
+    if not search.is_direct:
+        return _collect(index, search, index.axis_count, False, single)
+    if index.axis_count == 2:  # the usual cases, each compiled with its constants
+        return _collect(index, search, 2, True, single)
+    return _collect(index, search, 3, True, single)
+
+
 @native
 def _next_batch(index: Index, search: Search) -> int:
-    if not search.is_direct:
-        return _collect(index, search, index.axis_count, False)
-    if index.axis_count == 2:  # the usual cases, each compiled with its constants
-        return _collect(index, search, 2, True)
-    return _collect(index, search, 3, True)
+    return _collect_in(index, search, True) if search.is_single else _collect_in(index, search, False)
 
 
 @inline
@@ -147,13 +178,43 @@ def _refill(index: Index, hits: Hits) -> bool:
     return hits.next != hits.end
 
 
+@inline
+def _narrowed(value: float) -> float:
+    return to_single(value) if abs(value) < 3e38 else value
+
+
+@inline
+def _is_inside(axis: Axis, centre: float) -> bool:
+    return 0 <= centre < axis.wrap < LARGEST_SINGLE and not axis.has_strays
+
+
+@inline
+def _round_limit(search: Search, radius: float, precision: int) -> None:
+    fits = SMALLEST_SINGLE < radius < LARGEST_SINGLE
+    search.is_single = fits and precision & SINGLE_GAPS != 0
+    search.is_rounded = fits and precision != 0
+    nearest = to_single(search.limit)
+    if fits and precision & SINGLE_LIMIT:
+        search.limit = nearest
+    elif search.is_single:  # the largest float32 that is no greater
+        search.limit = nearest if nearest <= search.limit else to_single(nearest * (1 - 2.0**-24))
+
+
 @native
-def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: float) -> None:
+def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: float, precision: int) -> None:
     axes = index.axes
+    if precision & SINGLE_GAPS:
+        x, y, z = _narrowed(x), _narrowed(y), _narrowed(z)
+    search.wraps_single = (
+        _is_inside(axes[0], x)
+        and _is_inside(axes[1], y)
+        and (index.axis_count == 2 or _is_inside(axes[2], z))
+    )
     search.x, search.y = wrapped(x, axes[0].wrap), wrapped(y, axes[1].wrap)
     search.scale = _scale_for(radius * radius)
     search.limit = (radius * search.scale) * (radius * search.scale)
     search.is_direct = search.scale == 1
+    _round_limit(search, radius, precision)
     search.x_first, search.x_count = _reach(search, axes[0], search.x, radius)
     search.y_first, search.y_count = _reach(search, axes[1], search.y, radius)
     search.z_first, search.z_count = 0, 1
@@ -167,9 +228,9 @@ def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: flo
 
 @inline
 def start_search(
-    index: Index, hits: Hits, search: Search, x: float, y: float, z: float, radius: float
+    index: Index, hits: Hits, search: Search, x: float, y: float, z: float, radius: float, precision: int
 ) -> None:
-    _aim(index, search, x, y, z, radius)
+    _aim(index, search, x, y, z, radius, precision)
     hits.search = search
     _refill(index, hits)
 
@@ -213,10 +274,10 @@ def nearest(index: Index, hits: Hits, exclude: int) -> int:
 
 
 @entry
-def ask(index: Index, hits: Hits, found: Log, exclude: int) -> int:
+def ask(index: Index, hits: Hits, found: Log, exclude: int, precision: int) -> int:
     """For Python, which leaves the place and the radius in the search: the nearest, or with `found`, all."""
     search = hits.search
-    start_search(index, hits, search, search.x, search.y, search.z, search.limit)
+    start_search(index, hits, search, search.x, search.y, search.z, search.limit, precision)
     if not found:
         return nearest(index, hits, exclude)
     while has_next(index, hits):
