@@ -134,7 +134,6 @@ def test_ctrl_c_again_stops_any_body_and_the_frame_fails(tmp_path):
                     presses[-1] += 1
                 assert child.stdout.readline() == b"stopped\n"
                 child.stdin.write(b"\n")
-            print(presses)
             assert child.wait() == 0
         finally:
             child.kill()
@@ -165,6 +164,53 @@ def test_a_handler_written_in_c_is_kept_during_a_run_and_after(python):
             print(log.read().count("in press"))
     """)
     assert printed.split() == ["2", "interrupted", "interrupted", "2"]
+
+
+def test_another_thread_can_interrupt_and_its_own_run_goes_on(python):
+    """`interrupt_main` is how a notebook on Windows stops a cell."""
+    printed = python("""
+    import _thread, signal, threading, time
+    import ecsjobs as ecs
+
+    @ecs.component
+    class C:
+        x: ecs.f64 = -1.0
+        limit: ecs.f64
+
+    @ecs.system
+    def count(c: ecs.Write[C]):
+        while 0 <= c.x < c.limit:
+            c.x += 1
+
+    def press(stopped):
+        while not stopped.wait(0.2):
+            _thread.interrupt_main()
+
+    def run_beside(done):
+        while not done.is_set():
+            world = ecs.World(chunk_bytes=1)
+            world.spawn_batch(4, C(0, 3e6))
+            schedule.run(world, workers=2)
+        print("beside")
+
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+    schedule = ecs.Schedule(count)
+    for workers, rows in ((1, 1), (2, 64)):
+        world, stopped = ecs.World(chunk_bytes=1), threading.Event()
+        ids = world.spawn_batch(rows, C)
+        for _ in range(20):
+            schedule.run(world, workers=workers)
+        world.add(ids[-1], C(0, float("inf")))
+        threads = [threading.Thread(target=job, args=[stopped]) for job in (press, run_beside)]
+        try:
+            [thread.start() for thread in threads]
+            schedule.run(world, workers=workers)
+        except KeyboardInterrupt as error:
+            stopped.set()
+            [thread.join() for thread in threads]
+            print(*error.__notes__)
+    """)
+    assert printed.splitlines() == ["beside", "Ctrl-C stopped system `count` in the middle of a frame."] * 2
 
 
 @ecs.component

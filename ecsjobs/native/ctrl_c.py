@@ -74,6 +74,15 @@ def _emit_take(builder: Any) -> Any:
     return builder.zext(pressed, I64)
 
 
+def _emit_share_gil(builder: Any) -> None:
+    with builder.if_then(builder.icmp_signed("!=", call_symbol(builder, "PyGILState_Check", I32), I32(0))):
+        gil = call_symbol(builder, "PyGILState_Ensure", I32)  # the check may say yes when it cannot know
+        call_symbol(
+            builder, "PyEval_RestoreThread", ir.VoidType(), call_symbol(builder, "PyEval_SaveThread", BYTES)
+        )
+        call_symbol(builder, "PyGILState_Release", ir.VoidType(), gil)
+
+
 def _emit_stack(builder: Any) -> Any:
     return builder.ptrtoint(cgutils.alloca_once(builder, I8), I64)
 
@@ -84,6 +93,7 @@ def _emit_sigaction(builder: Any, new: Any, old: Any) -> None:
 
 _thread = word_function("thread", _emit_thread)
 _take = word_function("take", _emit_take)
+_share_gil = word_function("share_gil", _emit_share_gil, types.none)
 _stack = word_function("stack", _emit_stack)
 _sigaction = word_function("sigaction", _emit_sigaction, types.none)
 _press = word_function("press", lambda b: call_symbol(b, "PyErr_SetInterrupt", ir.VoidType()), types.none)
@@ -109,6 +119,7 @@ def join_crew(crew: int) -> None:
 @outlined
 def should_stop() -> bool:
     state = _presses()
+    _share_gil()  # a frame that was expected to be brief holds it
     if _thread() != state.main_thread:
         crew = state.stopped_crew.load()
         return crew != 0 and crew == _get_own(state.crew_key)

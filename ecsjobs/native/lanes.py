@@ -11,7 +11,7 @@ from ecsjobs.native.extension import I1, I8, I32, I64, Plan, Value, primitive
 from ecsjobs.native.system import call_symbol
 
 LANES = 8
-_DOUBLES, _INDICES = ir.VectorType(ir.DoubleType(), LANES), ir.VectorType(I32, LANES)
+_INDICES = ir.VectorType(I32, LANES)
 # For each set of lanes, their numbers packed from the lowest byte up.
 _LANES_SET = [
     int.from_bytes(bytes(lane for lane in range(LANES) if bits >> lane & 1), "little")
@@ -19,12 +19,13 @@ _LANES_SET = [
 ]
 
 
-class _Doubles(Value):
+class _Floats(Value):
+    def __init__(self, item: Any) -> None:
+        self.item = item
+        super().__init__(f"eight {item}")
+
     def members(self) -> list[Any]:
-        return [types.float64] * LANES
-
-
-DOUBLES = _Doubles("eight float64")
+        return [self.item] * LANES
 
 
 def _spread(builder: Any, value: Any) -> Any:
@@ -33,76 +34,61 @@ def _spread(builder: Any, value: Any) -> Any:
     return builder.shuffle_vector(first, first, _INDICES(None))
 
 
-def _vector(builder: Any, doubles: Any) -> Any:
-    vector = _DOUBLES(ir.Undefined)
+def _vector(builder: Any, floats: Any) -> Any:
+    vector = ir.VectorType(floats.type.elements[0], LANES)(ir.Undefined)
     for lane in range(LANES):
-        vector = builder.insert_element(vector, builder.extract_value(doubles, lane), I32(lane))
+        vector = builder.insert_element(vector, builder.extract_value(floats, lane), I32(lane))
     return vector
 
 
-def _doubles(context: Any, builder: Any, vector: Any) -> Any:
-    doubles = context.get_value_type(DOUBLES)(ir.Undefined)
-    for lane in range(LANES):
-        doubles = builder.insert_value(doubles, builder.extract_element(vector, I32(lane)), lane)
-    return doubles
-
-
-def _rounded_if(builder: Any, condition: Any, vector: Any) -> Any:
-    """To float32. Given a constant, LLVM drops this, or does the operation before it in float32."""
-    single = builder.fptrunc(vector, ir.VectorType(ir.FloatType(), LANES))
-    return builder.select(condition, builder.fpext(single, _DOUBLES), vector)
-
-
-@primitive
-def squared_gaps(values: Any, centre: Any, wrap: Any, scale: Any, single: Any, single_wrap: Any) -> Plan:
-    """For the float64s at an address: the shorter way round to `centre`, times `scale`, squared.
-
-    A `wrap` of 0 takes the direct way. With `single` the gap and its square are rounded to float32, and with
-    `single_wrap` so is the direct way before it is wrapped.
-    """
-
-    def emit(context: Any, builder: Any, place: Any, *numbers: Any) -> Any:
-        centres, wraps, scales = (_spread(builder, number) for number in numbers[:3])
-        rounds, rounds_first = numbers[3:]
-        loaded = builder.load(builder.inttoptr(place, _DOUBLES.as_pointer()), align=8)
-        signed = builder.fsub(loaded, centres)
-        direct = call_symbol(builder, f"llvm.fabs.v{LANES}f64", _DOUBLES, signed)
-        direct, wraps = (_rounded_if(builder, rounds_first, each) for each in (direct, wraps))
-        around = builder.fsub(wraps, direct)
-        shorter = builder.select(builder.fcmp_ordered("<", around, direct), around, direct)
-        is_direct = builder.fcmp_ordered("==", wraps, _DOUBLES(None))
-        gaps = builder.fmul(builder.select(is_direct, signed, shorter), scales)
-        gaps = _rounded_if(builder, rounds, gaps)
-        return _doubles(context, builder, _rounded_if(builder, rounds, builder.fmul(gaps, gaps)))
-
-    return Plan(DOUBLES, emit, [types.int64, *[types.float64] * 3, types.boolean, types.boolean])
-
-
-@primitive
-def add_lanes(first: Any, second: Any, single: Any) -> Plan:
-    def emit(context: Any, builder: Any, left: Any, right: Any, rounds: Any) -> Any:
-        total = builder.fadd(_vector(builder, left), _vector(builder, right))
-        return _doubles(context, builder, _rounded_if(builder, rounds, total))
-
-    return Plan(DOUBLES, emit, [DOUBLES, DOUBLES, types.boolean])
+def _floats(builder: Any, vector: Any) -> Any:
+    return cgutils.make_anonymous_struct(
+        builder, [builder.extract_element(vector, I32(n)) for n in range(LANES)]
+    )
 
 
 @primitive
 def to_single(value: Any) -> Plan:
-    """The nearest float32, as a float64."""
-    return Plan(types.float64, lambda c, b, v: b.fpext(b.fptrunc(v, ir.FloatType()), v.type), [types.float64])
+    return Plan(types.float32, lambda c, b, rounded: rounded, [types.float32])
+
+
+@primitive
+def squared_gaps(values: Any, first: Any, centre: Any, wrap: Any, scale: Any) -> Plan:
+    """For the floats from `first` on at an address: the shorter way to `centre`, times `scale`, squared.
+
+    They, and the arithmetic, have the type of `scale`. A `wrap` of 0 takes the direct way.
+    """
+
+    def emit(context: Any, builder: Any, place: Any, index: Any, *numbers: Any) -> Any:
+        centres, wraps, scales = (_spread(builder, number) for number in numbers)
+        kind, size = scales.type, scale.bitwidth // 8
+        start = builder.add(place, builder.mul(index, I64(size)))
+        signed = builder.fsub(builder.load(builder.inttoptr(start, kind.as_pointer()), align=size), centres)
+        direct = call_symbol(builder, f"llvm.fabs.v{LANES}f{scale.bitwidth}", kind, signed)
+        around = builder.fsub(wraps, direct)
+        shorter = builder.select(builder.fcmp_ordered("<", around, direct), around, direct)
+        is_direct = builder.fcmp_ordered("==", wraps, kind(None))
+        gaps = builder.fmul(builder.select(is_direct, signed, shorter), scales)
+        return _floats(builder, builder.fmul(gaps, gaps))
+
+    return Plan(_Floats(scale), emit, [types.int64, types.int64, *[scale] * 3])
+
+
+@primitive
+def add_lanes(first: Any, second: Any) -> Plan:
+    return Plan(first, lambda c, b, *both: _floats(b, b.fadd(*(_vector(b, each) for each in both))))
 
 
 @primitive
 def lanes_at_most(values: Any, limit: Any) -> Plan:
     """A bit for each lane."""
 
-    def emit(context: Any, builder: Any, doubles: Any, most: Any) -> Any:
-        holds = builder.fcmp_ordered("<=", _vector(builder, doubles), _spread(builder, most))
+    def emit(context: Any, builder: Any, floats: Any, most: Any) -> Any:
+        holds = builder.fcmp_ordered("<=", _vector(builder, floats), _spread(builder, most))
         assert holds.type == ir.VectorType(I1, LANES)
         return builder.zext(builder.bitcast(holds, I8), I64)
 
-    return Plan(types.int64, emit, [DOUBLES, types.float64])
+    return Plan(types.int64, emit, [values, values.item])
 
 
 @primitive

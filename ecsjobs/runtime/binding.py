@@ -252,6 +252,11 @@ class Binding:
         own = ctypes.c_int64.from_address(cursor + sites.HEADER).value
         state.link(first_provisional=first if len(spawned) else own, **counts)
 
+    def abandon_if_begun(self) -> None:
+        """A signal's handler may raise as native code returns, and so hide a frame that failed."""
+        if self.program.stage != frames.BEGIN_FRAME:
+            self.abandon()
+
     def abandon(self) -> None:
         """Drop what a failed frame left unapplied."""
         store = self.store

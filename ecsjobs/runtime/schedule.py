@@ -124,7 +124,7 @@ class Schedule:
 
         `workers` is the most threads used, the caller's included; by default ECSJOBS_WORKERS, or else the
         CPUs available. `compiled=False`, or ECSJOBS_DEBUG=1, runs every body as plain Python. Ctrl-C stops it
-        between frames.
+        between frames, and a second one at once.
         """
         # This test is most of a small frame's cost. It passes if the call repeats one whose frame was brief.
         try:
@@ -159,8 +159,8 @@ class Schedule:
                         ready.brief_plan = None
                         binding.conclude(status)
                     return
-            except KeyboardInterrupt:  # it may hide a frame that failed
-                binding.abandon()
+            except BaseException:
+                binding.abandon_if_begun()
                 raise
             finally:
                 turn.holder = 0
@@ -212,9 +212,9 @@ class Schedule:
                     ready.brief_plan = self._plan
             else:
                 binding.run(world, borrowed, workers, frames, recorder)
-        except KeyboardInterrupt:
+        except BaseException:
             if world._last_binding is not None:
-                world._last_binding.binding.abandon()
+                world._last_binding.binding.abandon_if_begun()
             raise
         finally:
             turn.in_frame = False

@@ -44,7 +44,10 @@ def _float_bits(number: float) -> int:
 class GridIndex:
     def __init__(self, view: BoundView, grid: selection.Grid) -> None:
         self.grid = grid
-        axes = [Axis(wrap=math.inf, size=1, unsorted=OwnedLog(), sorted=OwnedLog()) for _ in range(3)]
+        axes = [
+            Axis(wrap=math.inf, size=1, unsorted=OwnedLog(), sorted=OwnedLog(), singles=OwnedLog())
+            for _ in range(3)
+        ]
         for number, (field, column) in enumerate(grid.axes):
             kind = {"f": FLOAT, "i": SIGNED}.get(field.type.dtype.kind, UNSIGNED)
             axes[number].link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize)

@@ -92,7 +92,11 @@ def _make_room(index: Index) -> bool:
     for number in range(index.axis_count):
         axis = index.axes[number]
         # A search reads whole lanes, past the last point too.
-        if not (reserve(axis.unsorted, 8 * rows) and reserve(axis.sorted, 8 * (rows + LANES))):
+        if not (
+            reserve(axis.unsorted, 8 * rows)
+            and reserve(axis.sorted, 8 * (rows + LANES))
+            and reserve(axis.singles, 4 * (rows + LANES))
+        ):
             return False
     return (
         reserve(index.unsorted, rows * size_of(Point))
@@ -182,6 +186,12 @@ def _place_coordinates(index: Index, count: int) -> None:
         values, target = words_at(index.axes[axis].unsorted.data), words_at(index.axes[axis].sorted.data)
         for number in range(count):
             target[places[number]] = values[number]
+        doubles, singles = (
+            float64s_at(index.axes[axis].sorted.data),
+            float32s_at(index.axes[axis].singles.data),
+        )
+        for number in range(count):
+            singles[number] = doubles[number]
 
 
 @inline

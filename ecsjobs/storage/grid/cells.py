@@ -32,6 +32,7 @@ class Axis(Struct):
     has_strays: int  # some coordinate lay outside the wrap
     unsorted: Log  # float64: each point's coordinate
     sorted: Log
+    singles: Log  # `sorted`, as float32
 
 
 class Point(Struct):

@@ -1,7 +1,7 @@
 """Finds the points of a grid that lie within a radius.
 
 A point is within it if `dx * dx + dy * dy <= radius * radius` would be true in a body. So where a body
-would compute that in float32, a search rounds each step to float32 too.
+would compute that in float32, so does the search.
 """
 
 from __future__ import annotations
@@ -24,6 +24,7 @@ BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
 SMALLEST_SQUARE, LARGEST_SQUARE, RESCALE = 2.0**-900, 2.0**1000, 2.0**600
 SINGLE_GAPS, SINGLE_LIMIT = 1, 2  # the bits of a search's precision
+SINGLE_ERROR = 2.0**-21  # relative, and more than a distance's few roundings add up to
 SMALLEST_SINGLE, LARGEST_SINGLE = 2.0**-60, 2.0**60  # radii whose squares float32 holds
 
 
@@ -54,9 +55,7 @@ class Search(Struct):
     point: int
     end: int
     is_direct: int  # no seam lies within the radius, and `scale` is 1
-    is_rounded: int  # `limit` is, to float32
-    is_single: int  # and so are the distances
-    wraps_single: int  # all lies inside the field, so a body's `offset` wraps the same rounded gap
+    is_single: int  # it computes in float32
 
 
 class Hits(Struct):
@@ -80,12 +79,9 @@ def _reach(search: Search, axis: Axis, centre: float, radius: float) -> tuple[in
     """The first bucket along an axis, and how many, that could hold a point within `radius`."""
     wraps = axis.wrap < math.inf
     radius += 1e-12 * (radius + abs(centre) + (axis.wrap if wraps else 0.0))  # for rounding
-    radius += 1e-6 * radius if search.is_rounded else 0.0
-    if search.is_single:
-        slack = 1e-6 * axis.wrap if wraps and search.wraps_single else 0.0
-        radius += slack if wraps and not radius + slack < centre < axis.wrap - radius - slack else 0.0
-    if wraps and not radius < centre < axis.wrap - radius:
-        search.is_direct = 0
+    slack = SINGLE_ERROR * axis.wrap if search.is_single else 0.0  # in a gap across the seam
+    if wraps and not radius + slack < centre < axis.wrap - radius - slack:
+        radius, search.is_direct = radius + slack, 0
     if not radius < math.inf:
         return 0, axis.size
     first = cell_of(centre - radius, axis.scale)
@@ -129,27 +125,27 @@ def _next_run(index: Index, search: Search, axis_count: int) -> bool:
 
 
 @inline
-def _collect(index: Index, search: Search, axis_count: int, is_direct: bool, single: bool) -> int:
+def _coordinates(axis: Axis, single: bool) -> int:
+    return axis.singles.data if single else axis.sorted.data
+
+
+@inline
+def _collect(
+    index: Index, search: Search, axis_count: int, is_direct: bool, single: bool, scale: float
+) -> int:
     """Test candidates without branching on the outcome, which no processor could predict."""
-    hits, found, axes = address(search) + size_of(Search), 0, index.axes
-    x, xs, x_wrap = search.x, axes[0].sorted.data, 0.0 if is_direct else axes[0].wrap
-    y, ys, y_wrap = search.y, axes[1].sorted.data, 0.0 if is_direct else axes[1].wrap
-    limit, scale = search.limit, 1.0 if is_direct else search.scale
-    early = single and not is_direct and search.wraps_single != 0
-    limit = to_single(limit) if single else limit  # it is one already, but LLVM cannot know
+    hits, found, axes, limit = address(search) + size_of(Search), 0, index.axes, search.limit
+    x, xs, x_wrap = search.x, _coordinates(axes[0], single), 0.0 if is_direct else axes[0].wrap
+    y, ys, y_wrap = search.y, _coordinates(axes[1], single), 0.0 if is_direct else axes[1].wrap
     while found <= BATCH and (search.point < search.end or _next_run(index, search, axis_count)):
         point, end = search.point, search.end
         while point < end and found <= BATCH:
             squares = add_lanes(
-                squared_gaps(xs + 8 * point, x, x_wrap, scale, single, early),
-                squared_gaps(ys + 8 * point, y, y_wrap, scale, single, early),
-                single,
+                squared_gaps(xs, point, x, x_wrap, scale), squared_gaps(ys, point, y, y_wrap, scale)
             )
             if axis_count == 3:
-                zs, z_wrap = axes[2].sorted.data, 0.0 if is_direct else axes[2].wrap
-                squares = add_lanes(
-                    squares, squared_gaps(zs + 8 * point, search.z, z_wrap, scale, single, early), single
-                )
+                zs, z_wrap = _coordinates(axes[2], single), 0.0 if is_direct else axes[2].wrap
+                squares = add_lanes(squares, squared_gaps(zs, point, search.z, z_wrap, scale))
             near = lanes_at_most(squares, limit) & (1 << min(end - point, LANES)) - 1
             found += list_lanes(hits + 4 * found, near, point)
             point += LANES
@@ -157,18 +153,24 @@ def _collect(index: Index, search: Search, axis_count: int, is_direct: bool, sin
     return found
 
 
-@inline
-def _collect_in(index: Index, search: Search, single: bool) -> int:
-    if not search.is_direct:
-        return _collect(index, search, index.axis_count, False, single)
-    if index.axis_count == 2:  # the usual cases, each compiled with its constants
-        return _collect(index, search, 2, True, single)
-    return _collect(index, search, 3, True, single)
-
-
 @native
 def _next_batch(index: Index, search: Search) -> int:
-    return _collect_in(index, search, True) if search.is_single else _collect_in(index, search, False)
+    count, one = index.axis_count, to_single(1.0)
+    if search.is_direct and count == 2:  # the usual cases, each compiled with its constants
+        return (
+            _collect(index, search, 2, True, True, one)
+            if search.is_single
+            else _collect(index, search, 2, True, False, 1.0)
+        )
+    if search.is_direct:
+        return (
+            _collect(index, search, 3, True, True, one)
+            if search.is_single
+            else _collect(index, search, 3, True, False, 1.0)
+        )
+    if search.is_single:
+        return _collect(index, search, count, False, True, one)
+    return _collect(index, search, count, False, False, search.scale)
 
 
 @inline
@@ -180,24 +182,26 @@ def _refill(index: Index, hits: Hits) -> bool:
 
 @inline
 def _narrowed(value: float) -> float:
-    return to_single(value) if abs(value) < 3e38 else value
+    return to_single(value) if abs(to_single(value)) < math.inf else value
 
 
 @inline
-def _is_inside(axis: Axis, centre: float) -> bool:
-    return 0 <= centre < axis.wrap < LARGEST_SINGLE and not axis.has_strays
+def _is_unwrapped(axis: Axis, centre: float) -> bool:
+    return axis.wrap == math.inf or (0 <= centre < axis.wrap and not axis.has_strays)
 
 
 @inline
-def _round_limit(search: Search, radius: float, precision: int) -> None:
-    fits = SMALLEST_SINGLE < radius < LARGEST_SINGLE
-    search.is_single = fits and precision & SINGLE_GAPS != 0
-    search.is_rounded = fits and precision != 0
-    nearest = to_single(search.limit)
-    if fits and precision & SINGLE_LIMIT:
+def _round_limit(search: Search, precision: int, is_unwrapped: bool) -> None:
+    limit, nearest = search.limit, to_single(search.limit)
+    search.is_single = is_unwrapped and precision & SINGLE_GAPS != 0
+    if precision & SINGLE_GAPS and not is_unwrapped:
+        search.limit = limit * (
+            1 + SINGLE_ERROR
+        )  # float32 does not hold a wrapped coordinate, so allow for it
+    elif precision & SINGLE_LIMIT or nearest <= limit:
         search.limit = nearest
-    elif search.is_single:  # the largest float32 that is no greater
-        search.limit = nearest if nearest <= search.limit else to_single(nearest * (1 - 2.0**-24))
+    else:  # the largest float32 that is no greater
+        search.limit = to_single(nearest * (1 - 2.0**-24))
 
 
 @native
@@ -205,16 +209,14 @@ def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: flo
     axes = index.axes
     if precision & SINGLE_GAPS:
         x, y, z = _narrowed(x), _narrowed(y), _narrowed(z)
-    search.wraps_single = (
-        _is_inside(axes[0], x)
-        and _is_inside(axes[1], y)
-        and (index.axis_count == 2 or _is_inside(axes[2], z))
-    )
     search.x, search.y = wrapped(x, axes[0].wrap), wrapped(y, axes[1].wrap)
     search.scale = _scale_for(radius * radius)
     search.limit = (radius * search.scale) * (radius * search.scale)
-    search.is_direct = search.scale == 1
-    _round_limit(search, radius, precision)
+    search.is_direct, search.is_single = search.scale == 1, 0
+    if precision and SMALLEST_SINGLE < radius < LARGEST_SINGLE:
+        is_unwrapped = _is_unwrapped(axes[0], x) and _is_unwrapped(axes[1], y) and _is_unwrapped(axes[2], z)
+        _round_limit(search, precision, is_unwrapped)
+        radius += SINGLE_ERROR * radius
     search.x_first, search.x_count = _reach(search, axes[0], search.x, radius)
     search.y_first, search.y_count = _reach(search, axes[1], search.y, radius)
     search.z_first, search.z_count = 0, 1
