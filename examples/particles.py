@@ -6,8 +6,8 @@ python examples/particles.py [--entities N] [--frames N]
 import argparse
 import time
 
-import joblib
 import numpy as np
+from joblib.externals.loky import cpu_count
 
 import ecsjobs as ecs
 from ecsjobs import Commands, Entity, Max, Read, Rng, Sum, Time, Write, f32, f64
@@ -103,7 +103,7 @@ def main() -> None:
 
     print(schedule.explain())
     print(f"\n{options.entities:,} particles, {options.frames} frames. The digest hashes every bit of state.")
-    cpus = joblib.cpu_count()
+    cpus = cpu_count()
     for workers in sorted({cpus, *(2**power for power in range(cpus.bit_length()))}):
         world = fountain(options.entities)
         schedule.run(world, workers=workers)  # the first frame compiles

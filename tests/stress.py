@@ -1,7 +1,7 @@
 """Random schedules on 1 to 64 workers, with pauses, failures and Ctrl-C: `python -m tests.stress`.
 
 Each case is run once on one worker, undisturbed. Then rounds run it again and must reach the same digest.
-It exits with 1 on a differing digest, a leak or a hang. Linux only.
+In some, several threads drive one world. It exits with 1 on a differing digest, a leak or a hang. Linux only.
 """
 
 import argparse
@@ -21,9 +21,11 @@ from benchmarks.harness.resident import resident_bytes
 from ecsjobs import Entity, Read, Time
 from ecsjobs.jobs import pool
 from tests import schedules
+from tests.stress_threads import require, share_changes, share_frames
 
 WORKERS = range(1, 65)
 MOST_ROUND_FRAMES, CASE_SECONDS = 4000, 0.2
+THREADED_EVERY = 4  # rounds
 LEAK_BYTES = 2**23
 NATIVE = [system for system in schedules.SYSTEMS if not (system.python or system is schedules.breed)]
 
@@ -43,11 +45,6 @@ def saboteur(entity: Entity, score: Read[schedules.Score], orders: Read[Sabotage
         raise ValueError("as ordered")
     if orders.stalls and entity % orders.stalls == 0:
         usleep(200)
-
-
-def require(holds, otherwise):
-    if not holds:
-        sys.exit(f"FAILED: {otherwise}")
 
 
 class Case:
@@ -174,6 +171,9 @@ def main():
             faulthandler.dump_traceback_later(options.patience, exit=True)
             case, started = min(cases, key=lambda case: case.seconds), time.monotonic()
             Round(case, choose, counts).play()
+            if counts["digests compared"] % THREADED_EVERY == 1:
+                share_frames(case, choose, counts)
+                share_changes(choose, counts)
             case.seconds, frames = case.seconds + time.monotonic() - started, frames + case.frames
         held.append(holdings())
         print(f"{frames:>11,} frames, {held[-1]['resident bytes'] / 2**20:.1f} MiB", flush=True)
@@ -182,6 +182,7 @@ def main():
     used = [workers for workers in WORKERS if counts.pop(workers, 0)]
     seconds = [case.seconds for case in cases if case.seconds]
     print(f"{frames:,} frames of {len(seconds)} schedules in {sum(seconds):.0f} s")
+    print(f"GIL: {'on' if getattr(sys, '_is_gil_enabled', lambda: True)() else 'off'}")
     print(f"worker counts: {len(used)}, from {used[0]} to {used[-1]}")
     for name, count in sorted(counts.items()):
         print(f"{name}: {count:,}")

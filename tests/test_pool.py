@@ -10,7 +10,7 @@ from kit import *
 
 import ecsjobs as ecs
 from ecsjobs import Read, Time, Write
-from ecsjobs.jobs import pool
+from ecsjobs.jobs import cpus, pool
 from ecsjobs.runtime.recording import recording
 
 posix = pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork and signals")
@@ -313,3 +313,49 @@ def test_rounds_of_one_unit_then_of_many_all_end(world, workers):
     world.relate(world.spawn_batch(2000, Position), ecs.ChildOf, middle)
     ecs.Schedule(inherit).run(world, 3000, workers=workers)
     assert xs(world) == [1, 2, *[3] * 2000]
+
+
+def test_a_thread_that_the_system_refuses_says_to_lower_workers(monkeypatch, world):
+    entity, schedule, start = world.spawn(Position, Velocity(1.0)), ecs.Schedule(move), threading.Thread.start
+    pool.close_idle()
+    before = threading.active_count()
+
+    def start_a_few(thread):
+        if threading.active_count() == before + 2:
+            raise RuntimeError("can't start new thread")
+        start(thread)
+
+    monkeypatch.setattr(threading.Thread, "start", start_a_few)
+    with pytest.raises(ecs.LimitError, match=r"only 3 of 8 workers.*lower `workers`"):
+        schedule.run(world, workers=8)
+    assert threading.active_count() == before
+    schedule.run(world, workers=3)
+    assert world.get(entity, Position).x == 1
+
+
+V2, V1 = "sys/fs/cgroup/{}cpu.max", "sys/fs/cgroup/cpu/{}cpu.cfs_{}_us"
+
+
+@pytest.mark.parametrize(
+    ("membership", "files", "expected"),
+    [
+        ("0::/a/b", {V2.format("a/b/"): "max 100000", V2.format("a/"): "250000 100000"}, 3),
+        ("0::/a/b", {V2.format("a/b/"): "50000 100000", V2.format("a/"): "800000 100000"}, 1),
+        ("0::/not:mounted", {V2.format(""): "400000 100000", V2.format("other/"): "1 100000"}, 4),
+        ("3:cpu,cpuacct:/a", {V1.format("a/", "quota"): "200000", V1.format("a/", "period"): "100000"}, 2),
+        ("3:cpu:/a", {V1.format("a/", "quota"): "-1", V1.format("a/", "period"): "100000"}, 64),
+        ("2:cpuset:/a", {V1.format("a/", "quota"): "200000", V1.format("a/", "period"): "100000"}, 64),
+        (None, {}, 64),
+    ],
+)
+def test_the_least_quota_of_the_cgroups_above_counts(monkeypatch, tmp_path, membership, files, expected):
+    monkeypatch.setattr("joblib.externals.loky.cpu_count", lambda: 64)
+    for name, text in (files | {"proc/self/cgroup": membership} if membership else {}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(text + "\n")
+    assert cpus.count(tmp_path) == expected
+
+
+def test_joblibs_ban_on_processes_takes_no_threads_away(python):
+    script = "from ecsjobs.runtime.workers import default_workers; print(default_workers())"
+    assert python(script, JOBLIB_MULTIPROCESSING=0) == str(cpus.count())

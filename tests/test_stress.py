@@ -21,7 +21,7 @@ class TestCommand:
     def test_a_short_run_passes(self):
         done = stress()
         assert done.returncode == 0, done.stderr
-        for line in ("200 frames of 1 schedules", "digests compared: 10", "failures: ", "No hang, crash"):
+        for line in ("200 frames of 1 schedules", "digests compared: 10", "failures: ", "four threads: 3"):
             assert line in done.stdout
 
     @pytest.mark.parametrize(

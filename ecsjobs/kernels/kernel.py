@@ -16,7 +16,7 @@ from ecsjobs.kernels import diagnosis, foreign, loops
 from ecsjobs.kernels.bodies import Translator
 from ecsjobs.kernels.fingerprint import Fingerprint
 from ecsjobs.native import compiler, linker
-from ecsjobs.native.entry import exception_from, rethrower
+from ecsjobs.native.entry import exception_from, loaded_once, rethrower
 from ecsjobs.native.extension import Refusal
 from ecsjobs.schema import terms
 from ecsjobs.schema.fieldtypes import Shape
@@ -53,7 +53,7 @@ class Kernel:
         if not self.code.is_reusable:  # then neither is a loop that it is merged into
             self.identity, self._is_as_fingerprinted = uuid.uuid4().hex, False
 
-    @functools.cached_property
+    @loaded_once
     def address(self) -> int:
         rethrower()  # now, since the error may be that memory ran out, and then LLVM would abort
         return self.code.address("kernel")

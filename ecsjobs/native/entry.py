@@ -10,7 +10,7 @@ import functools
 import inspect
 import typing
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -21,6 +21,7 @@ from ecsjobs.native.extension import BYTES, I32, I64
 from ecsjobs.native.structs import numba_type
 from ecsjobs.native.system import call_symbol
 
+T = TypeVar("T")
 _FASTCALL = 0x80
 
 
@@ -55,6 +56,13 @@ def _python_entry(module: linker.Module, count: int, name: str = "python") -> tu
     ]
 
 
+class loaded_once(functools.cached_property[T]):
+    """`cached_property` without Python 3.11's lock, which would be held while waiting for the compiler's."""
+
+    def __get__(self, instance: Any, owner: Any = None) -> Any:
+        return self if instance is None else vars(instance).setdefault(self.attrname, self.func(instance))
+
+
 class Entry(Native):
     """Compiled, or loaded from the cache, when `.call` or `.address` is first used."""
 
@@ -67,20 +75,20 @@ class Entry(Native):
 
         def __call__(self, *arguments: Any) -> int: ...
 
-    @functools.cached_property
+    @loaded_once
     def _code(self) -> linker.Loaded:
         return linker.load("runtime", self.name, self._build)
 
-    @functools.cached_property
+    @loaded_once
     def address(self) -> int:
         return self._code.address("words")
 
-    @functools.cached_property
+    @loaded_once
     def call(self) -> Callable[..., int]:
         """Takes Python ints that fit int64; a struct is passed as its address."""
         return _builtin(self.name, self._code.address("released" if self.releases_gil else "python"))
 
-    @functools.cached_property
+    @loaded_once
     def call_holding_gil(self) -> Callable[..., int]:
         return _builtin(self.name, self._code.address("python"))
 

@@ -9,6 +9,7 @@ import contextlib
 import gc
 import hashlib
 import json
+import os
 import re
 import time
 import weakref
@@ -71,6 +72,10 @@ class Loaded:
 _loaded: weakref.WeakValueDictionary[str, Loaded] = weakref.WeakValueDictionary()
 _runtime: dict[str, Loaded] = {}
 
+if hasattr(os, "register_at_fork"):  # a fork waits for another thread's compiling, or its child never could
+    _acquire, _release = global_compiler_lock.acquire, global_compiler_lock.release
+    os.register_at_fork(before=_acquire, after_in_parent=_release, after_in_child=_release)
+
 
 def numba_context() -> Any:
     return cpu_target.target_context
@@ -99,7 +104,7 @@ def load(
                 cache.statistics.compiled += 1
             if code.is_reusable:
                 known[key] = code
-            for observer in observers:
+            for observer in observers[:]:  # other threads add and remove theirs
                 observer(name, start, time.perf_counter_ns())
         return code
 

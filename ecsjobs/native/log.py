@@ -21,10 +21,12 @@ class Log(Struct):
     def room(self, extra: int) -> None:
         if self.size + extra > self.capacity:
             capacity = max(2 * self.capacity, self.size + extra, 256)
-            data = raw_reallocate(self.data, capacity)
+            data = raw_reallocate(0, capacity)  # new, so that Ctrl-C never leaves `self.data` freed
             if not data:
                 raise MemoryError(f"No memory for a log of {capacity:,} bytes.")
-            self.data, self.capacity = data, capacity
+            ctypes.memmove(data, self.data, self.size)
+            old, self.data, self.capacity = self.data, data, capacity
+            raw_free(old)
 
     def append(self, content: bytes) -> None:
         self.room(len(content))
@@ -36,8 +38,8 @@ class Log(Struct):
         return view(self.data, self.size // np.dtype(dtype).itemsize, dtype).copy()
 
     def release(self, free: Any = raw_free) -> None:
-        free(self.data)
-        self.data = self.size = self.capacity = 0
+        data, self.data, self.size, self.capacity = self.data, 0, 0, 0
+        free(data)
 
 
 class OwnedLog(Log):

@@ -176,6 +176,8 @@ class _CommandsType(Value):
 
 
 class _PythonCall:
+    __reduce__ = Struct.__reduce__
+
     def __init__(self, owner: CommandsParam, entity: int) -> None:
         self.owner, self.key, self.run, self.entity = owner, owner.seed.key, owner.host.memory.runs, entity
         self.spawns, self.flag = 0, FIRST_OF_CALL

@@ -14,12 +14,12 @@ from ecsjobs.jobs.graph import UNMEASURED
 from ecsjobs.jobs.pool import Pool
 from ecsjobs.kernels.convention import Failure
 from ecsjobs.kernels.kernel import Kernel
+from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.native.structs import address_of
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound import BoundSystem
 from ecsjobs.runtime.interpreter import failure, interpret
-from ecsjobs.runtime.interrupts import HeldInterrupt
 from ecsjobs.runtime.itinerary import Navigator
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, Recording, TableUse

@@ -13,11 +13,11 @@ from typing import Any
 
 from ecsjobs.jobs import pool
 from ecsjobs.kernels.kernel import Kernel
+from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.binding import Binding
 from ecsjobs.runtime.bound import BoundSystem
-from ecsjobs.runtime.interrupts import HeldInterrupt
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError

@@ -6,7 +6,7 @@ import os
 from typing import Any
 
 from ecsjobs.jobs import pool
-from ecsjobs.runtime.interrupts import HeldInterrupt
+from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.schema import limits
 from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.errors import LimitError

@@ -6,6 +6,7 @@ import collections
 import hashlib
 import operator
 import struct
+import threading
 from dataclasses import dataclass
 from typing import Any
 
@@ -37,6 +38,7 @@ class Declaration:
 _by_class: dict[type, Layout] = {}
 _by_key: dict[int, Layout] = {}
 _namesakes: collections.Counter[str] = collections.Counter()
+_registering = threading.RLock()  # a class gets one layout, and a layout a key of its own
 
 
 class Layout:
@@ -145,8 +147,9 @@ def find_layout(cls: type) -> Layout | None:
         if declaration := vars(base).get(DECLARATION):
             if base is not cls and declaration.storage != "object":
                 return None
-            if base not in _by_class:
-                _by_class[base] = Layout(base, declaration)
+            with _registering:
+                if base not in _by_class:
+                    _by_class[base] = Layout(base, declaration)
             return _by_class.setdefault(cls, _by_class[base])
     return None
 

@@ -57,23 +57,23 @@ def items(cells: np.ndarray, row: int, dtype: np.dtype) -> np.ndarray:
     return view(block + HEADER, Header.from_address(block).length if block else 0, dtype)
 
 
-def resize(cells: np.ndarray, row: int, count: int, dtype: np.dtype) -> np.ndarray:
-    block, size = int(cells[row]), count * dtype.itemsize
-    capacity = Header.from_address(block).capacity if block else 0
-    if size > capacity:
-        capacity = max(size, 2 * capacity, 16)
-        block = raw_reallocate(block, HEADER + capacity)
+def assign(cells: np.ndarray, row: int, values: np.ndarray, start: int = 0) -> None:
+    """Replace the items from `start` on."""
+    old = block = int(cells[row])
+    count, dtype = start + len(values), values.dtype
+    capacity = Header.from_address(old).capacity if old else 0
+    if count * dtype.itemsize > capacity:  # a new block: `realloc` would free the old before the cell changed
+        capacity = max(count * dtype.itemsize, 2 * capacity, 16)
+        block = raw_reallocate(0, HEADER + capacity)
         if not block:
             raise MemoryError(f"No memory for a buffer of {count:,} items.")
-        cells[row] = block
-        Header.from_address(block).capacity = capacity
+        ctypes.memmove(block + HEADER, old + HEADER, start * dtype.itemsize)
     if block:
-        Header.from_address(block).length = count
-    return items(cells, row, dtype)
-
-
-def assign(cells: np.ndarray, row: int, values: np.ndarray) -> None:
-    resize(cells, row, len(values), values.dtype)[:] = values
+        header, target = Header.from_address(block), view(block + HEADER, count, dtype)
+        # One statement with no call in it, so Ctrl-C cannot come in the middle.
+        target[start:], header.length, header.capacity, cells[row] = values, count, capacity, block
+    if block != old:
+        raw_free(old)
 
 
 def release(cells: np.ndarray) -> None:

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import ctypes
-from typing import Any
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
 
 import numpy as np
 
@@ -21,6 +23,12 @@ from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.turns import NOTHING
 
 Groups = list[tuple[Table, np.ndarray, np.ndarray]]  # see `Store.by_table`
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _one_change(function: F) -> F:
+    """Neither Ctrl-C nor a signal handler's call finds it half done."""
+    return cast(F, functools.wraps(function)(lambda store, *rest: store.turn.change(function, store, *rest)))
 
 
 def dead_entity(entity: int, action: str) -> DeadEntityError:
@@ -125,19 +133,19 @@ def apply_one(store: Store, site: Site, entity: int, payload: bytes = b"") -> in
         store.request[HEADER : HEADER + len(payload)] = payload
     result = play.call(store.address, site.address, entity)
     if result < 0:
-        result = play_on(store, result)
+        result = store.turn.change(play_on, store, result)
     if store.leases.held:
         store.leases.revoke(store.state.version)
     if store.state.chores:
-        do_chores(store)
+        store.turn.change(do_chores, store)
     return result
 
 
+@_one_change
 def apply_many(
     store: Store, site: Site, ids: np.ndarray, values: encoding.Values, targets: np.ndarray | None = None
 ) -> np.ndarray:
     """Apply one kind of command to each of `ids`, which are checked. Returns the entities spawned."""
-    store.turn.close()
     if not len(ids):
         return np.zeros(0, np.int64)
     groups = list(store.by_table(ids)) if site.operation in (sites.ADD, sites.REMOVE) else []
@@ -206,8 +214,8 @@ def _reserve(store: Store, site: Site, ids: np.ndarray, groups: Groups) -> None:
         store.reserve_rows(target, count)
 
 
+@_one_change
 def spawn_many(store: Store, site: Site, count: int, values: encoding.Values) -> np.ndarray:
-    store.turn.close()
     store.reserve_slots(count)
     if not count or not all(store.component(c).is_plain and not c.shared for c in site.layouts):
         return apply_many(store, site, np.broadcast_to(np.int64(0), count), values)
@@ -240,9 +248,9 @@ def spawn_many(store: Store, site: Site, count: int, values: encoding.Values) ->
     return ids
 
 
+@_one_change
 def set_switches(store: Store, layout: Layout, ids: np.ndarray, on: bool) -> None:
     """Switch a component of live entities. No row moves, so queries and lent arrays stay good."""
-    store.turn.close()
     entry, groups = store.component(layout), list(store.by_table(ids))
     if layout.sparse:
         positions = entry.positions[ids & INDEX_MASK]

@@ -77,6 +77,8 @@ class Store:
         self.set_request_size(1024)
         weakref.finalize(self, _free_buffers, self.tables, self.sparse, self.resources).atexit = False
 
+    __reduce__ = Struct.__reduce__
+
     def set_request_size(self, size: int) -> None:
         """The request is where Python writes a single command."""
         block = (ctypes.c_char * size)()

@@ -42,7 +42,7 @@ def clone(store: Store, entity: int, count: int) -> np.ndarray:
     if CHILD_OF in store.relations:
         for member in family:  # grows as it is walked
             family += store.relations[CHILD_OF].others(member, IN).tolist()
-    store.reserve_slots(count * len(family))
+    store.check_room(count * len(family))
     copier = _Copier(store, store, np.array(family, np.int64), count, keeps_strangers=True)
     return copier.run(lambda layout: not layout.cleanup and layout is not PREFAB)[:, 0].copy()
 
@@ -51,7 +51,6 @@ def merge(store: Store, other: Store) -> dict[int, int]:
     ids = np.concatenate(
         [np.zeros(0, np.int64), *(t.ids[: len(t)] for t in other.tables.values() if not t.dead)]
     )
-    store.reserve_slots(len(ids))
     new = _Copier(other, store, ids, 1, keeps_strangers=False).run(lambda layout: True)
     return dict(zip(ids.tolist(), new[0].tolist(), strict=True))
 
@@ -88,6 +87,10 @@ class _Copier:
                 later.append(
                     (places, layout, *self._read(layout, entry.dense.columns[layout], positions[places] - 1))
                 )
+        return self.target.turn.change(self._write, groups, later)
+
+    def _write(self, groups: list[Any], later: list[Any]) -> np.ndarray:
+        self.target.reserve_slots(self.new.size)
         for places, held in groups:
             site = site_for(sites.SPAWN, tuple(held))
             values = {layout: read[0] for layout, read in held.items()}

@@ -23,6 +23,7 @@ from collections.abc import Callable
 from threading import get_ident
 from typing import Any, NoReturn, TypeVar
 
+from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.schema.errors import BusyError
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -46,6 +47,14 @@ class Turn:
     def close(self) -> None:
         """For the rest of this call the world may be half changed."""
         self.allows = NOTHING
+
+    def change(self, function: Callable[..., T], *arguments: Any) -> T:
+        """Close, and make a change of many steps with Ctrl-C held back, as a running frame has it already."""
+        self.allows = NOTHING
+        if self.in_frame and not self.paused:
+            return function(*arguments)
+        with HeldInterrupt():
+            return function(*arguments)
 
     def lend(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call the user's code, at a point where the world is whole."""

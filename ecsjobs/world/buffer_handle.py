@@ -33,22 +33,20 @@ class BufferHandle(MutableSequence[Any]):
             refuse_write(self._field, self._cursor.layout)
         return checked_value(self._field, self._rights, list(values))
 
-    def _resize(self, count: int) -> np.ndarray:
+    def _assign(self, stored: np.ndarray, start: int = 0) -> None:
         cursor = self._cursor.current()
         cursor.store.turn.close()
         cursor.stamp()
-        return buffers.resize(cursor.columns[self._field.column], cursor.row, count, self._field.type.dtype)
+        buffers.assign(cursor.columns[self._field.column], cursor.row, stored, start)
 
     def _replace(self, values: list[Any]) -> None:
-        stored = self._checked(values)
-        self._resize(len(stored))[:] = stored
+        self._assign(self._checked(values))
 
     def _delete(self, index: Any) -> None:
-        self._checked(())
-        count = len(self._items())
+        nothing, count = self._checked(()), len(self._items())
         places = range(count)[index]
         if places == count - 1:
-            self._resize(places)
+            self._assign(nothing, places)
         else:
             self._replace(np.delete(self._items(), places).tolist())
 
@@ -83,8 +81,7 @@ class BufferHandle(MutableSequence[Any]):
 
     @writes(_STORE)
     def _extend(self, stored: np.ndarray) -> None:
-        count = len(self._items())
-        self._resize(count + len(stored))[count:] = stored
+        self._assign(stored, len(self._items()))
 
     def append(self, value: Any) -> None:
         self.extend([value])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable
 from typing import Any
 
@@ -46,6 +47,9 @@ class Columns:
 
     def __len__(self) -> int:
         return self._ecs_count
+
+    def __copy__(self) -> Columns:
+        return copy.deepcopy(self)
 
     def __repr__(self) -> str:
         return f"<{self._ecs_layout} of {len(self):,} entities>"

@@ -254,8 +254,7 @@ class World:
             self._refuse_change("set_resource")
         entry = self._store.resource(layout)
         checked = entry.checked(layout.instance(value))
-        self._store.turn.close()
-        self._store.let_go(entry.set(checked))
+        self._store.let_go(self._store.turn.change(entry.set, checked))
 
     @reads(_STORE)
     def resource(self, resource: type[T]) -> T:
@@ -288,7 +287,9 @@ class World:
         """Stop keeping events and notices for a system that will not run again, or for "world.receive"."""
         if self._store.turn.in_frame:
             self._refuse_change("forget")
-        self._store.turn.close()
+        self._store.turn.change(self._forget, system)
+
+    def _forget(self, system: str) -> None:
         self._store.mail.forget(system)
         self._bindings.clear()
         self._last_binding = None

@@ -4,7 +4,7 @@ import argparse
 import importlib.util
 from pathlib import Path
 
-import joblib
+from joblib.externals.loky import cpu_count
 
 from . import bot
 from .game import DT, Game
@@ -26,7 +26,7 @@ def main() -> None:
     parser.add_argument("--skip", type=count, default=0, help="seconds that the scripted player plays first")
     parser.add_argument("--frames", type=count, help=f"stop after this many (headless: {HEADLESS_FRAMES})")
     parser.add_argument("--seed", type=count, default=0)
-    parser.add_argument("--workers", type=count, default=joblib.cpu_count())
+    parser.add_argument("--workers", type=count, default=cpu_count())
     parser.add_argument("--screenshot", type=Path, help="save the window's last frame as this .png")
     options = parser.parse_args()
     if 0 in (options.workers, options.frames):

@@ -1,4 +1,4 @@
-"""Holds Ctrl-C back until the frame ends. A second one is let through, for a system that is stuck.
+"""Holds Ctrl-C back until a frame or a change ends. A second one is let through, for code that is stuck.
 
 This is Python's half. `native.ctrl_c` hears the presses that come while the main thread is in compiled code.
 """
