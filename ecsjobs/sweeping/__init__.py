@@ -91,7 +91,7 @@ def _report(runs: list[dict[str, Any]], failures: dict[int, BaseException]) -> s
     for position, failure in list(failures.items())[:_NAMED_FAILURES]:
         arguments = ", ".join(f"{name}={value!r:.80}" for name, value in runs[position].items())
         reason = str(failure).partition("\n")[0]
-        lines.append(f"  run {position} ({arguments}): {type(failure).__name__}: {reason:.200}")
+        lines.append(f"  run {position} ({arguments}): {type(failure).__name__}: {reason:.200}".rstrip(": "))
     if len(failures) > _NAMED_FAILURES:
         lines.append(f"  and {len(failures) - _NAMED_FAILURES:,} more")
     return "\n".join(

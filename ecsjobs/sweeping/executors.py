@@ -2,11 +2,20 @@
 
 from __future__ import annotations
 
+import contextlib
+import functools
 import os
 import queue
 import signal
 from collections.abc import Callable, Generator
-from concurrent.futures import BrokenExecutor, Executor, Future, ThreadPoolExecutor
+from concurrent.futures import (
+    BrokenExecutor,
+    CancelledError,
+    Executor,
+    Future,
+    ProcessPoolExecutor,
+    ThreadPoolExecutor,
+)
 from typing import Any
 
 from joblib.externals import loky
@@ -16,18 +25,19 @@ from ecsjobs.runtime.workers import default_workers
 from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.sweeping import parcels
 
-Runs = list[dict[str, Any]]
+Run = dict[str, Any]
+Submit = Callable[[Run], Future[Any]]
 Outcome = tuple[int, Any, BaseException | None]  # a run's position, and its result or its failure
 Outcomes = Generator[Outcome, None, None]
 _THREAD_LIMITS = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
+_CANCELLED = "Cancelled by its executor, as when that is shut down, restarted or cut off. Run it again."
 
 
-def outcomes(function: Callable[..., Any], runs: Runs, executor: Any) -> Outcomes:
+def outcomes(function: Callable[..., Any], runs: list[Run], executor: Any) -> Outcomes:
     """On the user's executor a run gets one CPU, since its owner chose how many run at once."""
+    numbered = dict(enumerate(runs))
     if isinstance(executor, ThreadPoolExecutor):
-        return _all_at_once(
-            runs, lambda run: executor.submit(parcels.run_here, function, run, 1), lambda r: r
-        )
+        return _all_at_once(numbered, lambda run: executor.submit(parcels.run_here, function, run, 1))
     is_dask = hasattr(executor, "get_executor")
     if not (executor is None or is_dask or isinstance(executor, Executor)):
         raise DeclarationError(
@@ -35,80 +45,144 @@ def outcomes(function: Callable[..., Any], runs: Runs, executor: Any) -> Outcome
         )
     packed = parcels.pack(function, "The function, or something it uses,")
     if executor is None:
-        return _locally(packed, runs)
-    if is_dask:  # as a task, the function is sent once, and is not lost with a worker
-        packed, executor = executor.submit(bytes, packed, pure=False), executor.get_executor(pure=False)
-    return _all_at_once(runs, lambda run: _submit(executor, packed, run, 1), parcels.opened)
+        return _locally(packed, numbered)
+    return (_on_dask if is_dask else _on_executor)(executor, packed, numbered)
 
 
-def _submit(executor: Executor, function: bytes, run: dict[str, Any], cpus: int) -> Future[Any]:
+def _submitter(executor: Executor, function: Any, cpus: int, **options: Any) -> Submit:
+    return lambda run: executor.submit(
+        parcels.run_packed, function, parcels.pack(run, "A parameter"), cpus, **options
+    )
+
+
+def _started(submit: Submit, run: Run) -> Future[Any]:
     try:
-        return executor.submit(parcels.run_packed, function, parcels.pack(run, "A parameter"), cpus)
-    except (DeclarationError, BrokenExecutor) as error:
+        return submit(run)
+    except Exception as error:  # as when the executor has been shut down
         refused: Future[Any] = Future()
         refused.set_exception(error)
         return refused
 
 
-def _outcome(position: int, future: Future[Any], opened: Callable[[Any], Any]) -> Outcome:
+def _outcome(position: int, future: Future[Any]) -> Outcome:
     try:
-        return position, opened(future.result()), None
-    except (Exception, SystemExit) as error:
-        return position, None, error
+        return position, future.result(), None
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
+        if not future.cancelled():
+            return position, None, error
+        cancelled = CancelledError(_CANCELLED)
+        cancelled.__cause__ = error
+        return position, None, cancelled
 
 
-def _all_at_once(
-    runs: Runs, submit: Callable[[dict[str, Any]], Future[Any]], opened: Callable[[Any], Any]
-) -> Outcomes:
+def _death(position: int, cause: BaseException | None) -> Outcome:
+    died = EcsError("Its process died: it crashed, was killed, or ran out of memory.")
+    died.__cause__ = cause
+    return position, None, died
+
+
+def _all_at_once(runs: dict[int, Run], submit: Submit) -> Outcomes:
     pending: dict[Future[Any], int] = {}
     done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
     try:
-        for position, run in enumerate(runs):
-            pending[future := submit(run)] = position
+        for position, run in runs.items():
+            pending[future := _started(submit, run)] = position
             future.add_done_callback(done.put)
         while pending:
             future = done.get()
-            yield _outcome(pending.pop(future), future, opened)
+            yield _outcome(pending.pop(future), future)
     finally:
         for future in pending:
             future.cancel()
+
+
+def _but_for_deaths(
+    runs: dict[int, Run], submit: Submit, death: type[Exception]
+) -> Generator[Outcome, None, dict[int, BaseException]]:
+    """Yields the outcomes of the runs that ended, and returns the errors of those lost with a process."""
+    lost: dict[int, BaseException] = {}
+    with contextlib.closing(_all_at_once(runs, submit)) as replies:
+        for position, reply, failure in replies:
+            if isinstance(failure, death):
+                lost[position] = failure
+            elif failure is not None:
+                yield position, None, failure
+            else:
+                yield position, *parcels.opened(reply)
+    return dict(sorted(lost.items()))
+
+
+def _on_dask(client: Any, function: bytes, runs: dict[int, Run]) -> Outcomes:
+    """Dask blames every run that a worker held when it died, so each of those then runs alone."""
+    from distributed import KilledWorker
+
+    def attempt(some: dict[int, Run]) -> Generator[Outcome, None, dict[int, BaseException]]:
+        # As a task, the function is sent once, and is not lost with a worker.
+        sent = functools.cache(lambda: client.submit(bytes, function, pure=False))
+        # Not by `get_executor`, whose future never ends if a result is lost and its run then fails.
+        return _but_for_deaths(some, lambda run: _submitter(client, sent(), 1, pure=False)(run), KilledWorker)
+
+    for position in (yield from attempt(runs)):
+        if lost := (yield from attempt({position: runs[position]})):
+            yield _death(position, lost[position])
+
+
+def _on_executor(executor: Any, function: bytes, runs: dict[int, Run]) -> Outcomes:
+    """One death breaks a pool of processes for good, so the runs left go to new processes like its own."""
+    lost = yield from _but_for_deaths(runs, _submitter(executor, function, 1), BrokenExecutor)
+    if lost and isinstance(executor, ProcessPoolExecutor | loky.ProcessPoolExecutor):
+        setup = {"initializer": executor._initializer, "initargs": executor._initargs}
+        if isinstance(executor, ProcessPoolExecutor):
+            setup["context"] = executor._mp_context
+        else:
+            setup |= {"context": executor._context, "env": executor._env}
+        left = {position: runs[position] for position in lost}
+        yield from _in_lanes(function, left, vars(executor)["_max_workers"], 1, **setup)
+    else:
+        yield from ((position, None, error) for position, error in lost.items())
 
 
 def _ignore_ctrl_c() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller hears it, and stops the processes
 
 
-def _locally(function: bytes, runs: Runs) -> Outcomes:
-    """Each process is an executor of its own, so that one that dies takes only its own run with it."""
+def _locally(function: bytes, runs: dict[int, Run]) -> Outcomes:
     cpus = pool.cpu_share.get() or pool.available_cpus()
     chosen = default_workers() if os.environ.get("ECSJOBS_WORKERS", "").strip() else 0
     share = chosen or max(cpus // max(len(runs), 1), 1)
     limits = {name: str(share) for name in _THREAD_LIMITS if name not in os.environ}
-    waiting = iter(enumerate(runs))
-    processes: list[Any] = [None] * max(cpus // share, 1)
+    return _in_lanes(function, runs, max(cpus // share, 1), share, initializer=_ignore_ctrl_c, env=limits)
+
+
+def _in_lanes(function: bytes, runs: dict[int, Run], lanes: int, cpus: int, **setup: Any) -> Outcomes:
+    """Each process is an executor of its own, so that one that dies takes only its own run with it."""
+    waiting = iter(runs.items())
+    processes: list[Any] = [None] * lanes
     running: dict[Future[Any], tuple[int, int]] = {}
     done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
 
     def start_next(lane: int) -> None:
         if following := next(waiting, None):
             if processes[lane] is None:
-                processes[lane] = loky.ProcessPoolExecutor(1, initializer=_ignore_ctrl_c, env=limits)
-            running[future := _submit(processes[lane], function, following[1], share)] = lane, following[0]
+                processes[lane] = loky.ProcessPoolExecutor(1, **setup)
+            future = _started(_submitter(processes[lane], function, cpus), following[1])
+            running[future] = lane, following[0]
             future.add_done_callback(done.put)
 
     try:
-        for lane in range(len(processes)):
+        for lane in range(lanes):
             start_next(lane)
         while running:
             lane, position = running.pop(future := done.get())
-            if isinstance(broken := future.exception(), BrokenExecutor):
+            outcome = _, reply, failure = _outcome(position, future)
+            if isinstance(failure, BrokenExecutor):
                 processes[lane].shutdown(kill_workers=True)
                 processes[lane] = None
-                died = EcsError("Its process died: it crashed, was killed, or ran out of memory.")
-                died.__cause__ = broken
-                outcome: Outcome = position, None, died
-            else:
-                outcome = _outcome(position, future, parcels.opened)
+                outcome = _death(position, failure)
+            elif failure is None:
+                outcome = position, *parcels.opened(reply)
             start_next(lane)
             yield outcome
     finally:

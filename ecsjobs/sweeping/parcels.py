@@ -56,7 +56,9 @@ def run_packed(function: bytes, arguments: bytes, cpus: int) -> bytes:
     """The worker's side. A failure is returned, not raised, as not every exception survives pickling."""
     try:
         return pack((run_here(_unpack(function), _unpack(arguments), cpus), None), "The result")
-    except (Exception, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:
         trace = "".join(traceback.format_exception(error))
         try:
             failure = _unpack(cloudpickle.dumps(error))
@@ -65,10 +67,13 @@ def run_packed(function: bytes, arguments: bytes, cpus: int) -> bytes:
         return cloudpickle.dumps((trace, failure))
 
 
-def opened(reply: bytes) -> Any:
-    """The result in a worker's reply. Raises what the run raised."""
-    value, failure = _unpack(reply)
-    if failure is not None:
-        failure.add_note(f"In the worker:\n{value}")
-        raise failure
-    return value
+def opened(reply: bytes) -> tuple[Any, BaseException | None]:
+    """The result in a worker's reply, or else what the run raised."""
+    try:
+        value, failure = _unpack(reply)
+    except Exception as error:
+        return None, error
+    if failure is None:
+        return value, None
+    failure.add_note(f"In the worker:\n{value}")
+    return None, failure
