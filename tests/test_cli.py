@@ -179,5 +179,6 @@ def test_cache_clears_only_its_own_files(ecsjobs, tmp_path, monkeypatch):
     for name in ("a.kernel", "b.kernel", "notes.txt"):
         (folder / name).write_bytes(bytes(600_000))
     assert ecsjobs("cache") == f"{folder}: 2 files, 1.2 MB\n"
+    (folder / "kernel-draft-of-a-dead-writer").mkdir()
     assert "deleted 2 files" in ecsjobs("cache --clear")
     assert [path.name for path in folder.iterdir()] == ["notes.txt"]

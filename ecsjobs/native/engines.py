@@ -8,7 +8,6 @@ from __future__ import annotations
 import ctypes
 import functools
 import weakref
-from collections.abc import Iterable
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -29,23 +28,25 @@ class Engine:
         # the garbage that holds it, such as that of an unfinished `steps`, which runs the rest of a frame.
         self._hidden = np.array([llvm.create_mcjit_compiler(llvm.parse_assembly(""), machine)], object)
         self._environments: list[Any] = []
-        self._lacking_environments: list[str] = []
+        self._unplaced: list[tuple[str, Any]] = []
         self.keys: set[str] = set()
         self.is_in_use = False
 
-    def add(self, key: str, machine_code: bytes, environments: Iterable[str]) -> None:
+    def add(self, key: str, machine_code: bytes, environments: dict[str, Any]) -> None:
+        """numba wants an environment wherever it makes a Python object. None stands for an empty one."""
         self.keys.add(key)
         self._hidden[0].add_object_file(llvm.ObjectFileRef.from_data(machine_code))
-        self._lacking_environments.extend(environments)
+        self._unplaced.extend(environments.items())
 
     def address(self, symbol: str) -> int:
         self.is_in_use, engine = True, self._hidden[0]
         engine.finalize_object()
-        while self._lacking_environments:  # numba wants one wherever it makes a Python object
-            self._environments.append(_dynfunc.Environment({}))
-            place = engine.get_global_value_address(self._lacking_environments[-1])
+        while self._unplaced:
+            name, environment = self._unplaced[-1]
+            self._environments.append(environment or _dynfunc.Environment({}))
+            place = engine.get_global_value_address(name)
             ctypes.c_void_p.from_address(place).value = id(self._environments[-1])
-            self._lacking_environments.pop()
+            self._unplaced.pop()
         return engine.get_function_address(symbol)
 
 

@@ -20,6 +20,7 @@ from typing import Any
 import llvmlite.binding as llvm
 from llvmlite import ir
 from numba.core.compiler_lock import global_compiler_lock
+from numba.core.environment import lookup_environment
 from numba.core.llvm_bindings import create_pass_builder
 from numba.core.registry import cpu_target
 from numba.core.runtime import rtsys
@@ -138,10 +139,18 @@ def _compile(key: str, build: Callable[[Module], None], persistent: bool, perman
     header = {"needs": needs, "environments": [name for name in variables if name.startswith(_EXPORT)]}
     with libraries.parsed(text) as final:
         payload = json.dumps(header).encode() + b"\0" + toolchain.machine().emit_object(final)
-    if not (engine := _install(key, payload, permanent)):
+    # To hand Python an array, as `print` and `raise` may, numba takes its dtype from a list in this process.
+    lists = header["environments"] if "PyList_GetItem" in needs else ()
+    environments = {name: lookup_environment(name.removeprefix(_symbol(key, ""))) for name in lists}
+    if not (engine := _install(key, payload, permanent, **environments)):
         raise NotImplementedError(f"It calls code that cannot be linked: {', '.join(_unresolved(needs))}.")
     has_addresses = any(name.startswith(_ADDRESS) for name in variables)
-    if persistent and module.is_reusable and not has_addresses and _TRACING.isdisjoint(needs):
+    if (
+        persistent
+        and module.is_reusable
+        and not (has_addresses or environments)
+        and _TRACING.isdisjoint(needs)
+    ):
         cache.write(key, payload)
     return Loaded(key, engine, module.referents if has_addresses else (), module.is_reusable)
 
@@ -188,7 +197,7 @@ def _unresolved(names: Iterable[str]) -> list[str]:
     return [name for name in names if not llvm.address_of_symbol(name)]
 
 
-def _install(key: str, payload: bytes, permanent: bool) -> engines.Engine | None:
+def _install(key: str, payload: bytes, permanent: bool, **environments: Any) -> engines.Engine | None:
     """Add a module to the process. LLVM aborts on a missing symbol, so those are looked for first."""
     text, _, machine_code = payload.partition(b"\0")
     header, engine = json.loads(text), engines.permanent()
@@ -199,5 +208,5 @@ def _install(key: str, payload: bytes, permanent: bool) -> engines.Engine | None
         if _unresolved(header["needs"]):
             return None
     engine = engine if permanent else engines.temporary(key)
-    engine.add(key, machine_code, header["environments"])
+    engine.add(key, machine_code, dict.fromkeys(header["environments"]) | environments)
     return engine

@@ -91,9 +91,9 @@ def _content(spec: Any) -> bytes:
         return marshal.dumps(code, 2)  # later formats vary with reference counts
 
 
-def _hash_of_build() -> str | None:
+def hash_of_build(package: Any) -> str | None:
     try:
-        contents = {spec.name: _content(spec) for spec in _modules(sys.modules["ecsjobs"].__spec__)}
+        contents = {spec.name: _content(spec) for spec in _modules(package)}
     except (AttributeError, ImportError, OSError):
         return None
     if __name__ not in contents:
@@ -102,7 +102,7 @@ def _hash_of_build() -> str | None:
 
 
 # None if the importer doesn't show our code. Read on import: an upgrade may replace the files while we run.
-BUILD = _hash_of_build()
+BUILD = hash_of_build(sys.modules["ecsjobs"].__spec__)
 
 
 @functools.cache
