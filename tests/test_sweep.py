@@ -1,9 +1,10 @@
 """`sweep`: on local processes, on a given executor, and on a Dask cluster."""
 
+import asyncio
 import os
 import pickle
 import threading
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import CancelledError, ThreadPoolExecutor
 
 import pytest
 
@@ -126,6 +127,83 @@ with ProcessPoolExecutor(1, get_context("spawn")) as executor:
     print(ecs.sweep(digest, runs, executor) == expected)
 """
     assert python(MODEL + script, as_file=False) == "True"
+
+
+MORTAL = """
+import os, time
+import ecsjobs as ecs
+
+def mortal(n):
+    time.sleep(0.05)
+    return os._exit(1) if n == 1 else (n, os.environ.get("PREPARED"))
+
+def report(function, count, executor):
+    try:
+        ecs.sweep(function, [{"n": n} for n in range(count)], executor, progress=False)
+    except ecs.EcsError as error:
+        print(error.results, *(str(failure)[:16] for failure in error.failures.values()))
+"""
+
+
+def test_on_dask_threads_a_run_that_kills_its_worker_fails_alone_and_a_cancelled_one_says_so(python):
+    script = """
+import threading
+from distributed import Client, Event, Future, LocalCluster
+
+def cancel():
+    Event("began").wait()
+    client.cancel([Future(key, client) for key in list(client.futures)])
+    Event("cancelled").set()
+
+quiet = {"dashboard": False, "dashboard_address": "127.0.0.1:0", "allowed_failures": 0}
+options = {"host": "127.0.0.1", "dashboard_address": None, "scheduler_kwargs": quiet}
+with LocalCluster(n_workers=1, threads_per_worker=2, **options) as cluster, Client(cluster) as client:
+    report(mortal, 3, client)
+    threading.Thread(target=cancel).start()
+    report(lambda n: (Event("began").set(), Event("cancelled").wait()), 1, client)
+"""
+    assert python(MORTAL + script, as_file=False, DASK_TEMPORARY_DIRECTORY=".").splitlines() == [
+        "[(0, None), None, (2, None)] Its process died",
+        "[None] Cancelled by its",
+    ]
+
+
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="other processes are slow to start")
+def test_a_run_that_breaks_a_process_pool_fails_alone(python):
+    script = """
+from concurrent.futures import ProcessPoolExecutor
+from multiprocessing import get_context
+with ProcessPoolExecutor(2, get_context("fork"), os.environ.update, ({"PREPARED": "yes"},)) as executor:
+    report(mortal, 4, executor)
+"""
+    assert python(MORTAL + script) == "[(0, 'yes'), None, (2, 'yes'), (3, 'yes')] Its process died"
+
+
+def test_an_executor_that_is_shut_down_loses_no_result_and_says_why():
+    queued = threading.Event()
+
+    class Threads(ThreadPoolExecutor):
+        def submit(self, task, function, run, cpus):
+            if run["n"] == 3:
+                assert began.wait(60)
+                self.shutdown(wait=False, cancel_futures=True)
+                queued.set()
+            return super().submit(task, function, run, cpus)
+
+    def run(n):
+        if n == 1:
+            began.set()
+            queued.wait(60)
+            raise asyncio.CancelledError
+        return n
+
+    began = threading.Event()
+    with Threads(1) as threads, pytest.raises(ecs.EcsError) as caught:
+        ecs.sweep(run, [{"n": n} for n in range(4)], threads, progress=False)
+    assert caught.value.results == [0, None, None, None]
+    assert isinstance(caught.value.failures[2], CancelledError)
+    own, cancelled, refused = str(caught.value).splitlines()[1:4]
+    assert own.endswith("(n=1): CancelledError") and "shut down" in cancelled and "after shutdown" in refused
 
 
 def test_each_way_to_fail_is_named_and_costs_only_its_own_run():

@@ -49,10 +49,8 @@ def outcomes(function: Callable[..., Any], runs: list[Run], executor: Any) -> Ou
     return (_on_dask if is_dask else _on_executor)(executor, packed, numbered)
 
 
-def _submitter(executor: Executor, function: Any, cpus: int, **options: Any) -> Submit:
-    return lambda run: executor.submit(
-        parcels.run_packed, function, parcels.pack(run, "A parameter"), cpus, **options
-    )
+def _submitter(executor: Executor, function: bytes, cpus: int) -> Submit:
+    return lambda run: executor.submit(parcels.run_packed, function, parcels.pack(run, "A parameter"), cpus)
 
 
 def _started(submit: Submit, run: Run) -> Future[Any]:
@@ -78,7 +76,7 @@ def _outcome(position: int, future: Future[Any]) -> Outcome:
 
 
 def _death(position: int, cause: BaseException | None) -> Outcome:
-    died = EcsError("Its process died: it crashed, was killed, or ran out of memory.")
+    died = EcsError(parcels.DIED)
     died.__cause__ = cause
     return position, None, died
 
@@ -115,18 +113,22 @@ def _but_for_deaths(
 
 
 def _on_dask(client: Any, function: bytes, runs: dict[int, Run]) -> Outcomes:
-    """Dask blames every run that a worker held when it died, so each of those then runs alone."""
+    """Dask blames every run that a worker held when it died, so each of those gets a process of its own."""
     from distributed import KilledWorker
 
-    def attempt(some: dict[int, Run]) -> Generator[Outcome, None, dict[int, BaseException]]:
+    def attempt(some: dict[int, Run], task: Any) -> Generator[Outcome, None, dict[int, BaseException]]:
         # As a task, the function is sent once, and is not lost with a worker.
         sent = functools.cache(lambda: client.submit(bytes, function, pure=False))
-        # Not by `get_executor`, whose future never ends if a result is lost and its run then fails.
-        return _but_for_deaths(some, lambda run: _submitter(client, sent(), 1, pure=False)(run), KilledWorker)
 
-    for position in (yield from attempt(runs)):
-        if lost := (yield from attempt({position: runs[position]})):
-            yield _death(position, lost[position])
+        def submit(run: Run) -> Any:
+            # Not by `get_executor`, whose future never ends if a result is lost and its run then fails.
+            return client.submit(task, sent(), parcels.pack(run, "A parameter"), 1, pure=False)
+
+        return _but_for_deaths(some, submit, KilledWorker)
+
+    lost = yield from attempt(runs, parcels.run_packed)
+    lost = yield from attempt({position: runs[position] for position in lost}, parcels.run_apart)
+    yield from (_death(position, error) for position, error in lost.items())
 
 
 def _on_executor(executor: Any, function: bytes, runs: dict[int, Run]) -> Outcomes:

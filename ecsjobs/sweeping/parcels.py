@@ -7,16 +7,29 @@ from __future__ import annotations
 
 import copyreg
 import io
+import subprocess
+import sys
+import tempfile
 import threading
 import traceback
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import cloudpickle
 
 from ecsjobs.jobs import pool
-from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.systems.system import System
+
+DIED = "Its process died: it crashed, was killed, or ran out of memory."
+_CHILD = """
+import pathlib, pickle, sys
+request, reply = map(pathlib.Path, sys.argv[1:3])
+sys.path[:] = sys.argv[3:]
+from ecsjobs.sweeping.parcels import run_packed
+reply.write_bytes(run_packed(*pickle.loads(request.read_bytes())))
+"""
 
 # A class that travels by value is rebuilt in place, so a worker's threads take turns.
 _unpacking = threading.RLock()
@@ -65,6 +78,17 @@ def run_packed(function: bytes, arguments: bytes, cpus: int) -> bytes:
         except Exception:
             failure = RuntimeError(f"{type(error).__name__}: {error}")
         return cloudpickle.dumps((trace, failure))
+
+
+def run_apart(function: bytes, arguments: bytes, cpus: int) -> bytes:
+    """`run_packed` in a child process. Dask's workers are daemons, to which `multiprocessing` denies one."""
+    with tempfile.TemporaryDirectory() as folder:
+        request, reply = Path(folder, "request"), Path(folder, "reply")
+        request.write_bytes(cloudpickle.dumps((function, arguments, cpus)))
+        status = subprocess.run([sys.executable, "-c", _CHILD, request, reply, *sys.path]).returncode
+        if status == 0 and reply.exists():
+            return reply.read_bytes()
+    return cloudpickle.dumps((f"The process ended with status {status}.", EcsError(DIED)))
 
 
 def opened(reply: bytes) -> tuple[Any, BaseException | None]:
