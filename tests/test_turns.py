@@ -206,6 +206,21 @@ def test_ctrl_c_leaves_the_world_as_before_or_after_a_call(call, impatient):
         signal.signal(signal.SIGINT, handler)
 
 
+def test_a_handler_of_ctrl_c_can_read_the_world_once_the_frame_ends(world):
+    @ecs.job(python=True)
+    def press(commands: ecs.Commands):
+        commands.spawn(Position(len(seen)))
+        signal.raise_signal(signal.SIGINT)
+
+    seen = []
+    handler = signal.signal(signal.SIGINT, lambda *_: seen.append(xs(world)))
+    try:
+        ecs.Schedule(press).run(world, 2)
+    finally:
+        signal.signal(signal.SIGINT, handler)
+    assert seen == [[0], [0, 1]]
+
+
 @contextlib.contextmanager
 def held_by_a_frame(world):
     started, done = threading.Event(), threading.Event()

@@ -118,8 +118,8 @@ class Binding:
                     self.store.turn.lend(recording.note_binding, self._label, self._labels, self._table_uses)
                 pool.tape[0] = recording.tape_address
                 if self.is_simple and self.shape == store.shape and not store.leases.held:
-                    store.epoch += 1
                     while count:  # as when nothing is recorded: the rest would cost more than the spans do
+                        store.epoch += 1
                         status = self.advance(self.address, pool.address, workers, count)
                         count = 0 if status >= frames.FINISHED else self.conclude(status)
                     return
@@ -152,6 +152,7 @@ class Binding:
         store.leases.stamp(store.state.version)
         if self.shape != store.shape:
             self.refresh()
+        store.turn.close()
         structure = store.state.epoch
         try:
             status = self.advance(self.address, pool.address, workers, count)
@@ -169,7 +170,9 @@ class Binding:
                     if status == frames.PLAYBACK and program.status != rows.CHORES:
                         store.state.chores |= parts.REBIND  # once, as playback ends, not for each new table
                     else:
+                        store.turn.allows = READ  # merging loops looks at bodies' globals, handles included
                         self.refresh()
+                        store.turn.close()
                 status = self.advance(self.address, pool.address, workers, 0)
             return count - self.conclude(status)
         except BaseException:
@@ -180,6 +183,7 @@ class Binding:
             store.epoch += 1
             if store.state.epoch != structure:
                 changes.begin_change(store)
+            store.turn.allows = READ  # between frames, as for the handler of a Ctrl-C that was held
 
     def conclude(self, status: int) -> int:
         """Act on a status that ends a call between frames, or in failure. Returns the frames still to run."""

@@ -192,7 +192,6 @@ class Schedule:
             ready = world._last_binding
             if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
                 ready = world._last_binding = self._ready(world, workers, fuse, compiled)
-            turn.close()  # not before, as compiling looks at a body's globals, which may be handles
             binding, workers, ready.brief_plan = ready.binding, ready.workers, None
             if binding.moves_rows:
                 binding.refuse_inside_a_loop()
@@ -204,8 +203,8 @@ class Schedule:
                 and not store.leases.held
                 and recorder is None
             ):
-                store.epoch += 1
-                while frames:
+                while frames:  # no row moves, and Python runs only between frames, so the turn stays open
+                    store.epoch += 1
                     status = binding.advance(binding.address, borrowed.address, workers, frames)
                     frames = 0 if status >= _FINISHED else binding.conclude(status)
                 if status == _BRIEF and binding.keeps_gil and (workers == 1 or not borrowed.crew.eager):

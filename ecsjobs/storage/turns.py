@@ -15,10 +15,11 @@ from __future__ import annotations
 
 import functools
 import inspect
+import os
 import re
-import sys
 import time
 import types
+import weakref
 from collections.abc import Callable
 from threading import get_ident
 from typing import Any, NoReturn, TypeVar
@@ -32,10 +33,11 @@ T = TypeVar("T")
 NOTHING, READ, WRITE = range(3)
 FRAME_PATIENCE, CALL_PATIENCE = 1.0, 60.0  # seconds; a call may have to compile, or to save a large world
 _POLL, _QUEUE_AFTER = 0.0001, 0.002  # queueing at once would switch threads at every call
+_LOST = -1  # a holder that a fork left behind
 
 
 class Turn:
-    __slots__ = ("allows", "holder", "in_frame", "paused", "queue", "token")
+    __slots__ = ("__weakref__", "allows", "holder", "in_frame", "paused", "queue", "token")
 
     def __init__(self) -> None:
         self.token = [None, None]  # item 1, while the turn is free; item 0 keeps the list's memory
@@ -43,6 +45,7 @@ class Turn:
         self.allows = NOTHING  # what a second call on the holder's thread may do
         self.queue: list[int] = []  # threads that have waited long, and go first
         self.in_frame = self.paused = False  # both in a pause of `steps`, which does not hold the turn
+        _turns.add(self)
 
     def close(self) -> None:
         """For the rest of this call the world may be half changed."""
@@ -71,7 +74,6 @@ class Turn:
             while len(self.token) == 1 or queue[:1] not in ([], [me]):
                 waited = time.monotonic() - start
                 if waited > _QUEUE_AFTER and me not in queue:
-                    self._check_for_fork()
                     queue.append(me)
                 self._check_patience(waited)
                 time.sleep(_POLL)
@@ -79,18 +81,12 @@ class Turn:
             if me in queue:
                 queue.remove(me)
 
-    def _check_for_fork(self) -> None:
-        """Only the thread that forks lives on in the child."""
-        holder, queued, living = self.holder, self.queue[:], sys._current_frames().keys()
-        if holder and holder not in living and holder == self.holder:
+    def _check_patience(self, waited: float) -> None:
+        if self.holder == _LOST:
             raise BusyError(
                 "This process was forked while another thread was using this world, so its copy may be half "
-                "changed. Pass the world to the child as an argument, or fork when the world is not in use."
+                "changed. Fork when the world is not in use, or give the child a `world.copy()`."
             )
-        if queued and queued == self.queue and not living & queued:
-            self.queue.clear()
-
-    def _check_patience(self, waited: float) -> None:
         if waited > FRAME_PATIENCE and self.in_frame and not self.paused:
             raise BusyError(
                 "This world is already running a frame on another thread. Call it between runs, or give each "
@@ -106,6 +102,20 @@ class Turn:
             "argument's own code should note what it wants, and leave it for after that call."
         )
 
+
+_turns: weakref.WeakSet[Turn] = weakref.WeakSet()
+
+
+def _after_fork() -> None:
+    """Only the thread that forks lives on in the child."""
+    for turn in _turns:
+        turn.queue.clear()
+        if len(turn.token) == 1 and turn.holder != get_ident():
+            turn.holder = _LOST
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_after_fork)
 
 # Generated with the function's own parameters: passing `*args, **kwargs` on would cost more than the turn.
 _WRAPPER = """
