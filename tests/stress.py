@@ -25,7 +25,7 @@ from tests.stress_threads import require, share_changes, share_frames
 
 WORKERS = range(1, 65)
 MOST_ROUND_FRAMES, CASE_SECONDS = 4000, 0.2
-THREADED_EVERY = 4  # rounds
+THREADED_EVERY, MOST_CALLS = 4, 150  # rounds; and calls by each thread
 LEAK_BYTES = 2**23
 NATIVE = [system for system in schedules.SYSTEMS if not (system.python or system is schedules.breed)]
 
@@ -173,7 +173,7 @@ def main():
             Round(case, choose, counts).play()
             if counts["digests compared"] % THREADED_EVERY == 1:
                 share_frames(case, choose, counts)
-                share_changes(choose, counts)
+                share_changes(choose, counts, min(MOST_CALLS, most_frames))
             case.seconds, frames = case.seconds + time.monotonic() - started, frames + case.frames
         held.append(holdings())
         print(f"{frames:>11,} frames, {held[-1]['resident bytes'] / 2**20:.1f} MiB", flush=True)

@@ -12,8 +12,6 @@ from concurrent.futures import ThreadPoolExecutor
 import ecsjobs as ecs
 from ecsjobs import Buffer, Entity, Query, Read, Time, Write, i64
 
-CALLS = 150  # by each thread that changes the world
-
 
 def require(holds, otherwise):
     if not holds:
@@ -122,10 +120,10 @@ def pass_through(commands: ecs.Commands):
 SCHEDULES = ecs.Schedule(tick, tock), ecs.Schedule(tick, pass_through, ecs.sync, tock)
 
 
-def keep_books(world, owner, guest):
+def keep_books(world, owner, guest, calls):
     """Change this thread's own entities, and a dict of their notes beside them."""
     books, choose, insist = {}, guest.choose, guest.insist
-    for number in range(CALLS):
+    for number in range(calls):
         entity, action = choose.choice([*books] or [None]), choose.randrange(9)
         if action == 0 or entity is None:
             made = insist(world.spawn_batch, choose.randint(1, 200), Account(owner), Clock).tolist()
@@ -154,21 +152,21 @@ def keep_books(world, owner, guest):
     return books
 
 
-def share_changes(choose, counts):
-    """Three threads change one world, while a fourth runs frames on it."""
+def share_changes(choose, counts, calls):
+    """Three threads change one world, while a fourth runs frames on it. Each acts `calls` times."""
     world = ecs.World(chunk_bytes=1024)
     witness, schedule = world.spawn(Account(-1), Clock), choose.choice(SCHEDULES)
 
     def run(guest):
         workers = guest.choose.choice([1, 3])
-        for _ in range(CALLS):
+        for _ in range(calls):
             guest.insist(schedule.run, world, workers=workers)
         return {witness: []}
 
-    keepers = [lambda guest, owner=owner: keep_books(world, owner, guest) for owner in range(3)]
+    keepers = [lambda guest, owner=owner: keep_books(world, owner, guest, calls) for owner in range(3)]
     expected = dict(collections.ChainMap(*together(choose, counts, run, *keepers)))
     world.check()
     found = {entity: account.notes.copy() for entity, account in world.query(Entity, Read[Account])}
     require(found == expected and len(world) == len(found), "threads lost or mixed up a change")
-    require(world.get(witness, Clock) == Clock(CALLS, CALLS), "threads lost a frame")
+    require(world.get(witness, Clock) == Clock(calls, calls), "threads lost a frame")
     counts["worlds changed by four threads"] += 1
