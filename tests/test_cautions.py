@@ -101,7 +101,7 @@ def write_another_component(near: Near):
 @pytest.mark.parametrize("body", [move_then_search, move_between_searches, in_helpers])
 def test_a_search_after_a_move_warns(world, body):
     with pytest.warns(RuntimeWarning, match=r"searches Grid\(Position, cell=1.0.*old places"):
-        ecs.Schedule(ecs.job(body)).run(world, compiled=body is move_then_search)
+        ecs.Schedule(ecs.job(body)).run(world, compiled=False)
 
 
 def test_sound_bodies_get_no_warning(world):

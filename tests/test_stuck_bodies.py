@@ -183,6 +183,7 @@ def test_another_thread_can_interrupt_and_its_own_run_goes_on(python):
             c.x += 1
 
     def press(stopped):
+        begun.wait()
         while not stopped.wait(0.2):
             _thread.interrupt_main()
 
@@ -193,10 +194,10 @@ def test_another_thread_can_interrupt_and_its_own_run_goes_on(python):
             schedule.run(world, workers=2)
         print("beside")
 
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     schedule = ecs.Schedule(count)
     for workers, rows in ((1, 1), (2, 64)):
-        world, stopped = ecs.World(chunk_bytes=1), threading.Event()
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        world, begun, stopped = ecs.World(chunk_bytes=1), threading.Event(), threading.Event()
         ids = world.spawn_batch(rows, C)
         for _ in range(20):
             schedule.run(world, workers=workers)
@@ -204,8 +205,10 @@ def test_another_thread_can_interrupt_and_its_own_run_goes_on(python):
         threads = [threading.Thread(target=job, args=[stopped]) for job in (press, run_beside)]
         try:
             [thread.start() for thread in threads]
+            begun.set()
             schedule.run(world, workers=workers)
         except KeyboardInterrupt as error:
+            signal.signal(signal.SIGINT, signal.SIG_IGN)
             stopped.set()
             [thread.join() for thread in threads]
             print(*error.__notes__)

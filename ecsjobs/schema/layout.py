@@ -19,6 +19,10 @@ from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import FieldType, Shape
 
 DECLARATION = "__ecs_declaration__"
+# Not `dtype.char`, whose "l" is 8 bytes on Linux and 4 on Windows.
+_PACKING_CODES = dict(
+    zip(("i1", "i2", "i4", "i8", "u1", "u2", "u4", "u8", "f4", "f8"), "bhiqBHIQfd", strict=True)
+)
 
 
 @dataclass(frozen=True)
@@ -98,7 +102,7 @@ class Layout:
         kinds = [field.type for field in self.fields.values()]
         self._packer, self.quick_codes = None, ""
         if kinds and all(k.shape is Shape.SCALAR and not k.enum and k.dtype.kind != "b" for k in kinds):
-            codes = "".join(kind.dtype.char for kind in kinds).replace("l", "q").replace("L", "Q")
+            codes = "".join(_PACKING_CODES[kind.dtype.str[1:]] for kind in kinds)
             self._packer, self.quick_codes = struct.Struct("<" + codes).pack, codes
             self._getter = operator.attrgetter(*self.fields)
             self._single = len(kinds) == 1
