@@ -14,6 +14,11 @@ CLASSES = """
 import dataclasses, enum
 from ecsjobs import *
 
+try:
+    import no_such_module
+except ImportError:
+    pass
+
 class Mode(enum.IntEnum):
     OFF = 0
     ON = 1
@@ -144,6 +149,12 @@ def test_a_wrong_default_leaves_the_class_as_it_was(book):
     with pytest.raises(ecs.DeclarationError, match="default"):
         book.run(CLASSES.replace("= 1.0", "= 'a'").replace("return 1.0", "return 2.0"))
     assert (book.P().x, book.P().speed()) == (1, 1)
+
+
+def test_an_object_class_with_its_own_metaclass_is_declared_again(book):
+    cell = "@component(storage='object')\nclass Side(enum.Enum):\n    LEFT = 'left'"
+    book.run(cell, "world.add(hero, Side.LEFT)", cell)
+    assert book.world.get(book.hero, book.Side).value == book.Side.LEFT.value == "left"
 
 
 def test_classes_from_functions_loops_and_type_stay_distinct(book):

@@ -60,5 +60,5 @@ class HeldInterrupt:
             presses.held = 0
             if self._displaced:
                 swap_action.call(ctypes.addressof(self._displaced), _SCRATCH)
-        if not (kind is KeyboardInterrupt and self._handler is signal.default_int_handler):
+        if self.pending and not (kind is KeyboardInterrupt and self._handler is signal.default_int_handler):
             self.release()

@@ -6,9 +6,9 @@ the new methods and defaults. Otherwise the class is a new version, and `explain
 
 from __future__ import annotations
 
+import abc
 import contextlib
 import dataclasses
-import dis
 import inspect
 import sys
 import traceback
@@ -16,9 +16,10 @@ import types
 from collections.abc import Container, Iterator
 from typing import Any
 
+from ecsjobs.schema.bytecode import instructions, reachable
 from ecsjobs.schema.errors import warn
 from ecsjobs.schema.fieldtypes import FieldType
-from ecsjobs.schema.layout import DECLARATION, Declaration, Layout
+from ecsjobs.schema.layout import DECLARATION, Declaration, Layout, alias
 
 _versions: dict[str, list[Layout]] = {}  # by name, with the last declared last
 
@@ -37,13 +38,11 @@ def is_in_a_cell(cls: type) -> bool:
         for body in bodies
     ):
         return False
-    steps = dis.get_instructions(frame.f_code)
-    return not any(
-        "BACKWARD" in step.opname
-        and "NO_INTERRUPT" not in step.opname
-        and step.argval <= frame.f_lasti < step.offset
-        for step in steps
-    )
+    if cls.__name__ not in _versions:  # which spares a script the reading of all its code
+        return True
+    steps = instructions(frame.f_code)
+    current = sum(step.offset <= frame.f_lasti for step in steps) - 1
+    return current not in reachable(steps, [current])
 
 
 def _stored_as(kind: FieldType) -> tuple[Any, ...]:
@@ -87,6 +86,9 @@ def update(layout: Layout, new: type, declaration: Declaration) -> None:
         object.__setattr__(field, "type", kind)
     layout.declaration = declaration
     setattr(new, DECLARATION, declaration)
+    if layout.is_object and type(new) not in (type, abc.ABCMeta):
+        layout.cls = new  # an enum's or pydantic's metaclass ties what it builds to one class
+        return alias(new, layout)
     if old.__bases__ != new.__bases__:
         old.__bases__ = new.__bases__
     # What describes an instance's memory belongs to one class.

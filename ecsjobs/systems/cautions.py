@@ -13,13 +13,13 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from ecsjobs.schema import terms
+from ecsjobs.schema.bytecode import instructions, reachable
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import QueryTerm
-from ecsjobs.systems.slips import instructions, outside_uses
+from ecsjobs.systems.slips import outside_uses
 from ecsjobs.systems.system import System
 
 _SEARCHES = ("within", "nearest")
-_ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 
 
 class _Use(NamedTuple):
@@ -138,19 +138,10 @@ def _other_variables(system: System, term: QueryTerm, layout: Layout) -> set[str
 def _steps_after(function: Any, lines: set[int]) -> list[dis.Instruction]:
     """The instructions that can run once one of `lines` has."""
     steps = instructions(function)
-    offsets = [step.offset for step in steps]
     last = {
         _line(step): number for number, step in enumerate(steps) if step.opname.startswith(("STORE", "CALL"))
     }
-    waiting, seen = [last[line] for line in lines if line in last], set()
-    while waiting:
-        number = waiting.pop()
-        following = [] if steps[number].opname.startswith(_ENDS) else [number + 1]
-        if steps[number].opcode in dis.hasjrel:
-            following.append(sum(offset < steps[number].argval for offset in offsets))
-        waiting += [n for n in following if n not in seen and n < len(steps)]
-        seen.update(following)
-    return [step for number, step in enumerate(steps) if number in seen]
+    return [steps[number] for number in reachable(steps, (last[line] for line in lines if line in last))]
 
 
 @functools.lru_cache(256)

@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 
 from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import TIME
+from ecsjobs.schema.bytecode import instructions
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import find_layout
 from ecsjobs.systems.system import System
@@ -35,10 +36,6 @@ class Outside(NamedTuple):
 def located(problem: str, path: str, line: int | None, fix: str) -> str:
     source = linecache.getline(path, line or 0).strip()
     return f"{problem}\n  {os.path.basename(path)}:{line}    {source}\n{fix}"
-
-
-def instructions(function: Any) -> list[dis.Instruction]:
-    return [step for step in dis.get_instructions(function) if step.opname != "EXTENDED_ARG"]
 
 
 def outside_uses(function: Any) -> Iterator[Outside]:
