@@ -55,6 +55,11 @@ KEPT = {
     "a function's attribute": ("def f(): pass\nf.k = N", "f.k"),
     "a function's attribute, by an alias": ("def f(): pass\nf.k = N", "g = f; g.k"),
     "an enum's attribute": ("E = enum.IntEnum('E', 'A'); E.A.k = N", "E.A.k"),
+    "an enum that hides its value": (
+        "E = enum.IntEnum('E', {'A': int(N)}); E.__repr__ = lambda s: 'A'",
+        "E.A + 0.0",
+    ),
+    "register_jitable": ("f = numba.extending.register_jitable(lambda: N)", "f()"),
     "the sign of a NaN": ("K = math.copysign(math.nan, 1.5 - N)", "1.5 - math.copysign(0.5, K)"),
     "an array's order": ("A = np.array([[0, 1], [2, 0]]); A = A if N == 1 else A.T", "A[0, 1]"),
     "a range": ("R = range(int(N), 9)", "R.start"),

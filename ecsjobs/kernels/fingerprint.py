@@ -87,14 +87,16 @@ def _serves_attributes(value: Any) -> bool:
     """Whether it may have attributes that only asking for them finds."""
     if inspect.ismodule(value) and "__getattr__" in vars(value) and value is not np:
         return True
-    hook = inspect.getattr_static(type(value), "__getattribute__")
-    is_enum = type(value) is enum.EnumType  # before Python 3.12, it serves the members so
-    return inspect.isfunction(hook) or (hasattr(type(value), "__getattr__") and not is_enum)
+    # Before Python 3.12, an enum's members are served so, and those are listed with the class.
+    classes = [vars(cls) for cls in type(value).__mro__ if cls is not enum.EnumType]
+    return any("__getattr__" in held or inspect.isfunction(held.get("__getattribute__")) for held in classes)
 
 
 class Fingerprint:
     def __init__(self, system: System, layouts: list[Layout]) -> None:
-        self.is_complete = True  # false if it reaches something that we cannot see into
+        self._extensions = foreign.extensions()
+        # False if it reaches something that we cannot see into.
+        self.is_complete = not self._extensions.are_hidden
         self.straight = True  # no loops, raises or costly calls: it would vectorize beside others
         self.exceptions: dict[str, type[BaseException]] = {}
         self.reached: list[Any] = []
@@ -103,7 +105,6 @@ class Fingerprint:
         self._names: set[str] = set()
         self._owners: list[tuple[Any, set[str]]] = []
         self._raises = self._has_instances = False
-        self._extensions = foreign.extensions()
         self._add(system.function)
         for layout in layouts:
             self._add(layout.cls)
@@ -268,7 +269,7 @@ class Fingerprint:
             self._add(tuple(field.type.enum for field in layout.fields.values()))
             self._add_fields(cls, layout)
         elif issubclass(cls, enum.Enum):
-            self._add(tuple(cls.__members__.items()))
+            self._add((cls._missing_.__qualname__, *cls.__members__.items()))
         elif issubclass(cls, BaseException):
             self.exceptions[f"{cls.__module__}.{cls.__qualname__}"] = cls
             # A script's class is pickled into the code, and that copy makes the error.

@@ -17,17 +17,16 @@ from numba.core.typing.templates import builtin_registry
 @dataclass(frozen=True)
 class Extensions:
     functions: set[int]  # the ids of those with an `@overload` or the like
-    attributes: set[str]  # the names given to `@overload_method` or the like
-    overloads: list[Any]  # the templates of those with an `@overload`
+    attributes: set[str]  # the names that `@overload_method` or the like gave to numba's own types
+    overloads: list[Any]  # the templates of `@overload` and `@register_jitable`
+    are_hidden: bool  # whether an operator or a builtin has one that leaves no trace for the linker
 
 
 def _is_foreign(template: Any) -> bool:
     author = getattr(template, "_overload_func", None) or getattr(template, "generic", template)
-    if getattr(author, "__qualname__", "").startswith("type_callable."):  # it wraps the author's function
-        author = inspect.getclosurevars(author).nonlocals["typing_func"]
-    if author.__module__ is None:  # made by `exec`, as are those that give every jitclass `len` and `+`
-        return not inspect.isbuiltin(template.key)
-    return author.__module__.split(".")[0] not in ("numba", "ecsjobs")
+    if getattr(author, "__qualname__", "").startswith(("type_callable.", "register_jitable.")):
+        [author] = inspect.getclosurevars(author).nonlocals.values()  # what it wraps
+    return (author.__module__ or "").split(".")[0] not in ("numba", "numpy", "ecsjobs")
 
 
 def extensions() -> Extensions:
@@ -37,18 +36,25 @@ def extensions() -> Extensions:
 @functools.lru_cache(maxsize=1)
 def _extensions(*sizes: int) -> Extensions:
     """numba's registry only grows, so its sizes say whether it has changed."""
-    functions = [
-        (id(function), template)
-        for function, kind in builtin_registry.globals
-        for template in getattr(kind, "templates", ())
-        if _is_foreign(template)
-    ]
-    overloaded = (template for template in builtin_registry.attributes if hasattr(template, "_overload_func"))
-    return Extensions(
-        {function for function, _ in functions},
-        {template._attr for template in overloaded if _is_foreign(template)},
-        [template for _, template in functions if hasattr(template, "_impl_cache")],
-    )
+    functions, overloads, are_hidden = set(), [], False
+    for function, kind in builtin_registry.globals:
+        for template in filter(_is_foreign, getattr(kind, "templates", ())):
+            author = getattr(template, "_overload_func", None)
+            if author is not None:
+                overloads.append(template)
+            # Libraries overload `len` and `+` for their own types. The linker sees whether a body used one.
+            if getattr(function, "__module__", None) in ("builtins", "_operator"):
+                are_hidden |= author is not None and not template._inline.is_never_inline
+            elif author is None or not author.__qualname__.startswith("register_jitable."):  # a plain helper
+                functions.add(id(function))
+    attributes = {
+        template._attr
+        for template in builtin_registry.attributes
+        if hasattr(template, "_overload_func")
+        and _is_foreign(template)
+        and template.key.__module__.startswith("numba.")
+    }
+    return Extensions(functions, attributes, overloads, are_hidden)
 
 
 @contextlib.contextmanager
