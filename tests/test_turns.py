@@ -335,6 +335,20 @@ def test_a_pickle_is_of_the_moment_that_it_took_its_turn(world):
     assert xs(rebuild(*arguments)) == [1]
 
 
+def test_a_pickle_is_refused_if_a_frame_runs_among_its_objects(world):
+    class Slow:
+        def __reduce__(self):
+            elsewhere(lambda: DRIFT.run(world))
+            return str, ()
+
+    world.spawn(name := Name())
+    twin, outside = pickle.loads(pickle.dumps((world, name)))
+    assert twin.query(Name).single() is outside
+    name.text = Slow()
+    with pytest.raises(BusyError, match=r"Pickle a `world.copy\(\)`"):
+        pickle.dumps(world)
+
+
 def test_threads_that_share_a_buffer_lose_nothing(world):
     marks = world.get(world.spawn(Trail), Trail).marks
 

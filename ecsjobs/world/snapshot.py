@@ -13,12 +13,13 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
-from ecsjobs.schema.errors import EcsError
+from ecsjobs.schema.errors import BusyError, EcsError
 from ecsjobs.schema.layout import Declaration, Layout
 from ecsjobs.storage import buffers
 from ecsjobs.storage.records import NOWHERE
 from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
 from ecsjobs.storage.table import Table, field_array
+from ecsjobs.storage.turns import reads
 from ecsjobs.world.audit import in_blocks
 
 
@@ -198,11 +199,30 @@ def with_own_objects(image: Image, memo: dict[int, Any]) -> Image:
     )
 
 
-def with_own_arrays(image: Image) -> Image:
-    """The image with no view of the world, which may change before a pickler comes to it."""
-    objects = [block.objects for table in image.tables for block in table.blocks.values()]
+def for_pickle(store: Store, image: Image) -> tuple[Any, ...]:
+    """The image with no view of the world, which may change before a pickler comes to it; and a check.
+
+    Objects are not copied, since the same pickle may refer to them from outside the world.
+    """
+    objects = [block.objects for table in image.tables for block in table.blocks.values() if block.objects]
     objects += [value for layout, value in image.resources.items() if layout.is_object]
-    return copy.deepcopy(image, {id(value): value for value in objects})
+    image = copy.deepcopy(image, {id(value): value for value in objects})
+    return (image, _NoFrameSince(store)) if objects else (image,)
+
+
+class _NoFrameSince:
+    """Pickled after a world's objects, it fails if a frame may have changed them meanwhile."""
+
+    def __init__(self, store: Store) -> None:
+        self.store, self.version = store, store.state.version
+
+    @reads("self.store")
+    def __reduce__(self) -> tuple[Any, ...]:
+        if self.store.state.version != self.version:
+            raise BusyError(
+                "A frame ran while this world's objects were being pickled. Pickle a `world.copy()`."
+            )
+        return bool, ()
 
 
 def _fill(store: Store, table: Table, image: TableImage) -> None:

@@ -389,7 +389,7 @@ class World:
         return snapshot.capture(self._at_rest(call), self._seed, self._strict)
 
     @classmethod
-    def _restore(cls, image: snapshot.Image) -> Self:
+    def _restore(cls, image: snapshot.Image, _check: object = None) -> Self:
         return cls.__new__(cls)._become(image)
 
     def _become(self, image: snapshot.Image) -> Self:
@@ -410,7 +410,7 @@ class World:
 
     @reads(_STORE)
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, (snapshot.with_own_arrays(self._capture("pickle")),)
+        return self._restore, snapshot.for_pickle(self._store, self._capture("pickle"))
 
     @reads(_STORE)
     def save(self, path: str | os.PathLike[str], allow_pickle: bool = False) -> None:
