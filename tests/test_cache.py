@@ -353,12 +353,18 @@ def test_a_dropped_schedule_frees_its_code_and_arrays_but_none_that_another_shar
     assert [reference() for reference in held] == [None, None]
 
 
-def test_code_outlasts_an_unfinished_frame_that_is_garbage_with_it(world):
+def test_code_outlasts_the_finalizers_of_garbage_that_holds_it(world):
+    schedule = ecs.Schedule(setting(74.0))
+    schedule.run(ecs.World())
+
+    class Owner:
+        def __del__(self):
+            self.schedule.run(world)
+
     world.spawn(Position)
-    cycle = [ecs.Schedule(setting(73.0), setting(74.0, "again")).steps(world)]
-    next(cycle[0])
-    cycle.append(cycle)
-    del cycle
+    owner = Owner()
+    owner.schedule, owner.cycle = schedule, owner
+    del schedule, owner
     gc.collect()
     assert xs(world) == [74.0]
 

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 import ecsjobs as ecs
-from ecsjobs.native import cache
+from ecsjobs.native import cache, linker
 
 PRELUDE = """
 import enum, math, types
@@ -90,6 +90,7 @@ def written(monkeypatch):
     world = ecs.World()
     value_of(world, "", "0.0", {})  # loads the runtime
     keys = []
+    monkeypatch.setattr(linker, "_loaded", {})
     monkeypatch.setattr(cache, "read", lambda key: None)
     monkeypatch.setattr(cache, "write", lambda key, payload: keys.append(key))
     return keys
