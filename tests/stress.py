@@ -26,7 +26,7 @@ from tests.stress_threads import require, share_changes, share_frames
 WORKERS = range(1, 65)
 MOST_ROUND_FRAMES, CASE_SECONDS = 4000, 0.2
 THREADED_EVERY, MOST_CALLS = 4, 150  # rounds; and calls by each thread
-LEAK_BYTES = 2**23
+LEAK_BYTES, M_ARENA_MAX = 2**23, -8
 NATIVE = [system for system in schedules.SYSTEMS if not (system.python or system is schedules.breed)]
 
 usleep = ctypes.CDLL(None).usleep
@@ -162,6 +162,7 @@ def main():
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGALRM, press_ctrl_c)
     faulthandler.enable()
+    ctypes.CDLL(None).mallopt(M_ARENA_MAX, 1)  # or each new thread's heap would look like a leak
 
     most_frames = min(MOST_ROUND_FRAMES, options.frames // 10)
     cases = [Case(options.seed + number, most_frames) for number in range(options.cases)]

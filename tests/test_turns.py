@@ -19,6 +19,7 @@ from ecsjobs import BusyError, Entity, Query, Read, Write
 from ecsjobs.native import linker
 from ecsjobs.schema.layout import DECLARATION, layout_of
 from ecsjobs.storage import turns
+from ecsjobs.storage.playback import play
 
 
 @pytest.fixture
@@ -204,6 +205,28 @@ def test_ctrl_c_leaves_the_world_as_before_or_after_a_call(call, impatient):
             assert elsewhere(scene.world.digest) in ends, number
     finally:
         signal.signal(signal.SIGINT, handler)
+
+
+def test_ctrl_c_in_the_compilers_locks_leaves_them_free_for_other_threads():
+    code, finished = play._code, []
+    for number in range(1000):
+        steps = itertools.count(-number)
+
+        def press(frame, event, _argument, steps=steps):
+            in_lock = frame.f_code.co_name in ("__enter__", "__exit__", "acquire", "release")
+            if in_lock and event in ("call", "c_return") and not next(steps):
+                raise KeyboardInterrupt
+
+        with contextlib.suppress(KeyboardInterrupt):
+            sys.setprofile(press)
+            finished.append(code.address("words"))
+        sys.setprofile(None)
+        if finished:
+            break
+    other = threading.Thread(target=lambda: finished.append(code.address("words")), daemon=True)
+    other.start()
+    other.join(60)
+    assert number > 4 and finished == [play.address] * 2
 
 
 def test_a_handler_of_ctrl_c_can_read_the_world_once_the_frame_ends(world):

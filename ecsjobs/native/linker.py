@@ -6,6 +6,7 @@ A cached module loads without numba's typing machinery, which is most of a warm 
 from __future__ import annotations
 
 import contextlib
+import functools
 import gc
 import hashlib
 import json
@@ -15,7 +16,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar, cast
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -27,6 +28,7 @@ from numba.core.runtime import rtsys
 
 from ecsjobs.native import cache, engines, libraries, toolchain
 
+F = TypeVar("F", bound=Callable[..., Any])
 _EXPORT = "ecsjobs.export."
 _ENVIRONMENT = "_ZN08NumbaEnv"
 # An address in this process. Left weak, it is dropped if unused and is never folded out of sight.
@@ -37,6 +39,25 @@ _TRACING = {"printf", "puts"}  # what numba's debugging settings leave in the li
 
 # Called with (name, start_ns, end_ns) for each module compiled or loaded.
 observers: list[Callable[[str, int, int], None]] = []
+
+
+def _unlocking_after_ctrl_c(function: F) -> F:
+    """numba and llvmlite take their locks in Python, so Ctrl-C can leave one held against other threads."""
+
+    @functools.wraps(function)
+    def unlocking(*arguments: Any, **named: Any) -> Any:
+        free = [
+            lock for lock in (global_compiler_lock._lock, llvm.ffi.lib._lock._lock) if not lock._is_owned()
+        ]
+        try:
+            return function(*arguments, **named)
+        except KeyboardInterrupt:
+            for lock in free:
+                while lock._is_owned():
+                    lock.release()
+            raise
+
+    return cast(F, unlocking)
 
 
 @dataclass
@@ -65,6 +86,7 @@ class Loaded:
     referents: Sequence[Any] = ()
     is_reusable: bool = True
 
+    @_unlocking_after_ctrl_c
     def address(self, name: str) -> int:
         with global_compiler_lock:
             return self.engine.address(_symbol(self.key, name))
@@ -82,6 +104,7 @@ def numba_context() -> Any:
     return cpu_target.target_context
 
 
+@_unlocking_after_ctrl_c
 def load(
     name: str, identity: str, build: Callable[[Module], None], persistent: bool = True, permanent: bool = True
 ) -> Loaded:
