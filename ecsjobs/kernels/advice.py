@@ -38,6 +38,11 @@ _RULES = (
         "Globals are constants in a compiled body. Keep state in a resource.",
     ),
     (r"Numba type of <class .builtin_function", "calls a function that has no compiled form", GENERAL),
+    (
+        r"Illegal IR, del found",
+        "has a `del` of a variable",
+        "Remove it: a variable is freed after its last use.",
+    ),
     (r"IMPORT_NAME", "has an `import` inside it", "Move the import to the top of the file."),
     (r"format spec in f-strings|FORMAT_WITH_SPEC", "formats a value in an f-string", PRINTING),
     (r"yield in a closure", "has a generator expression", "Write a `for` loop, or a list comprehension."),

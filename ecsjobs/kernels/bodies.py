@@ -16,18 +16,22 @@ from typing import Any
 
 import llvmlite.binding as llvm
 import numpy as np
-from numba.core import types, typing
-from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core import types
 from numba.core.dispatcher import Dispatcher
 from numba.core.registry import cpu_target
-from numba.core.typed_passes import NopythonTypeInference
-from numba.core.untyped_passes import RewriteDynamicRaises
+from numba.core.typed_passes import NopythonRewrites, NopythonTypeInference, PreLowerStripPhis
+from numba.core.untyped_passes import InlineClosureLikes, MakeFunctionToJitFunction, TranslateByteCode
 
-from ecsjobs.kernels import numbers, polling, rows, vectors
+from ecsjobs.kernels import functions, helpers, numbers, operators, polling, vectors
+from ecsjobs.kernels.bytecode import inline_closures, read_bytecode
+from ecsjobs.kernels.editing import compiler_pass, specialized
+from ecsjobs.kernels.inference import BODY_TYPING, infer_types
 from ecsjobs.kernels.records import RecordClass, RecordConstant
-from ecsjobs.kernels.rewriting import rewrite, specialized
+from ecsjobs.kernels.rewriting import rewrite, rewrite_calls
+from ecsjobs.kernels.unbound import check_unbound
+from ecsjobs.kernels.views import keep_views
 from ecsjobs.native import compiler
-from ecsjobs.native.extension import Plan, Primitive, Refusal
+from ecsjobs.native.extension import Primitive, Refusal
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.layout import find_layout
 from ecsjobs.schema.vectors import Vec2, Vec3
@@ -48,8 +52,12 @@ def _is_random(value: Any) -> bool:
     return is_generator or module == "random" or module.startswith("numpy.random")
 
 
-def _as_member(members: type[enum.IntEnum], given: Any) -> Plan:
-    return Plan(types.IntEnumMember(members, types.int64), numbers.call(int, given).emit)
+def _is_overloaded(function: Any) -> bool:
+    """Whether numba's `@overload` gave it another body. `@register_jitable` gives it its own."""
+    typing = cpu_target.typing_context
+    typing.refresh()
+    templates = getattr(typing._lookup_global(function), "templates", ())
+    return any("register_jitable" not in getattr(t, "_overload_func", t).__qualname__ for t in templates)
 
 
 class Translator:
@@ -62,15 +70,17 @@ class Translator:
 
     @contextlib.contextmanager
     def active(self) -> Iterator[None]:
-        rows.translators.append(self)
+        helpers.translators.append(self)
         try:
             yield
         finally:
-            rows.translators.pop()
+            helpers.translators.pop()
 
     def __call__(self, value: Any) -> Any:
         if type(value) is float:
             return numbers.WeakFloat(value)
+        if type(value) is int and not -(2**63) <= value < 2**63:
+            return numbers.UnsignedInt(value) if 0 < value < 2**64 else Primitive(operators.HugeType(value))
         if type(value) is Entity:
             return int(value)
         if isinstance(value, tuple | list):  # a list is read once like any global, so it is a tuple
@@ -93,19 +103,21 @@ class Translator:
                 f"uses a global {type(value).__name__}",
                 "Use a tuple, a NumPy array or a resource; or `python=True`.",
             )
+        if is_users_function(value) and _is_overloaded(value):
+            return value
+        if functions.is_wrapped(value):
+            return specialized(functions.call, value)
         if isinstance(value, System | Dispatcher) or is_users_function(value):
             return self.helper(value.function if isinstance(value, System) else value)
-        if numbers.is_wrapped(value):
-            return specialized(numbers.call, value)
         return self._declared(value)
 
     def _declared(self, value: Any) -> Any:
         if value is Vec2 or value is Vec3:
             return specialized(vectors.construct, len(value.axes))
         if value is Entity:
-            return specialized(numbers.call, int)
+            return specialized(functions.call, int)
         if isinstance(value, type) and issubclass(value, enum.IntEnum):
-            return specialized(_as_member, value)
+            return specialized(functions.as_member, value)
         if layout := find_layout(value if isinstance(value, type) else type(value)):
             if isinstance(value, type):
                 return Primitive(RecordClass(layout))
@@ -124,6 +136,7 @@ class Translator:
             made = compiler.dispatcher(
                 plain, _BodyPipeline, _nrt=True, forceinline=True, boundscheck=self.checks_bounds
             )
+            made.locals.update(getattr(function, "locals", {}))
             self._helpers[function] = made
             if isinstance(function, Dispatcher) and not function._can_compile:  # it was given signatures
                 for signature in function.nopython_signatures:
@@ -143,72 +156,39 @@ class Translator:
         return made
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class _Rewrite(FunctionPass):
-    _name = "ecsjobs_rewrite"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        rewrite(state.func_ir, rows.translators[-1])
-        return True
-
-
-@register_pass(mutates_CFG=False, analysis_only=True)
-class _LinkRecursion(FunctionPass):
+@compiler_pass
+def _link_recursion(state: Any) -> None:
     """`f(5)` may recur into `f(n)`, another overload, through a pointer that only numba's engine fills in."""
-
-    _name = "ecsjobs_link_recursion"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        for kind in state.typemap.values():
-            if not isinstance(kind, types.RecursiveCall):
-                continue
-            callee = kind.dispatcher_type.dispatcher
-            for arguments, call in kind._overloads.items():
-                if overload := callee.overloads.get(arguments):
-                    name = overload.fndesc.mangled_name
-                    pointer = f'@".numba.unresolved${name}" = weak_odr constant ptr @"{name}"'
-                    module = llvm.parse_assembly(f'declare void @"{name}"()\n{pointer}')
-                    state.library.add_llvm_module(module)
-                    state.library.add_linking_library(overload.library)
-                elif call.uid != state.func_id.unique_id:
-                    raise Refusal(
-                        f"calls `{callee.__name__}` in a circle of helpers",
-                        "A helper may call only itself again. Merge them into one, or write a loop.",
-                    )
-        return False
-
-
-class _BodyTyping(typing.Context):
-    """numba's typing, but a variable that holds an integer or a float32 is a float32."""
-
-    def unify_pairs(self, first: Any, second: Any) -> Any:
-        if (
-            numbers.is_number(first)
-            and numbers.is_number(second)
-            and types.unliteral(first) != types.unliteral(second)
-        ):
-            return numbers.promoted(first, second)
-        return super().unify_pairs(first, second)
-
-
-# One for all bodies: numba compiles its own functions again for each context, and keeps them for ever.
-_body_typing = object.__new__(_BodyTyping)
-_body_typing.__dict__ = vars(cpu_target.typing_context)
+    for kind in state.typemap.values():
+        if not isinstance(kind, types.RecursiveCall):
+            continue
+        callee = kind.dispatcher_type.dispatcher
+        for arguments, call in kind._overloads.items():
+            if overload := callee.overloads.get(arguments):
+                name = overload.fndesc.mangled_name
+                pointer = f'@".numba.unresolved${name}" = weak_odr constant ptr @"{name}"'
+                module = llvm.parse_assembly(f'declare void @"{name}"()\n{pointer}')
+                state.library.add_llvm_module(module)
+                state.library.add_linking_library(overload.library)
+            elif call.uid != state.func_id.unique_id:
+                raise Refusal(
+                    f"calls `{callee.__name__}` in a circle of helpers",
+                    "A helper may call only itself again. Merge them into one, or write a loop.",
+                )
 
 
 class _BodyPipeline(compiler.Pipeline):
     def extend(self, passes: Any) -> None:
-        passes.add_pass_after(_Rewrite, RewriteDynamicRaises)
-        passes.add_pass_after(polling.PollLoops, RewriteDynamicRaises)
-        passes.add_pass_after(polling.PollRecursion, NopythonTypeInference)
-        passes.add_pass_after(_LinkRecursion, NopythonTypeInference)
-        self.state.typingctx = _body_typing
+        ours = {
+            TranslateByteCode: [read_bytecode],
+            InlineClosureLikes: [inline_closures, check_unbound],
+            MakeFunctionToJitFunction: [MakeFunctionToJitFunction, polling.PollLoops, rewrite],
+            NopythonTypeInference: [rewrite_calls, infer_types, _link_recursion, polling.PollRecursion],
+            NopythonRewrites: [],  # they fuse operators on arrays, of which `rewrite` leaves none
+            PreLowerStripPhis: [PreLowerStripPhis, keep_views],
+        }
+        passes.passes = [(each, about) for step, about in passes.passes for each in ours.get(step, [step])]
+        self.state.typingctx = BODY_TYPING
 
 
 _own = Translator(checks_bounds=True)

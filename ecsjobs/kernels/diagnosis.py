@@ -12,6 +12,7 @@ from numba.core import ir, types
 
 from ecsjobs.kernels import advice
 from ecsjobs.kernels.fields import ReadOnly
+from ecsjobs.kernels.numbers import is_number, settled
 from ecsjobs.native.extension import Refusal, Value
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import CompileError
@@ -132,6 +133,10 @@ def compile_error(system: System, error: BaseException) -> CompileError:
     return _error(system, problem, path, number, fix)
 
 
+def _has_no_text(kind: Any) -> bool:
+    return isinstance(settled(kind), types.Float | Value)
+
+
 def check_printing(system: System, compiled: Any) -> None:
     """numba compiles these, and then prints a placeholder or an ignored exception."""
     typed = compiled.type_annotation
@@ -140,11 +145,11 @@ def check_printing(system: System, compiled: Any) -> None:
     for call, kinds in calls.items():
         problem = None
         if isinstance(call, ir.Print):
-            whole = (kind for kind in kinds if isinstance(kind, Value))
+            whole = (kind for kind in kinds if isinstance(kind, Value) and not is_number(kind))
             problem = next((f"prints a whole {kind}" for kind in whole), None)
         elif call.loc.line in prints and isinstance(call, ir.Expr) and call.op == "call":
             makes_text = getattr(typed.typemap[call.func.name], "typing_key", None) in (str, repr)
-            if makes_text and any(isinstance(kind, types.Float | Value) for kind in kinds):
+            if makes_text and any(map(_has_no_text, kinds)):
                 problem = f"prints a {kinds[0]} by way of an f-string or `str`"
         if problem:
             raise _error(system, problem, call.loc.filename, call.loc.line, advice.PRINTING)

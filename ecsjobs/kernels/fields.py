@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import enum
+import functools
+import operator
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,10 +13,12 @@ from numba.core import cgutils, types
 from numba.np import numpy_support
 from numba.np.arrayobj import populate_array
 
-from ecsjobs.kernels import numbers
+from ecsjobs.kernels import arrays, numbers, scalars
+from ecsjobs.kernels.arrays import as_item
 from ecsjobs.native.compiler import allocating
-from ecsjobs.native.extension import I64, Plan, Refusal, calling, primitive
+from ecsjobs.native.extension import I64, Plan, Refusal, calling, cast, composed, raise_if
 from ecsjobs.native.structs import offset
+from ecsjobs.schema.errors import FieldError
 from ecsjobs.schema.fields import Field
 
 
@@ -34,7 +39,9 @@ def item_type(field: Field) -> Any:
     kind, stored = field.type, stored_type(field)
     if kind.enum:
         return types.IntEnumMember(kind.enum, types.int64)
-    return numbers.WEAK if kind.weak else numbers.promoted(stored) if kind.dtype.kind in "iu" else stored
+    if kind.dtype.kind == "f":
+        return numbers.WEAK if kind.weak else stored
+    return {types.boolean: numbers.PYTHON_BOOL, types.uint64: numbers.UNSIGNED}.get(stored, types.int64)
 
 
 def load_item(context: Any, builder: Any, field: Field, place: Any) -> Any:
@@ -46,7 +53,29 @@ def load_item(context: Any, builder: Any, field: Field, place: Any) -> Any:
     return numbers.convert(context, builder, value, stored, item_type(field))
 
 
+def is_member(context: Any, builder: Any, members: type[enum.IntEnum], value: Any, given: Any) -> Any:
+    equals = scalars.binary(operator.eq, given, types.int64)
+    tests = (equals.emit(context, builder, value, I64(int(member))) for member in members)
+    answers = (numbers.convert(context, builder, test, equals.result, types.boolean) for test in tests)
+    return functools.reduce(builder.or_, answers)
+
+
+def check_member(context: Any, builder: Any, field: Field, value: Any, given: Any) -> None:
+    """An enum field holds only members. `value` is a number, or an array of them."""
+    members = field.type.enum
+    if members is None or given == item_type(field):
+        return
+    if not arrays.is_array(given):
+        is_stranger = builder.not_(is_member(context, builder, members, value, given))
+        message = f"{field} is {field.type} and cannot hold that number. Give it a member of {field.type}."
+        return raise_if(context, builder, is_stranger, FieldError, message)
+    array = context.make_array(given)(context, builder, value)
+    with cgutils.loop_nest(builder, cgutils.unpack_tuple(builder, array.shape), I64) as index:
+        check_member(context, builder, field, arrays.load(context, builder, given, value, index), given.dtype)
+
+
 def store_item(context: Any, builder: Any, field: Field, place: Any, value: Any, given: Any) -> None:
+    check_member(context, builder, field, value, given)
     stored = stored_type(field)
     value = context.get_value_as_data(
         builder, stored, numbers.convert(context, builder, value, given, stored)
@@ -56,8 +85,9 @@ def store_item(context: Any, builder: Any, field: Field, place: Any, value: Any,
 
 def require_number(field: Field, given: Any) -> None:
     if not numbers.is_number(given):
-        hint = "Test it against None first." if isinstance(given, types.Optional) else "Give it a number."
-        raise Refusal(f"gives {field}, which is {field.type}, a {types.unliteral(given)}", hint)
+        raise Refusal(
+            f"gives {field}, which is {field.type}, a {types.unliteral(given)}", "Give it a number."
+        )
 
 
 def array_view(
@@ -74,16 +104,11 @@ def array_view(
     return array._getvalue()
 
 
-@primitive
-def _as_item(value: Any, array: Any) -> Plan:
-    return Plan(array.dtype, lambda c, b, item, _: numbers.convert(c, b, item, value, array.dtype))
-
-
 @allocating
 def _copied(items: Any, dtype: Any) -> np.ndarray:
     copy, count = np.empty(len(items), dtype), 0
     for item in items:
-        copy[count] = _as_item(item, copy)
+        copy[count] = as_item(item, copy)
         count += 1  # noqa: SIM113 - `enumerate` would be one more thing to compile
     return copy
 
@@ -92,8 +117,17 @@ def _copied(items: Any, dtype: Any) -> np.ndarray:
 def _filled(item: Any, count: int, dtype: Any) -> np.ndarray:
     copy = np.empty(count, dtype)
     for index in range(count):
-        copy[index] = _as_item(item, copy)
+        copy[index] = as_item(item, copy)
     return copy
+
+
+def as_array(given: Any, item: Any) -> Plan:
+    """A new array of the numbers in a sequence."""
+    source = cast(given, numbers.uniform(given))
+    plan = calling(_copied, source.result, types.NumberClass(item))
+    return composed(
+        Plan(plan.result, lambda c, b, items: plan.emit(c, b, items, c.get_dummy_value())), [source]
+    )
 
 
 def items_type(field: Field) -> Any:

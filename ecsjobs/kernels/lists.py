@@ -1,97 +1,114 @@
-"""Buffer fields in compiled bodies. The value is the address of the cell; see `storage.buffers`."""
+"""Buffer fields in compiled bodies. See `storage.buffers` for the cell and its block."""
 
 from __future__ import annotations
 
-import operator
+from collections.abc import Sequence
 from typing import Any
 
-from numba.core import types
+from llvmlite import ir
+from numba.core import cgutils, types
 
-from ecsjobs.kernels import fields, numbers
+from ecsjobs.kernels import fields, numbers, pure
+from ecsjobs.kernels.arrays import checked_index
+from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.native.compiler import invoke
-from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, calling
+from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, calling, raise_if, structure, unchanged
 from ecsjobs.native.iteration import Iterable
 from ecsjobs.native.structs import Items, offset
-from ecsjobs.native.system import move_bytes
+from ecsjobs.native.system import free, move_bytes
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage import buffers
 
 CELL = Items(types.int64)
 
 
-def checked_index(context: Any, builder: Any, index: Any, given: Any, length: Any, what: str) -> Any:
-    """An index from the start. It is checked even in an `unchecked` system, where it guards raw memory."""
-    index = numbers.convert(context, builder, index, given, types.int64)
-    index = builder.select(builder.icmp_signed("<", index, I64(0)), builder.add(index, length), index)
-    with builder.if_then(builder.icmp_unsigned(">=", index, length), likely=False):
-        context.call_conv.return_user_exc(builder, IndexError, (f"index out of range for {what}",))
-    return index
-
-
 def require_index(index: Any, what: str) -> None:
-    if not isinstance(index, types.Integer | types.IntEnumMember):
+    if not numbers.is_number(index) or isinstance(numbers.settled(index), types.Float):
         raise Refusal(f"indexes {what} with a {index}", "Use one integer.")
 
 
+def _cell(builder: Any, buffer: Any) -> Any:
+    return builder.extract_value(buffer, 0)
+
+
+def _free_block(context: Any, module: Any) -> Any:
+    """The destructor of a cell that numba counts references to."""
+    shape = ir.FunctionType(ir.VoidType(), [BYTES, I64, BYTES])
+    function = cgutils.get_or_insert_function(module, shape, "ecsjobs.free_block")
+    if function.is_declaration:
+        function.linkage = "linkonce_odr"
+        builder = ir.IRBuilder(function.append_basic_block())
+        calling(free, types.int64).emit(
+            context, builder, builder.load(offset(builder, function.args[0], 0, I64))
+        )
+        builder.ret_void()
+    return function
+
+
 class BufferType(Iterable):
+    """The address of a cell; and its owner, if it is a copy and not an entity's."""
+
     def __init__(self, field: Field, writable: bool) -> None:
         self.field, self.writable, self.item = field, writable, fields.item_type(field)
         self.item_size = I64(field.type.dtype.itemsize)
         super().__init__(f"{field.type}", field, writable)
 
-    def length(self, context: Any, builder: Any, value: Any) -> Any:
-        return invoke(context, builder, buffers.length, [CELL], [value])
+    def members(self) -> Sequence[Any]:
+        return CELL, types.MemInfoPointer(types.voidptr)
 
-    def _place(self, builder: Any, cell: Any, index: Any) -> Any:
-        block = builder.load(offset(builder, cell, 0, BYTES))
+    def make(self, context: Any, builder: Any, cell: Any, owner: Any = None) -> Any:
+        return structure(context, builder, self, [cell, owner or BYTES(None)])
+
+    def is_same(self, builder: Any, first: Any, second: Any) -> Any:
+        return builder.icmp_unsigned("==", _cell(builder, first), _cell(builder, second))
+
+    def copied_if(self, context: Any, builder: Any, condition: Any, value: Any) -> Any:
+        """A new reference to the buffer, or to a copy of it."""
+
+        def copy() -> Any:
+            owner = context.nrt.meminfo_alloc_dtor(builder, I64(8), _free_block(context, builder.module))
+            cell = context.nrt.meminfo_data(builder, owner)
+            builder.store(I64(0), offset(builder, cell, 0, I64))
+            made = self.make(context, builder, cell, owner)
+            BufferType(self.field, writable=True).call_extend(self).emit(context, builder, made, value)
+            return made
+
+        return numbers.either(builder, condition, copy, lambda: unchanged(self).emit(context, builder, value))
+
+    def length(self, context: Any, builder: Any, value: Any) -> Any:
+        return invoke(context, builder, buffers.length, [CELL], [_cell(builder, value)])
+
+    def _place(self, builder: Any, buffer: Any, index: Any) -> Any:
+        block = builder.load(offset(builder, _cell(builder, buffer), 0, BYTES))
         return offset(builder, block, builder.add(builder.mul(index, self.item_size), I64(buffers.HEADER)))
 
     def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
         return fields.load_item(context, builder, self.field, self._place(builder, value, index))
 
-    def _checked(self, context: Any, builder: Any, cell: Any, index: Any, given: Any) -> Any:
+    def _checked(self, context: Any, builder: Any, buffer: Any, index: Any, given: Any) -> Any:
         return checked_index(
-            context, builder, index, given, self.length(context, builder, cell), str(self.field)
+            context, builder, index, given, self.length(context, builder, buffer), str(self.field)
         )
 
     def _require_writable(self) -> None:
         if not self.writable:
             raise fields.ReadOnly(self.field)
 
-    def _resize(self, context: Any, builder: Any, cell: Any, count: Any) -> None:
+    def _resize(self, context: Any, builder: Any, buffer: Any, count: Any) -> None:
         done = invoke(
             context,
             builder,
             buffers.set_length,
             [CELL, types.int64, types.int64],
-            [cell, count, self.item_size],
+            [_cell(builder, buffer), count, self.item_size],
         )
-        with builder.if_then(builder.not_(done), likely=False):
-            context.call_conv.return_user_exc(builder, MemoryError, (f"no memory to grow {self.field}",))
-
-    def _view(self, context: Any, builder: Any, cell: Any) -> Any:
-        block = builder.load(offset(builder, cell, 0, I64))
-        data = builder.inttoptr(builder.add(block, I64(buffers.HEADER)), BYTES)
-        return fields.array_view(
-            context, builder, fields.items_type(self.field), data, [self.length(context, builder, cell)]
-        )
-
-    def op_contains(self, given: Any) -> Plan:
-        fields.require_number(self.field, given)
-        stored = fields.stored_type(self.field)
-        kind = stored if isinstance(stored, types.Float) else numbers.promoted(given)
-        search = calling(operator.contains, fields.items_type(self.field), numbers.strong(kind))
-        return Plan(
-            types.boolean,
-            lambda c, b, cell, value: search.emit(
-                c, b, self._view(c, b, cell), numbers.convert(c, b, value, given, kind)
-            ),
-        )
+        raise_if(context, builder, builder.not_(done), MemoryError, f"no memory to grow {self.field}")
 
     def op_getitem(self, index: Any) -> Plan:
         require_index(index, str(self.field))
         return Plan(
-            self.item, lambda c, b, cell, at: self.item_at(c, b, cell, self._checked(c, b, cell, at, index))
+            self.item,
+            lambda c, b, buffer, at: self.item_at(c, b, buffer, self._checked(c, b, buffer, at, index)),
         )
 
     def op_setitem(self, index: Any, given: Any) -> Plan:
@@ -99,8 +116,8 @@ class BufferType(Iterable):
         require_index(index, str(self.field))
         fields.require_number(self.field, given)
 
-        def emit(context: Any, builder: Any, cell: Any, at: Any, value: Any) -> None:
-            place = self._place(builder, cell, self._checked(context, builder, cell, at, index))
+        def emit(context: Any, builder: Any, buffer: Any, at: Any, value: Any) -> None:
+            place = self._place(builder, buffer, self._checked(context, builder, buffer, at, index))
             fields.store_item(context, builder, self.field, place, value, given)
 
         return Plan(types.none, emit)
@@ -109,10 +126,10 @@ class BufferType(Iterable):
         self._require_writable()
         fields.require_number(self.field, item)
 
-        def emit(context: Any, builder: Any, cell: Any, value: Any) -> None:
-            length = self.length(context, builder, cell)
-            self._resize(context, builder, cell, builder.add(length, I64(1)))
-            fields.store_item(context, builder, self.field, self._place(builder, cell, length), value, item)
+        def emit(context: Any, builder: Any, buffer: Any, value: Any) -> None:
+            length = self.length(context, builder, buffer)
+            self._resize(context, builder, buffer, builder.add(length, I64(1)))
+            fields.store_item(context, builder, self.field, self._place(builder, buffer, length), value, item)
 
         return Plan(types.none, emit)
 
@@ -121,41 +138,53 @@ class BufferType(Iterable):
         if index is not None:
             require_index(index, str(self.field))
 
-        def emit(context: Any, builder: Any, cell: Any, at: Any = None) -> Any:
-            at = self._checked(context, builder, cell, I64(-1) if at is None else at, index or types.int64)
-            item = self.item_at(context, builder, cell, at)
-            last = builder.sub(self.length(context, builder, cell), I64(1))
-            following = self._place(builder, cell, builder.add(at, I64(1)))
+        def emit(context: Any, builder: Any, buffer: Any, at: Any = None) -> Any:
+            at = self._checked(context, builder, buffer, I64(-1) if at is None else at, index or types.int64)
+            item = self.item_at(context, builder, buffer, at)
+            last = builder.sub(self.length(context, builder, buffer), I64(1))
+            following = self._place(builder, buffer, builder.add(at, I64(1)))
             moved = builder.sub(last, at)
-            move_bytes(builder, self._place(builder, cell, at), following, builder.mul(moved, self.item_size))
-            self._resize(context, builder, cell, last)
+            move_bytes(
+                builder, self._place(builder, buffer, at), following, builder.mul(moved, self.item_size)
+            )
+            self._resize(context, builder, buffer, last)
             return item
 
         return Plan(self.item, emit)
 
+    def call_copy(self) -> Plan:
+        return calling_helper(pure.listed, self)
+
     def call_clear(self) -> Plan:
         self._require_writable()
-        return Plan(types.none, lambda c, b, cell: self._resize(c, b, cell, I64(0)))
+        return Plan(types.none, lambda c, b, buffer: self._resize(c, b, buffer, I64(0)))
 
     def call_extend(self, items: Any) -> Plan:
         return self._put(items, keep=True)
 
     def replaced_by(self, items: Any) -> Plan:
-        return self._put(items, keep=False)
+        put = self._put(items, keep=False)
+
+        def emit(context: Any, builder: Any, buffer: Any, value: Any) -> None:
+            is_itself = self.is_same(builder, buffer, value) if items == self else cgutils.false_bit
+            with builder.if_then(builder.not_(is_itself)):  # as after `+=`
+                put.emit(context, builder, buffer, value)
+
+        return Plan(types.none, emit)
 
     def _put(self, items: Any, keep: bool) -> Plan:
         self._require_writable()
         copied = fields.copied_items(self.field, items)  # first, since the items may be this buffer's own
 
-        def emit(context: Any, builder: Any, cell: Any, value: Any) -> None:
+        def emit(context: Any, builder: Any, buffer: Any, value: Any) -> None:
             copy = copied.emit(context, builder, value)
             array = context.make_array(copied.result)(context, builder, copy)
-            start = self.length(context, builder, cell) if keep else I64(0)
-            self._resize(context, builder, cell, builder.add(start, array.nitems))
+            start = self.length(context, builder, buffer) if keep else I64(0)
+            self._resize(context, builder, buffer, builder.add(start, array.nitems))
             with builder.if_then(builder.icmp_signed("!=", array.nitems, I64(0))):
                 move_bytes(
                     builder,
-                    self._place(builder, cell, start),
+                    self._place(builder, buffer, start),
                     array.data,
                     builder.mul(array.nitems, self.item_size),
                 )

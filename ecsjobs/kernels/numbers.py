@@ -1,30 +1,31 @@
-"""Arithmetic in bodies, with NumPy 2's precision where numba would widen to float64.
+"""The types of numbers in a compiled body, and the conversions between them.
 
-A Python number is weak: it takes the precision of the float that it meets. Integers compute in 64 bits and
-wrap. No operation has an undefined result, since that could differ between a fused loop and a single one.
+Each stands for what plain Python would hold there: `int64` and `UNSIGNED` for an `int`, `WEAK` for a `float`,
+`PYTHON_BOOL` for a `bool`, and numba's other types for NumPy's scalars. A variable that holds one of them on
+one path and another on the next is a `Union`.
 """
 
 from __future__ import annotations
 
-import builtins
-import math
-import operator
-from collections.abc import Callable, Sequence
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
-from numba.core import imputils, types
+from numba.core import cgutils, imputils, types
 from numba.core.datamodel import default_manager, models
+from numba.core.errors import TypingError
 from numba.core.pythonapi import box
 from numba.core.typeconv import Conversion
 from numba.core.typing.typeof import typeof_impl
 
-from ecsjobs.native.extension import I64, Plan, calling
+from ecsjobs.native.extension import I1, I8, I64, FunctionType, Plan, Value, raise_if
 from ecsjobs.native.system import call_symbol
 
 
 class WeakType(types.Float):
+    """A Python float. As in NumPy 2 it is weak: it takes the precision of the float that it meets."""
+
     def __init__(self) -> None:
         types.Number.__init__(self, "float")
         self.bitwidth = 64
@@ -37,7 +38,7 @@ class WeakType(types.Float):
 
     def can_convert_to(self, typing: Any, other: Any) -> Any:
         if other == types.float64:
-            return Conversion.exact
+            return Conversion.promote
         return typing.can_convert(types.float64, other) if isinstance(other, types.Number) else None
 
     def unify(self, typing: Any, other: Any) -> Any:
@@ -48,251 +49,338 @@ class WeakFloat(float):
     """A Python float in a body's code."""
 
 
-WEAK = WeakType()
+class PythonBoolType(types.Boolean):
+    """Python's bool, whose `~` is an integer's. NumPy's takes `~` for `not`."""
+
+    def __str__(self) -> str:
+        return "bool"
+
+    def can_convert_to(self, typing: Any, other: Any) -> Any:
+        return Conversion.promote if other == types.boolean else typing.can_convert(types.boolean, other)
+
+    def can_convert_from(self, typing: Any, other: Any) -> Any:
+        return Conversion.safe if isinstance(other, types.Boolean) else None
+
+
+class UnsignedType(types.Integer):
+    """A Python int from 0 up to 2**64. Unlike NumPy's uint64, it can give a difference below zero."""
+
+    def __str__(self) -> str:
+        return "uint64"
+
+    def cast_python_value(self, value: Any) -> int:
+        return int(value)
+
+    def can_convert_to(self, typing: Any, other: Any) -> Any:
+        return Conversion.promote if other == types.uint64 else typing.can_convert(types.uint64, other)
+
+    def can_convert_from(self, typing: Any, other: Any) -> Any:
+        return Conversion.unsafe if isinstance(other, types.Integer) else None
+
+
+class UnsignedInt(int):
+    """An int from 2**63 up to 2**64 in a body's code."""
+
+
+WEAK, PYTHON_BOOL = WeakType(), PythonBoolType("Python bool")
+UNSIGNED = UnsignedType("Python uint64", bitwidth=64, signed=False)
+_AS_NUMPYS = {WEAK: types.float64, PYTHON_BOOL: types.boolean, UNSIGNED: types.uint64}
+default_manager.register(UnsignedType, models.IntegerModel)
+typeof_impl.register(UnsignedInt)(lambda value, context: UNSIGNED)
 default_manager.register(
     WeakType, lambda manager, weak: models.PrimitiveModel(manager, weak, ir.DoubleType())
 )
+default_manager.register(PythonBoolType, models.BooleanModel)
 typeof_impl.register(WeakFloat)(lambda value, context: WEAK)
 box(WeakType)(lambda kind, value, boxer: boxer.pyapi.float_from_double(value))
 
-
-@imputils.lower_cast(WeakType, types.Float)
-def _from_weak(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return value if target.bitwidth == 64 else builder.fptrunc(value, context.get_value_type(target))
-
-
-@imputils.lower_cast(types.Float, WeakType)
-def _to_weak(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return value if source.bitwidth == 64 else builder.fpext(value, ir.DoubleType())
+# All that a union can hold. A type's place here is its tag.
+_WIDEST_FIRST = (types.float64, types.float32, WEAK, types.uint64, UNSIGNED, types.int64)
+_ALTERNATIVES = (PYTHON_BOOL, types.boolean, *reversed(_WIDEST_FIRST))
+_TAG, _INTEGER, _DOUBLE, _SINGLE = range(4)
 
 
-@imputils.lower_cast(WeakType, WeakType)
-def _same(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return value
+class Union(Value, types.Hashable):
+    """A number whose type is known only at run time, such as `total` after `total = 0` and `total += x`.
+
+    It holds a tag, and a slot for each width. The float32 slot is filled whatever the tag, so arithmetic
+    with a float32 never reads the tag, and LLVM drops all that is not read.
+
+    `settled` is the one type that it has for numba's own functions.
+    """
+
+    def __init__(self, alternatives: Sequence[Any], settled: Any) -> None:
+        self.alternatives, self.settled = tuple(alternatives), settled
+        names = dict.fromkeys(str(kind) for kind in alternatives)
+        super().__init__(" or ".join(names), self.alternatives, settled)
+
+    def members(self) -> Sequence[Any]:
+        return types.uint8, types.int64, types.float64, types.float32
+
+    def can_convert_to(self, typing: Any, other: Any) -> Any:
+        return other.can_convert_from(typing, self) if isinstance(other, Union) else None
+
+    def can_convert_from(self, typing: Any, other: Any) -> Any:
+        fits = is_number(other) and {*alternatives(other)} <= {*self.alternatives}
+        return Conversion.safe if fits else None
+
+    def unify(self, typing: Any, other: Any) -> Any:
+        return union(self, other) if is_number(other) else None
 
 
 def is_number(kind: Any) -> bool:
-    return isinstance(kind, types.Integer | types.Float | types.Boolean | types.IntEnumMember)
+    return isinstance(kind, types.Integer | types.Float | types.Boolean | types.IntEnumMember | Union)
+
+
+def unliteral(kind: Any) -> Any:
+    """A constant's type without its value. numba's own would take True for NumPy's."""
+    if isinstance(kind, types.BaseAnonymousTuple):
+        return types.Tuple([unliteral(item) for item in kind])
+    return PYTHON_BOOL if isinstance(kind, types.BooleanLiteral) else types.unliteral(kind)
+
+
+def alternatives(kind: Any) -> tuple[Any, ...]:
+    """What a number can be at run time. Narrow integers and enums count as int64."""
+    if isinstance(kind, Union):
+        return kind.alternatives
+    kind = unliteral(kind)
+    return (kind if kind in _ALTERNATIVES else types.int64,)
 
 
 def promoted(*kinds: Any) -> Any:
     """The type in which numbers meet."""
-    return next((k for k in (types.float64, types.float32, WEAK, types.uint64) if k in kinds), types.int64)
+    met = {each for kind in kinds for each in alternatives(kind)}
+    return next((kind for kind in _WIDEST_FIRST if kind in met), types.int64)
+
+
+def settled(kind: Any) -> Any:
+    """A number's type as numba's own functions can take it."""
+    return kind.settled if isinstance(kind, Union) else kind if kind == WEAK else _AS_NUMPYS.get(kind, kind)
+
+
+def named_dtype(kind: Any) -> Any:
+    """`int` or `float` as numba takes them for a dtype, or None for anything else."""
+    builtin = isinstance(kind, FunctionType) and {"int": types.int64, "float": types.float64}.get(kind.name)
+    return types.NumberClass(builtin) if builtin else None
+
+
+def union(*kinds: Any, settling_as: Sequence[Any] = ()) -> Any:
+    """The type that holds any of these numbers unchanged."""
+    if len(set(kinds)) == 1:
+        return kinds[0]
+    met = {each for kind in kinds for each in alternatives(kind)}
+    if len(met) == 1:
+        return met.pop()
+    plain = {settled(alternatives(settled(kind))[0]) for kind in settling_as or kinds}
+    widest = promoted(*plain)
+    lossless = plain.pop() if len(plain) == 1 else types.float64 if widest == types.float32 else widest
+    return Union([kind for kind in _ALTERNATIVES if kind in met], lossless)
+
+
+def common(*kinds: Any) -> Any:
+    """`union`, for tuples of numbers and for None too. None if there is no such type."""
+    kinds = tuple(dict.fromkeys(map(unliteral, kinds)))
+    if len(kinds) == 1 or all(map(is_number, kinds)):
+        return union(*kinds)
+    if types.none in kinds:
+        inner = common(*(kind for kind in kinds if kind != types.none))
+        return inner and types.Optional(inner)
+    if all(isinstance(kind, types.BaseAnonymousTuple) and len(kind) == len(kinds[0]) for kind in kinds):
+        parts = [common(*items) for items in zip(*kinds, strict=True)]
+        return None if None in parts else types.Tuple(parts)
+    return None
+
+
+def uniform(kind: Any) -> Any:
+    """A tuple's type with one type for all its items, if there is one. Only then can it be looped over."""
+    item = common(*kind) if isinstance(kind, types.BaseAnonymousTuple) and len(kind) else None
+    return kind if item is None else types.UniTuple(item, len(kind))
 
 
 def strong(kind: Any) -> Any:
-    """The type with weak floats made float64, which changes no bits."""
+    """The type with Python's numbers made NumPy's, which changes no bits."""
     if isinstance(kind, types.BaseAnonymousTuple):
         return types.Tuple([strong(item) for item in kind])
-    if isinstance(kind, types.List | types.Array) and kind.dtype == WEAK:
-        return kind.copy(dtype=types.float64)
-    return types.float64 if kind == WEAK else kind
+    if isinstance(kind, types.List | types.Array):
+        return kind if strong(kind.dtype) == kind.dtype else kind.copy(dtype=strong(kind.dtype))
+    return _AS_NUMPYS.get(kind, kind)
 
 
 def convert(context: Any, builder: Any, value: Any, source: Any, target: Any) -> Any:
     """One number as another type. A float becomes an integer by saturating to 64 bits; NaN becomes 0."""
     source, target = (k.dtype if isinstance(k, types.IntEnumMember) else k for k in (source, target))
+    if isinstance(target, Union):
+        if not {*alternatives(source)} <= {*target.alternatives}:
+            value, source = convert(context, builder, value, source, promoted(target)), promoted(target)
+        return value if isinstance(source, Union) else _tagged(context, builder, value, source, target)
+    if isinstance(source, Union):
+        if target == types.float32:
+            return builder.extract_value(value, _SINGLE)
+        options = {
+            kind: convert(context, builder, _slot(builder, value, kind), kind, target)
+            for kind in source.alternatives
+        }
+        _, result = options.popitem()
+        for kind, option in options.items():
+            result = builder.select(holds(builder, value, kind), option, result)
+        return result
+    source, target = strong(source), strong(target)
     if isinstance(source, types.Float) and isinstance(target, types.Integer):
         value = call_symbol(builder, f"llvm.fptosi.sat.i64.f{source.bitwidth}", I64, value)
         source = types.int64
     return context.cast(builder, value, source, target)
 
 
-def _in(kind: Any, result: Any, given: Sequence[Any], emit: Callable[..., Any]) -> Plan:
-    """A plan whose operands are first converted to `kind`."""
-
-    def converting(context: Any, builder: Any, *values: Any) -> Any:
-        return emit(
-            context,
-            builder,
-            *(convert(context, builder, v, k, kind) for v, k in zip(values, given, strict=True)),
-        )
-
-    return Plan(result, converting)
-
-
-_COMPARISONS = {
-    operator.lt: "<",
-    operator.le: "<=",
-    operator.gt: ">",
-    operator.ge: ">=",
-    operator.eq: "==",
-    operator.ne: "!=",
-}
-_FLOAT_INSTRUCTIONS = {
-    operator.add: "fadd",
-    operator.sub: "fsub",
-    operator.mul: "fmul",
-    operator.truediv: "fdiv",
-}
-_BIT_INSTRUCTIONS = {operator.and_: "and_", operator.or_: "or_", operator.xor: "xor"}
-_INTEGER_INSTRUCTIONS = {operator.add: "add", operator.sub: "sub", operator.mul: "mul", **_BIT_INSTRUCTIONS}
-OPERATORS = {*_COMPARISONS, *_FLOAT_INSTRUCTIONS, *_INTEGER_INSTRUCTIONS}
-OPERATORS |= {operator.floordiv, operator.mod, operator.pow, operator.lshift, operator.rshift}
+def _tagged(context: Any, builder: Any, value: Any, source: Any, target: Union) -> Any:
+    (kind,) = alternatives(source)
+    slots = {
+        _TAG: I8(_ALTERNATIVES.index(kind)),
+        _SINGLE: convert(context, builder, value, source, types.float32),
+    }
+    if not isinstance(kind, types.Float):
+        slots[_INTEGER] = convert(context, builder, value, source, types.int64)
+    elif kind.bitwidth == 64:
+        slots[_DOUBLE] = value
+    made = context.get_constant_undef(target)  # so that a slot which only one path fills needs no select
+    for place, slot in slots.items():
+        made = builder.insert_value(made, slot, place)
+    return made
 
 
-def _instruction(name: str) -> Callable[..., Any]:
-    return lambda context, builder, left, right: getattr(builder, name)(left, right)
-
-
-def _compare(symbol: str, left: Any, right: Any) -> Plan:
-    kind = promoted(left, right)
+def _slot(builder: Any, value: Any, kind: Any) -> Any:
     if isinstance(kind, types.Float):
-        compare = "fcmp_unordered" if symbol == "!=" else "fcmp_ordered"
-        return _in(kind, types.boolean, (left, right), lambda c, b, x, y: getattr(b, compare)(symbol, x, y))
-
-    def widen(context: Any, builder: Any, value: Any, source: Any) -> Any:
-        value = convert(context, builder, value, source, promoted(source))
-        if kind == types.int64:
-            return value
-        return (builder.zext if source == types.uint64 else builder.sext)(value, ir.IntType(128))
-
-    return Plan(
-        types.boolean, lambda c, b, x, y: b.icmp_signed(symbol, widen(c, b, x, left), widen(c, b, y, right))
-    )
+        return builder.extract_value(value, _SINGLE if kind.bitwidth == 32 else _DOUBLE)
+    bits = builder.extract_value(value, _INTEGER)
+    return builder.trunc(bits, I1) if isinstance(kind, types.Boolean) else bits
 
 
-def _shift(operation: Any, kind: Any) -> Callable[..., Any]:
-    def emit(context: Any, builder: Any, value: Any, bits: Any) -> Any:
-        within = builder.icmp_unsigned("<", bits, I64(64))
-        bits = builder.select(within, bits, I64(63))
-        if operation is operator.rshift and kind.signed:
-            return builder.ashr(value, bits)
-        shifted = builder.shl(value, bits) if operation is operator.lshift else builder.lshr(value, bits)
-        return builder.select(within, shifted, I64(0))
-
-    return emit
+def holds(builder: Any, value: Any, kind: Any) -> Any:
+    """Whether a union's value is of this type."""
+    return builder.icmp_unsigned("==", builder.extract_value(value, _TAG), I8(_ALTERNATIVES.index(kind)))
 
 
-def _nonzero_divisor(plan: Plan, divisor: Any) -> Plan:
-    def emit(context: Any, builder: Any, left: Any, right: Any) -> Any:
-        is_zero = builder.icmp_signed("==", convert(context, builder, right, divisor, types.int64), I64(0))
-        with builder.if_then(is_zero, likely=False):
-            context.call_conv.return_user_exc(builder, ZeroDivisionError, ("integer division by zero",))
-        return plan.emit(context, builder, left, right)
-
-    return Plan(plan.result, emit)
+def select(builder: Any, condition: Any, first: Any, second: Any) -> Any:
+    """LLVM's select, slot by slot for unions: it would not vectorize a select of whole structs."""
+    if not isinstance(first.type, ir.LiteralStructType):
+        return builder.select(condition, first, second)
+    pairs = zip(cgutils.unpack_tuple(builder, first), cgutils.unpack_tuple(builder, second), strict=True)
+    return cgutils.make_anonymous_struct(builder, [builder.select(condition, *pair) for pair in pairs])
 
 
-def binary(operation: Any, left: Any, right: Any) -> Plan:
-    """An operator on two numbers."""
-    given, kind = (left, right), promoted(left, right)
-    if operation in _COMPARISONS:
-        return _compare(_COMPARISONS[operation], left, right)
-    whole = isinstance(kind, types.Integer)
-    if operation in _BIT_INSTRUCTIONS and all(isinstance(k, types.Boolean) for k in given):
-        kind = types.boolean
-    elif whole and (operation is operator.truediv or (operation is operator.pow and _is_negative(right))):
-        kind = WEAK
-    instructions = _FLOAT_INSTRUCTIONS if isinstance(kind, types.Float) else _INTEGER_INSTRUCTIONS
-    if operation in instructions:
-        emit = _instruction(instructions[operation])
-    elif whole and operation in (operator.lshift, operator.rshift):
-        emit = _shift(operation, kind)
-    else:
-        emit = calling(operation, strong(kind), strong(kind)).emit
-    plan = _in(kind, kind, given, emit)
-    divides = operation in (operator.truediv, operator.floordiv, operator.mod)
-    return _nonzero_divisor(plan, right) if whole and divides else plan
-
-
-def _is_negative(kind: Any) -> bool:
-    return isinstance(kind, types.IntegerLiteral) and kind.literal_value < 0
-
-
-def unary(operation: Any, given: Any) -> Plan:
-    kind = promoted(given)
-    if operation is operator.pos:
-        return _in(kind, kind, [given], lambda c, b, value: value)
-    if operation is operator.neg:
-        return _in(
-            kind, kind, [given], lambda c, b, v: b.fneg(v) if isinstance(kind, types.Float) else b.neg(v)
-        )
-    return calling(operation, given)
-
-
-def elementwise(function: Any, *given: Any, **named: Any) -> Plan:
-    """A NumPy operation on arrays or numbers, with Python numbers made float32 if they meet one."""
-    kinds = (*given, *named.values())
-    met = {getattr(kind, "dtype", kind) for kind in kinds}
-    narrows = types.float32 in met and types.float64 not in met
-
-    def target(kind: Any) -> Any:
-        is_python = kind == WEAK or isinstance(kind, types.Integer | types.IntEnumMember)
-        if not is_python:
-            return strong(kind)
-        return types.float32 if narrows else getattr(kind, "dtype", kind)
-
-    plan = calling(
-        function, *(strong(target(k)) for k in given), **{n: strong(target(k)) for n, k in named.items()}
-    )
+def converting(kind: Any, given: Sequence[Any], plan: Plan) -> Plan:
+    """The plan, with its operands first converted to `kind`."""
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
-        pairs = zip(values, kinds, strict=True)
-        return plan.emit(
-            context,
-            builder,
-            *(convert(context, builder, v, k, target(k)) if is_number(k) else v for v, k in pairs),
-        )
+        pairs = zip(values, given, strict=True)
+        return plan.emit(context, builder, *(convert(context, builder, *pair, kind) for pair in pairs))
 
     return Plan(plan.result, emit)
 
 
-def _extreme(symbol: str, given: Sequence[Any]) -> Plan:
-    kind = types.boolean if all(isinstance(k, types.Boolean) for k in given) else promoted(*given)
-    compare = _compare(symbol, kind, kind).emit
-
-    def emit(context: Any, builder: Any, best: Any, *others: Any) -> Any:
-        for other in others:  # as Python does it: the first of equals, and a NaN only if it comes first
-            best = builder.select(compare(context, builder, other, best), other, best)
-        return best
-
-    return _in(kind, kind, given, emit)
+def has_union(kinds: Iterable[Any]) -> bool:
+    return any(isinstance(kind, Union) for kind in kinds)
 
 
-_ROUNDINGS = {math.floor: "floor", math.ceil: "ceil", round: "rint", math.trunc: "trunc", int: "trunc"}
-_INTEGER_MATH = (math.gcd, math.ldexp)
+def branching(plan_for: Callable[..., Plan], *given: Any) -> Plan:
+    """A branch for each alternative of the first union among the operands.
+
+    An alternative that `plan_for` refuses raises TypeError if it is reached, as it would in Python.
+    """
+    place, split = next((n, kind) for n, kind in enumerate(given) if isinstance(kind, Union))
+    plans, refusals = {}, []
+    for kind in split.alternatives:
+        try:
+            plans[kind] = plan_for(*given[:place], kind, *given[place + 1 :])
+        except TypingError as refusal:
+            refusals.append(refusal)
+    if not plans:
+        raise refusals[-1]
+    results = [plan.result for plan in plans.values()]
+    expected = [plan.result for kind, plan in plans.items() if kind not in _unexpected(split)]
+    result = _joined(results, expected or results)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        tagged = values[place]
+        for kind in (kind for kind in split.alternatives if kind not in plans):
+            message = f"this operation cannot take a {kind}"
+            raise_if(context, builder, holds(builder, tagged, kind), TypeError, message)
+
+        def branches(kind: Any, *others: Any) -> Any:
+            def own() -> Any:
+                operands = *values[:place], _slot(builder, tagged, kind), *values[place + 1 :]
+                made = plans[kind].emit(context, builder, *operands)
+                return made if made is None else context.cast(builder, made, plans[kind].result, result)
+
+            if not others:
+                return own()
+            return either(builder, holds(builder, tagged, kind), own, lambda: branches(*others))
+
+        return branches(*plans)
+
+    return Plan(result, emit)
 
 
-def _to_integer(rounding: str, given: Any) -> Plan:
-    def emit(context: Any, builder: Any, value: Any) -> Any:
-        if isinstance(given, types.Float):
-            value = call_symbol(builder, f"llvm.{rounding}.f{given.bitwidth}", value.type, value)
-        return convert(context, builder, value, given, types.int64)
+def either(builder: Any, condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
+    """`first() if condition else second()`, where each emits its own code."""
+    ends = []
+    with builder.if_else(condition) as arms:
+        for arm, emit in zip(arms, (first, second), strict=True):
+            with arm:
+                ends.append((emit(), builder.block))
+    if ends[0][0] is None:
+        return None
+    kind = ends[0][0].type
+    place = cgutils.alloca_once(builder, kind)  # LLVM splits a struct in memory into slots, but not a phi
+    for value, block in ends:
+        with builder.goto_block(block):
+            builder.store(value, place)
+    return builder.load(place)
 
-    return Plan(types.uint64 if given == types.uint64 else types.int64, emit)
+
+def _joined(results: Sequence[Any], expected: Sequence[Any]) -> Any:
+    if all(map(is_number, results)):
+        return union(*results, settling_as=expected)
+    if all(isinstance(kind, types.BaseAnonymousTuple) for kind in results):
+        parts = zip(zip(*results, strict=True), zip(*expected, strict=True), strict=True)
+        return types.Tuple([_joined(*part) for part in parts])
+    if len(set(results)) > 1:
+        raise TypingError(f"Cannot unify {results[0]} and {results[-1]} for 'the result'")
+    return results[0]
 
 
-def is_wrapped(function: Any) -> bool:
-    """Whether calls of this builtin, `math` or NumPy function go through `call`."""
-    if any(function is known for known in (min, max, abs, round, int, float, pow, divmod)):
-        return True
-    module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", None) or ""
-    return callable(function) and not isinstance(function, type) and module.split(".")[0] in ("math", "numpy")
+def _unexpected(kind: Union) -> list[Any]:
+    """The floats of a union that settles as an integer. `2 ** n` is one, for the sake of `range(2 ** n)`."""
+    is_whole = not isinstance(kind.settled, types.Float)
+    return [each for each in kind.alternatives if is_whole and isinstance(each, types.Float)]
 
 
-def call(function: Any, *given: Any, **named: Any) -> Plan:
-    if isinstance(function, np.ufunc) or function in (np.where, np.clip):
-        return elementwise(function, *given, **named)
-    if given and not named and all(map(is_number, given)):
-        kind = promoted(*given)
-        if function in (min, max) and len(given) > 1:
-            return _extreme("<" if function is min else ">", given)
-        if function in _ROUNDINGS and len(given) == 1:
-            return _to_integer(_ROUNDINGS[function], given[0])
-        if function is builtins.pow and len(given) == 2:
-            return binary(operator.pow, *given)
-        if function is float:
-            return _in(WEAK, WEAK, given, lambda c, b, value: value)
-        if function is divmod:
-            parts = [binary(operation, *given) for operation in (operator.floordiv, operator.mod)]
-            pair = types.UniTuple(kind, 2)
-            return Plan(
-                pair, lambda c, b, *values: c.make_tuple(b, pair, [p.emit(c, b, *values) for p in parts])
-            )
-        if function is abs or (function.__module__ == "math" and function not in _INTEGER_MATH):
-            kind = kind if function is abs or kind == types.float32 else WEAK
-            kind = promoted(*given) if types.float64 in given else kind
-            plan = calling(function, *[strong(kind)] * len(given))
-            return _in(kind, kind if plan.result == strong(kind) else plan.result, given, plan.emit)
-    return calling(function, *map(strong, given), **{name: strong(kind) for name, kind in named.items()})
+def _cast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    if isinstance(source, Union) and isinstance(target, types.Integer):
+        floats = (holds(builder, value, kind) for kind in _unexpected(source))
+        message = "'float' object cannot be interpreted as an integer"
+        raise_if(context, builder, functools.reduce(builder.or_, floats, I1(0)), TypeError, message)
+    return convert(context, builder, value, source, target)
+
+
+for _source, _target in [
+    *((ours, types.Float) for ours in (WeakType, Union)),
+    *((ours, types.Boolean) for ours in (PythonBoolType, Union)),
+    *((theirs, WeakType) for theirs in (types.Float, WeakType)),
+    *((theirs, PythonBoolType) for theirs in (types.Boolean, types.BooleanLiteral, PythonBoolType)),
+    *((theirs, Union) for theirs in (types.Number, types.Boolean, types.IntEnumMember, Union)),
+    (Union, types.Integer),
+]:
+    imputils.lower_cast(_source, _target)(_cast)
+
+
+@imputils.lower_cast(FunctionType, types.NumberClass)
+def _as_dtype(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    return context.get_dummy_value()
+
+
+@box(Union)
+def _box(kind: Union, value: Any, boxer: Any) -> Any:
+    def boxed(own: Any) -> Plan:
+        return Plan(types.pyobject, lambda c, b, number: boxer.box(own, number))
+
+    return branching(boxed, kind).emit(boxer.context, boxer.builder, value)

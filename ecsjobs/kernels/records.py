@@ -34,9 +34,14 @@ def _member(field: Field, given: Any) -> Plan:
         return fields.copied_items(field, given)
     fields.require_number(field, given)
     stored, kind = fields.stored_type(field), fields.item_type(field)
-    return Plan(
-        kind, lambda c, b, v: numbers.convert(c, b, numbers.convert(c, b, v, given, stored), stored, kind)
-    )
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        fields.check_member(context, builder, field, value, given)
+        return numbers.convert(
+            context, builder, numbers.convert(context, builder, value, given, stored), stored, kind
+        )
+
+    return Plan(kind, emit)
 
 
 def _constant_member(context: Any, builder: Any, field: Field, value: Any) -> Any:
@@ -65,7 +70,7 @@ class Record(Fielded):
             kind, lambda c, b, record: imputils.impl_ret_borrowed(c, b, kind, b.extract_value(record, place))
         )
 
-    def assign(self, name: str, given: Any) -> Plan:
+    def write(self, name: str, given: Any) -> Plan:
         raise Refusal(
             f"sets `{name}` of a {self.layout} that it built itself",
             f"Give the value when you build it, as in `{self.layout}({name}=...)`.",

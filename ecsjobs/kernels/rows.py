@@ -6,17 +6,29 @@ After inlining the pointers are registers, so `pos.x += vel.x` is what one would
 from __future__ import annotations
 
 import inspect
-import operator
 from collections.abc import Callable, Sequence
+from dataclasses import dataclass
 from typing import Any
 
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 
-from ecsjobs.kernels import fields, numbers
+from ecsjobs.kernels import arrays, fields, numbers
+from ecsjobs.kernels.helpers import calling_helper, translated
 from ecsjobs.kernels.lists import BufferType
 from ecsjobs.kernels.vectors import VectorType
-from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, Value, bind, calling, structure
+from ecsjobs.native.extension import (
+    BYTES,
+    I1,
+    I64,
+    Plan,
+    Refusal,
+    Value,
+    bind,
+    composed,
+    structure,
+    unchanged,
+)
 from ecsjobs.native.structs import Items, offset
 from ecsjobs.native.system import move_bytes
 from ecsjobs.schema.errors import suggestion
@@ -25,10 +37,14 @@ from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 
 ADDRESS = Items(types.uint8)
-_DATA = 4  # the place of the address among the members of numba's array; its shape and strides follow
 
-# The last is that of the system being compiled; see `bodies.Translator`.
-translators: list[Callable[[Any], Any]] = []
+
+@dataclass(frozen=True, kw_only=True)
+class Replacing(Plan):
+    """An assignment that gives an array or Buffer field other items; see `views`."""
+
+    field: Field
+    reader: Plan
 
 
 class Fielded(Value):
@@ -39,11 +55,11 @@ class Fielded(Value):
     def read(self, field: Field) -> Plan:
         raise NotImplementedError
 
+    def write(self, name: str, given: Any) -> Plan:
+        raise NotImplementedError
+
     def op_bool(self) -> Plan:
         return Plan(types.boolean, lambda c, b, value: I1(1))
-
-    def op_not(self) -> Plan:
-        return Plan(types.boolean, lambda c, b, value: I1(0))
 
     def field(self, name: str, verb: str) -> Field:
         if name not in self.layout.fields:
@@ -56,17 +72,29 @@ class Fielded(Value):
         member = None if name in self.layout.fields else inspect.getattr_static(self.layout.cls, name, None)
         if member is None:
             return self.read(self.field(name, "reads"))
-        if isinstance(member, property):
-            return calling(translators[-1](member.fget), self)
+        if isinstance(member, property) and member.fget:
+            return calling_helper(member.fget, self)
         if inspect.isfunction(member):
             return bind(self, name)
-        constant = translators[-1](getattr(self.layout.cls, name))
+        constant = translated(getattr(self.layout.cls, name))
         kind = cpu_target.typing_context.resolve_value_type(constant)
         return Plan(kind, lambda c, b, value: c.get_constant_generic(b, kind, constant))
 
     def method(self, name: str) -> Callable[..., Plan]:
-        function = translators[-1](getattr(self.layout.cls, name))
-        return lambda *given, **named: calling(function, self, *given, **named)
+        return lambda *given, **named: calling_helper(getattr(self.layout.cls, name), self, *given, **named)
+
+    def assign(self, name: str, given: Any) -> Plan:
+        member = None if name in self.layout.fields else inspect.getattr_static(self.layout.cls, name, None)
+        if not isinstance(member, property):
+            plan = self.write(name, given)
+            field = self.layout.fields[name]
+            reader = self.read(field)
+            if numbers.is_number(given) or not isinstance(reader.result, types.Array | BufferType):
+                return plan
+            return Replacing(plan.result, plan.emit, field=field, reader=reader)
+        if member.fset is None:
+            raise Refusal(f"sets {self.layout}.{name}, a property with no setter", f"Add a `@{name}.setter`.")
+        return calling_helper(member.fset, self, given)
 
 
 class Row(Fielded):
@@ -110,7 +138,8 @@ class Row(Fielded):
                     ),
                 )
             case Shape.BUFFER:
-                return Plan(BufferType(field, self.writable), lambda c, b, row: place(b, row))
+                buffer = BufferType(field, self.writable)
+                return Plan(buffer, lambda c, b, row: buffer.make(c, b, place(b, row)))
         array = types.Array(
             stored, kind.length if kind.shape is Shape.NDARRAY else 1, "C", readonly=not self.writable
         )
@@ -141,7 +170,7 @@ class Row(Fielded):
             lambda c, b, row, v: fields.store_item(c, b, field, b.extract_value(row, column), v, given),
         )
 
-    def assign(self, name: str, given: Any) -> Plan:
+    def write(self, name: str, given: Any) -> Plan:
         field = self._writable_field(name)
         match field.type.shape:
             case Shape.SCALAR:
@@ -153,10 +182,9 @@ class Row(Fielded):
                     ),
                 )
             case Shape.BUFFER:
-                replace = BufferType(field, writable=True).replaced_by(given)
-                return Plan(
-                    types.none, lambda c, b, row, v: replace.emit(c, b, b.extract_value(row, field.column), v)
-                )
+                reader = self.read(field)
+                replace = reader.result.replaced_by(given)
+                return Plan(types.none, lambda c, b, row, v: replace.emit(c, b, reader.emit(c, b, row), v))
             case Shape.VECTOR:
                 converted = VectorType(field.type.length).parts_of(given)
             case Shape.ARRAY:
@@ -181,35 +209,19 @@ class Row(Fielded):
 
 def fill_array(reader: Plan, field: Field, given: Any) -> Plan:
     """`owner.field = value` for a field that reads as an array: `owner.field[:] = value`."""
-    array, everything = reader.result, types.slice2_type
-    if not isinstance(given, types.Array):
-        fields.require_number(field, given)
-    source = given if isinstance(given, types.Array) else array.dtype
-    fill = calling(operator.setitem, array, everything, source)
-    whole = calling(slice, types.none, types.none)
+    if isinstance(given, VectorType | types.BaseTuple | types.List):
+        source = fields.as_array(given, reader.result.dtype)
+    else:
+        if not arrays.is_array(given):
+            fields.require_number(field, given)
+        source = unchanged(given)
+    fill = arrays.fill(reader.result, source.result)
 
-    def emit(context: Any, builder: Any, owner: Any, value: Any) -> None:
-        target, differs = reader.emit(context, builder, owner), I1(1)
-        if given == array:  # `owner.field += 1` has already written in place
-            ends = [cgutils.unpack_tuple(builder, side) for side in (target, value)]
-            words = [
-                (ends[0][_DATA], ends[1][_DATA]),
-                *zip(*(_extents(builder, end) for end in ends), strict=True),
-            ]
-            differs = I1(0)
-            for first, second in words:
-                differs = builder.or_(differs, builder.icmp_unsigned("!=", first, second))
-        elif source != given:
-            value = numbers.convert(context, builder, value, given, source)
-        with builder.if_then(differs):
-            none = context.get_dummy_value()
-            fill.emit(context, builder, target, whole.emit(context, builder, none, none), value)
+    def emit(context: Any, builder: Any, target: Any, value: Any) -> None:
+        fields.check_member(context, builder, field, value, source.result)
+        fill.emit(context, builder, target, value)
 
-    return Plan(types.none, emit)
-
-
-def _extents(builder: Any, array_members: Sequence[Any]) -> list[Any]:
-    return [word for member in array_members[_DATA + 1 :] for word in cgutils.unpack_tuple(builder, member)]
+    return composed(Plan(types.none, emit), [reader, source])
 
 
 class Rows(Fielded):
@@ -254,7 +266,7 @@ class Rows(Fielded):
 
         return Plan(array, emit)
 
-    def assign(self, name: str, given: Any) -> Plan:
+    def write(self, name: str, given: Any) -> Plan:
         field = self.field(name, "writes")
         if not self.writable:
             raise fields.ReadOnly(field)

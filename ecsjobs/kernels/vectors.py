@@ -11,7 +11,9 @@ from llvmlite import ir
 from numba.core import cgutils, imputils, types
 from numba.core.typing.typeof import typeof_impl
 
-from ecsjobs.kernels import numbers
+from ecsjobs.kernels import numbers, scalars
+from ecsjobs.kernels.arrays import checked_index
+from ecsjobs.kernels.lists import require_index
 from ecsjobs.native.extension import I32, Plan, Refusal, structure
 from ecsjobs.native.iteration import Iterable
 from ecsjobs.native.system import call_symbol
@@ -56,6 +58,15 @@ class VectorType(Iterable):
                 builder.icmp_signed("==", builder.trunc(index, I32), I32(number)), part, first
             )
         return first
+
+    def op_getitem(self, index: Any) -> Plan:
+        require_index(index, f"a {self}")
+        return Plan(
+            self.item,
+            lambda c, b, vector, at: self.item_at(
+                c, b, vector, checked_index(c, b, at, index, self.length(c, b, vector), f"a {self}")
+            ),
+        )
 
     def op_neg(self) -> Plan:
         return Plan(
@@ -127,7 +138,7 @@ def binary(operation: Any, left: Any, right: Any) -> Plan:
         raise Refusal(
             f"applies `{operation.__name__}` to a {vector}", "Vectors have + - * / and ==. Use their parts."
         )
-    scalar = numbers.binary(operation, types.float32, types.float32)
+    scalar = scalars.binary(operation, types.float32, types.float32)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         sides = [
@@ -139,7 +150,7 @@ def binary(operation: Any, left: Any, right: Any) -> Plan:
             return functools.reduce(builder.and_ if operation is operator.eq else builder.or_, parts)
         return structure(context, builder, vector, parts)
 
-    return Plan(types.boolean if scalar.result == types.boolean else vector, emit)
+    return Plan(numbers.PYTHON_BOOL if scalar.result == types.boolean else vector, emit)
 
 
 def construct(size: int, *given: Any, **named: Any) -> Plan:

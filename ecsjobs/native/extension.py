@@ -40,6 +40,7 @@ class Plan:
     result: Any
     emit: Emit
     arguments: Sequence[Any] | None = None  # types to convert the arguments to first
+    callee: Any = None  # the type and signature of the function, if the plan is only a call of it
 
 
 class _Signature(templates.Signature):
@@ -70,6 +71,12 @@ def _lower_call(context: Any, builder: Any, signature: _Signature, values: Seque
     return _run(signature.plan, context, builder, values)
 
 
+class _MembersModel(models.StructModel):
+    def traverse(self, builder: Any) -> list[Any]:
+        """Only the members that numba counts references to: it emits code for each, at every use."""
+        return [pair for pair in super().traverse(builder) if self._dmm[pair[0]].contains_nrt_meminfo()]
+
+
 class Value(types.Type):
     """A compiled type whose behaviour is its methods, so that a new one registers nothing with numba.
 
@@ -98,7 +105,7 @@ class Value(types.Type):
         members = self.members()
         if members is None:
             return models.PrimitiveModel(manager, self, BYTES)
-        return models.StructModel(manager, self, [(f"m{n}", member) for n, member in enumerate(members)])
+        return _MembersModel(manager, self, [(f"m{n}", member) for n, member in enumerate(members)])
 
     def attribute(self, name: str) -> Plan | None:
         if hasattr(self, f"call_{name}"):
@@ -125,10 +132,7 @@ class _Function(Value, types.Callable):
         if plan is None:
             return None
         given = [*arguments, *keywords.values()]
-        names = [f"_ecs_{n}" for n in range(len(arguments))] + list(keywords)
-        shape = inspect.Signature(
-            [inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names]
-        )
+        shape = _shape(len(arguments), *keywords) if keywords else None
         converted = given if plan.arguments is None else plan.arguments[-len(given) :] if given else ()
         return _signature(plan, converted, self.receiver(), shape)
 
@@ -139,12 +143,20 @@ class _Function(Value, types.Callable):
         return _CALL
 
 
+def _shape(positional: int, *keywords: str) -> inspect.Signature:
+    names = [f"_ecs_{n}" for n in range(positional)] + list(keywords)
+    return inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names])
+
+
 def _checked_call(name: str, typer: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
     try:
-        inspect.signature(typer).bind(*arguments, **keywords)
-    except TypeError as error:
-        raise Refusal(f"calls `{name}` wrongly: {error}") from None
-    return typer(*arguments, **keywords)
+        return typer(*arguments, **keywords)
+    except TypeError:
+        try:  # only now, since it takes longer than most typers do
+            inspect.signature(typer).bind(*arguments, **keywords)
+        except TypeError as error:
+            raise Refusal(f"calls `{name}` wrongly: {error}") from None
+        raise
 
 
 class FunctionType(_Function):
@@ -188,7 +200,7 @@ class Primitive:
 
 def primitive(typer: Callable[..., Plan | None]) -> Any:
     """Make a function for compiled code from one that maps argument types to a `Plan`."""
-    return Primitive(FunctionType(typer.__name__, typer))
+    return Primitive(FunctionType(getattr(typer, "func", typer).__name__, typer))
 
 
 def calling(function: Any, *arguments: Any, **keywords: Any) -> Plan:
@@ -225,7 +237,35 @@ def calling(function: Any, *arguments: Any, **keywords: Any) -> Plan:
             )
         return context.get_function(kind, signature)(builder, converted)
 
-    return Plan(signature.return_type, emit)
+    return Plan(signature.return_type, emit, callee=(kind, signature))
+
+
+def unchanged(kind: Any) -> Plan:
+    """A new reference to the value itself."""
+    return Plan(kind, lambda c, b, value: imputils.impl_ret_borrowed(c, b, kind, value))
+
+
+def cast(given: Any, target: Any) -> Plan:
+    """A new reference to the value as another type. An optional value that is None raises TypeError."""
+    return Plan(target, lambda c, b, value: unchanged(target).emit(c, b, c.cast(b, value, given, target)))
+
+
+def composed(plan: Plan, operands: Sequence[Plan]) -> Plan:
+    """The plan, with each argument first passed through a plan of its own."""
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        made = [each.emit(context, builder, value) for each, value in zip(operands, values, strict=True)]
+        result = plan.emit(context, builder, *made)
+        for each, value in zip(operands, made, strict=True):
+            context.nrt.decref(builder, each.result, value)
+        return result
+
+    return Plan(plan.result, emit)
+
+
+def raise_if(context: Any, builder: Any, condition: Any, error: type[BaseException], message: str) -> None:
+    with builder.if_then(condition, likely=False):
+        context.call_conv.return_user_exc(builder, error, (message,))
 
 
 def structure(context: Any, builder: Any, kind: Any, members: Sequence[Any]) -> Any:
@@ -278,4 +318,3 @@ def _forward(operation: Any, name: str) -> None:
 
 for _operation in (len, bool, operator.getitem, operator.setitem, operator.contains, operator.neg):
     _forward(_operation, _operation.__name__)
-_forward(operator.not_, "not")

@@ -44,9 +44,6 @@ class Iterable(Value, types.IterableType):
     def op_bool(self) -> Plan:
         return Plan(types.boolean, lambda c, b, value: b.icmp_signed("!=", self.length(c, b, value), I64(0)))
 
-    def op_not(self) -> Plan:
-        return Plan(types.boolean, lambda c, b, value: b.icmp_signed("==", self.length(c, b, value), I64(0)))
-
 
 class _Iterator(Value, types.IteratorType):
     def __init__(self, iterable: Iterable) -> None:
@@ -66,6 +63,7 @@ def _begin(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     (kind,), (value,) = signature.args, values
     cursor = cgutils.alloca_once(builder, I64, size=kind.cursor_words)
     kind.start(context, builder, value, cursor)
+    context.nrt.incref(builder, kind, value)
     return structure(context, builder, signature.return_type, [value, builder.bitcast(cursor, BYTES)])
 
 

@@ -9,7 +9,8 @@ from typing import Any
 from numba.core import types
 
 from ecsjobs.kernels import records
-from ecsjobs.kernels.lists import checked_index, require_index
+from ecsjobs.kernels.arrays import checked_index
+from ecsjobs.kernels.lists import require_index
 from ecsjobs.kernels.loops import Scope
 from ecsjobs.kernels.rows import Row
 from ecsjobs.native import iteration

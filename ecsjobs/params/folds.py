@@ -10,7 +10,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from ecsjobs.kernels import fields, numbers
+from ecsjobs.kernels import fields, scalars
 from ecsjobs.kernels.loops import Scope, column_data
 from ecsjobs.kernels.rows import Row
 from ecsjobs.native.entry import entry
@@ -97,9 +97,9 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
             for field in layout.fields.values():
                 kind, item = fields.item_type(field), field.type.dtype.itemsize
                 if self.term.word == "Sum":
-                    fold = numbers.binary(operator.add, kind, kind)
+                    fold = scalars.binary(operator.add, kind, kind)
                 else:
-                    fold = numbers.call(min if self.term.word == "Min" else max, kind, kind)
+                    fold = scalars.extreme(min if self.term.word == "Min" else max, kind, kind)
                 with cgutils.for_range(builder, I64(field.size // item)) as lane:
                     distance = builder.add(builder.mul(lane.index, I64(item)), I64(field.offset))
                     places = [offset(builder, record, distance) for record in (total, partial)]

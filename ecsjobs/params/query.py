@@ -65,7 +65,7 @@ def _raise_unless(context: Any, builder: Any, holds: Any, error: type[Exception]
 
 
 def _precision(index: Grid, kinds: Sequence[Any]) -> int:
-    bits = [{types.float32: 32, types.float64: 64}.get(kind, 0) for kind in kinds]
+    bits = [{types.float32: 32, types.float64: 64}.get(numbers.promoted(kind), 0) for kind in kinds]
     return search.precision([index.float_bits, *bits[: len(index.axes)]], bits[len(index.axes)])
 
 
@@ -127,7 +127,7 @@ class _Nearby(iteration.Iterable):
     def op_len(self) -> Plan:
         raise Refusal("takes the length of `within`", "Count as you loop over it, or use `nearest`.")
 
-    op_bool = op_not = op_len
+    op_bool = op_len
 
 
 class _QueryType(iteration.Iterable):

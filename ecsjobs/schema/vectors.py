@@ -12,8 +12,8 @@ import numpy as np
 
 def _elementwise(operation: Callable[[Any, Any], Any], flipped: bool = False) -> Callable[[Any, Any], Any]:
     def apply(self: Vector, other: Any) -> Any:
-        if type(other) is type(self):
-            others = tuple(other)
+        if type(other) is type(self) or (isinstance(other, tuple) and len(other) == len(self)):
+            others = tuple(map(np.float32, other))
         elif isinstance(other, numbers.Real):
             others = (np.float32(other),) * len(self)
         else:

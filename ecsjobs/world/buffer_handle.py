@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import weakref
 from collections.abc import Iterable, MutableSequence
-from typing import TYPE_CHECKING, Any
+from types import SimpleNamespace
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage import buffers
 from ecsjobs.storage.turns import reads, writes
+from ecsjobs.world import views
 from ecsjobs.world.rights import Rights, checked_value, refuse_write
 
 if TYPE_CHECKING:
@@ -23,6 +26,20 @@ class BufferHandle(MutableSequence[Any]):
 
     def __init__(self, cursor: Cursor, field: Field, rights: Rights) -> None:
         self._cursor, self._field, self._rights = cursor, field, rights
+        if rights is Rights.BODY:
+            views.track(self, field, cursor.columns[field.column], cursor.row)
+
+    def is_at(self, cells: np.ndarray, row: int) -> bool:
+        return self._cursor.columns[self._field.column] is cells and self._cursor.row == row
+
+    def detach(self) -> None:
+        """Go on with a copy of the items, in a cell of its own; see `views`."""
+        cells = np.zeros(1, np.int64)
+        buffers.assign(cells, 0, self._items())
+        weakref.finalize(self, buffers.release, cells)
+        own = SimpleNamespace(columns={self._field.column: cells}, row=0, store=self._cursor.store)
+        own.current, own.stamp = lambda: own, lambda: None
+        self._cursor = cast("Cursor", own)
 
     def _items(self) -> np.ndarray:
         cursor = self._cursor.current()

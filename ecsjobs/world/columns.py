@@ -11,6 +11,7 @@ import numpy as np
 from ecsjobs.schema.errors import FieldError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout
+from ecsjobs.world import views
 from ecsjobs.world.rights import Rights, for_body, refuse_write
 
 
@@ -23,7 +24,15 @@ class Columns:
         arrays = {name: fetch(field) for name, field in layout.fields.items() if field not in layout.buffers}
         if rights is Rights.READ:
             arrays = {name: read_only(array) for name, array in arrays.items()}
-        vars(self).update(arrays, _ecs_layout=layout, _ecs_rights=rights, _ecs_count=count)
+        vars(self).update(
+            arrays, _ecs_layout=layout, _ecs_rights=rights, _ecs_count=count, _ecs_arrays=arrays
+        )
+        for name in arrays if rights is Rights.BODY else ():
+            self._ecs_view(name)
+
+    def _ecs_view(self, name: str) -> None:
+        array = self._ecs_arrays[name]
+        vars(self)[name] = views.track(array.view(views.FieldArray), self._ecs_layout.fields[name], array, 0)
 
     def __getattr__(self, name: str) -> Any:
         layout = vars(self).get("_ecs_layout")
@@ -39,11 +48,14 @@ class Columns:
         field = self._ecs_layout.field(name)
         if self._ecs_rights is Rights.READ:
             refuse_write(field, self._ecs_layout)
-        array = getattr(self, name)
-        if value is not array:
-            array[:] = field.many(
-                for_body(field, value) if self._ecs_rights is Rights.BODY else value, len(array)
-            )
+        if value is getattr(self, name) and not field.type.enum:
+            return
+        array, in_body = self._ecs_arrays[name], self._ecs_rights is Rights.BODY
+        stored = field.many(for_body(field, value) if in_body and not field.type.enum else value, len(array))
+        if in_body and views.replaces(value, array):
+            views.detach_all(array, 0)
+            self._ecs_view(name)
+        array[:] = stored
 
     def __len__(self) -> int:
         return self._ecs_count

@@ -21,8 +21,9 @@ from ecsjobs.storage.changes import dead_entity
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
+from ecsjobs.world import views
 from ecsjobs.world.buffer_handle import BufferHandle
-from ecsjobs.world.rights import Rights, checked_value, refuse_write
+from ecsjobs.world.rights import Rights, checked_value, for_body, refuse_write
 
 _STORE = "handle._ecs_cursor.store"
 
@@ -117,6 +118,8 @@ def _reader(field: Field, layout: Layout, rights: Rights) -> Callable[[Any], Any
         elif cursor.stamps:
             table, row = store.place(cursor.entity)
             items = store.leases.lend(items, table, store.components[layout], row >> table.chunk_shift)
+        if rights is Rights.BODY and kind.shape is Shape.ARRAY:
+            return views.track(items.view(views.FieldArray), field, cursor.columns[column], cursor.row)
         return items
 
     if kind.shape is Shape.BUFFER:
@@ -139,10 +142,19 @@ def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, A
 
     def other(cursor: Cursor, value: Any) -> None:
         if kind.shape is Shape.NDARRAY:
-            if value is not cursor.store.entry.arrays[field.name]:
+            old = cursor.store.entry.arrays[field.name]
+            if rights is Rights.BODY and np.isscalar(value):
+                old[...] = for_body(field, value)
+            elif value is not old:
                 cursor.store.entry.write(field, checked_value(field, rights, value).copy())
             return
         stored = checked_value(field, rights, value)
+        if rights is Rights.BODY and kind.shape is not Shape.VECTOR:
+            cells, row = cursor.columns[column], cursor.row
+            if isinstance(value, BufferHandle) and value.is_at(cells, row):
+                return
+            if kind.shape is Shape.BUFFER or views.replaces(value, cells[row]):
+                views.detach_all(cells, row)
         cursor.store.turn.close()
         if kind.shape is Shape.BUFFER:
             buffers.assign(cursor.columns[column], cursor.row, stored)

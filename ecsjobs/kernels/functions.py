@@ -1,0 +1,261 @@
+"""What a call of a built-in, or of a function of `math`, `heapq` or NumPy, means in a body."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import heapq
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, types
+from numba.np.numpy_support import from_dtype
+from numba.np.ufunc.dufunc import DUFunc
+
+from ecsjobs.kernels import arrays, fields, numbers, operators, pure, scalars
+from ecsjobs.kernels.helpers import calling_helper
+from ecsjobs.kernels.lists import BufferType
+from ecsjobs.kernels.numbers import PYTHON_BOOL, WEAK, convert
+from ecsjobs.kernels.vectors import VectorType
+from ecsjobs.native.extension import (
+    I1,
+    Plan,
+    Refusal,
+    calling,
+    cast,
+    composed,
+    primitive,
+    raise_if,
+    unchanged,
+)
+from ecsjobs.native.system import call_symbol
+
+_ROUNDINGS = {math.floor: "floor", math.ceil: "ceil", round: "rint", math.trunc: "trunc", int: "trunc"}
+_OVER_ITEMS = {
+    sum: pure.total,
+    any: pure.any_true,
+    all: pure.all_true,
+    sorted: pure.ordered,
+    reversed: pure.backwards,
+}
+_HEAP_STORES = (heapq.heappush, heapq.heapreplace, heapq.heappushpop)
+_UNARY = (operator.neg, operator.pos, operator.invert, operator.not_)
+_OPERATORS = (*scalars.OPERATORS, *_UNARY, operator.contains, operator.getitem)
+_BUILTINS = (*_OPERATORS, min, max, abs, round, int, float, pow, divmod, *_OVER_ITEMS, *_HEAP_STORES)
+
+
+def is_wrapped(function: Any) -> bool:
+    """Whether calls of this function go through `call`."""
+    if isinstance(function, DUFunc) or any(function is known for known in _BUILTINS):
+        return True
+    module = "numpy" if isinstance(function, np.ufunc) else getattr(function, "__module__", None) or ""
+    return callable(function) and not isinstance(function, type) and module.split(".")[0] in ("math", "numpy")
+
+
+def is_wrapped_when_called(value: Any) -> bool:
+    """These must stay what they are elsewhere: a dtype, or a pattern that numba looks for."""
+    is_scalar_type = isinstance(value, type) and issubclass(
+        value, np.integer | np.float32 | np.float64 | np.bool_
+    )
+    return is_scalar_type or any(value is known for known in (bool, range, slice))
+
+
+def call(function: Any, *given: Any, **named: Any) -> Plan:
+    if function is bool and len(given) == 1:
+        return scalars.truth(*given)
+    if function in _UNARY:
+        return operators.unary(function, *given)
+    if function in _OPERATORS:
+        typer = {operator.contains: operators.contains, operator.getitem: operators.getitem}.get(function)
+        return typer(*given) if typer else operators.binary(function, *given)
+    if function is abs and any(map(arrays.is_array, given)):
+        return call(np.absolute, *given)
+    kinds = [*given, *named.values()]
+    if function in _HEAP_STORES and len(given) == 2 and isinstance(given[0], types.List):
+        kinds = [given[0], given[0].dtype]
+        return Plan((plan := calling(function, *kinds)).result, plan.emit, kinds)
+    if function is not slice and any(isinstance(kind, types.Optional) for kind in kinds):
+        kinds = [kind.type if isinstance(kind, types.Optional) else kind for kind in kinds]
+        plan = call(function, *kinds[: len(given)], **dict(zip(named, kinds[len(given) :], strict=True)))
+        return Plan(plan.result, plan.emit, plan.arguments or kinds)
+    if function in (range, slice):
+        parts = [unchanged(k) if isinstance(k, types.Optional) else operators.as_index(k) for k in given]
+        return composed(calling(function, *(part.result for part in parts)), parts)
+    if isinstance(function, np.ufunc) and set(named) <= {"out"}:
+        parts = [_for_numba(kind) if not numbers.is_number(kind) else unchanged(kind) for kind in kinds]
+        return composed(arrays.ufunc(function, *(part.result for part in parts)), parts)
+    if (
+        function in (np.where, np.clip)
+        and list(named) == ["a_min", "a_max"][2 - len(named) :]
+        and len(kinds) == 3
+    ):
+        return arrays.choosing(function, *kinds)
+    if given and not named and all(map(numbers.is_number, given)) and (own := _on_numbers(function, *given)):
+        return own
+    if function is round and list(named) == ["ndigits"]:
+        return call(round, *kinds)
+    if function in (min, max) and given:
+        return _extreme(function, *given, **named)
+    if function in _OVER_ITEMS and given:
+        items = cast(given[0], numbers.uniform(given[0]))
+        plan = calling_helper(_OVER_ITEMS[function], items.result, *given[1:], **named)
+        return composed(plan, [items, *map(unchanged, kinds[1:])])
+    parts = [_for_numba(kind) for kind in kinds]
+    plain = [numbers.strong(part.result) for part in parts]
+    plan = calling(function, *plain[: len(given)], **dict(zip(named, plain[len(given) :], strict=True)))
+    return composed(plan, parts)
+
+
+def _on_numbers(function: Any, *given: Any) -> Plan | None:
+    if function in (min, max) and len(given) > 1:
+        return scalars.extreme(function, *given)
+    if function is pow and len(given) == 2:
+        return scalars.binary(operator.pow, *given)
+    if function is divmod and len(given) == 2:
+        parts = [scalars.binary(operation, *given) for operation in (operator.floordiv, operator.mod)]
+        pair = types.Tuple([part.result for part in parts])
+        return Plan(pair, lambda c, b, *values: c.make_tuple(b, pair, [p.emit(c, b, *values) for p in parts]))
+    if len(given) == 1 and function is abs:
+        return scalars.unary(abs, *given)
+    if len(given) == 1 and (function is float or is_wrapped_when_called(function)):
+        return arrays.as_type(given[0], WEAK if function is float else from_dtype(np.dtype(function)))
+    is_math = getattr(function, "__module__", "") == "math"
+    if numbers.has_union(given) and (is_math or function in (int, round)):
+        return numbers.branching(functools.partial(call, function), *given)
+    if function in _ROUNDINGS and len(given) == 1:
+        return _to_integer(_ROUNDINGS[function], given[0])
+    if function is math.log and len(given) == 2:
+        return calling_helper(pure.logarithm, *map(types.unliteral, given))
+    if function is round and len(given) == 2:
+        return _rounded(*given)
+    return _math(function, *given) if is_math and function not in (math.gcd, math.ldexp) else None
+
+
+def _to_integer(rounding: str, given: Any) -> Plan:
+    result = (
+        types.int64 if isinstance(given, types.Float) or numbers.promoted(given).signed else numbers.UNSIGNED
+    )
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        if isinstance(given, types.Float):
+            value = call_symbol(builder, f"llvm.{rounding}.f{given.bitwidth}", value.type, value)
+        return convert(context, builder, value, given, types.int64)
+
+    return Plan(result, emit)
+
+
+def _rounded(number: Any, digits: Any) -> Plan:
+    count = operators.as_index(digits)
+    if number not in (types.float32, types.float64):
+        helper = pure.round_float if number == WEAK else pure.round_integer
+        return composed(
+            calling_helper(helper, types.unliteral(number), types.int64), [unchanged(number), count]
+        )
+    return composed(calling_helper(_round_as_numpy, number, types.int64), [unchanged(number), count])
+
+
+def _round_as_numpy(number: Any, digits: int) -> Any:
+    step = 10.0 ** abs(digits)
+    return np.rint(number * step) / step if digits >= 0 else np.rint(number / step) * step
+
+
+def _math(function: Any, *given: Any) -> Plan:
+    """Python's `math` gives a Python float. For float32 arguments ours stays in float32, which is faster."""
+    kind = types.float32 if numbers.promoted(*given) == types.float32 else WEAK
+    plan = calling(function, *[numbers.strong(kind)] * len(given))
+    result = {numbers.strong(kind): kind, types.boolean: PYTHON_BOOL}.get(plan.result, plan.result)
+    return numbers.converting(kind, given, Plan(result, plan.emit))
+
+
+def _extreme(function: Any, *given: Any, **named: Any) -> Plan:
+    """`min` or `max` of an iterable, of values that are not numbers, or by a key."""
+    if any(map(arrays.is_array, given[1:])) or (len(given) > 1 and arrays.is_array(given[0])):
+        raise Refusal(f"no compiled form of {function.__name__}(array(")
+    packed = types.Tuple(given) if len(given) > 1 else given[0]
+    items, options = (
+        cast(packed, numbers.uniform(packed)),
+        {name: kind for name, kind in named.items() if name != "default"},
+    )
+    search = calling_helper(pure.least if function is min else pure.greatest, items.result, **options)
+    found = search.result.type if isinstance(search.result, types.Optional) else search.result
+    default = named.get("default")
+    result = found if default is None else numbers.common(found, default)
+    if result is None:
+        raise Refusal(f"gives `{function.__name__}` a default of another type than its items")
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        extra = dict(zip(named, values[len(given) :], strict=True))
+        source = context.make_tuple(builder, packed, values[: len(given)]) if len(given) > 1 else values[0]
+        whole = composed(search, [items, *map(unchanged, options.values())])
+        best = whole.emit(context, builder, source, *(extra[name] for name in options))
+        best = context.make_helper(
+            builder, types.Optional(found), context.cast(builder, best, search.result, types.Optional(found))
+        )
+        is_there = builder.trunc(best.valid, I1)
+        if default is None:
+            message = f"{function.__name__}() arg is an empty sequence"
+            raise_if(context, builder, builder.not_(is_there), ValueError, message)
+            return best.data
+        return numbers.either(
+            builder,
+            is_there,
+            lambda: context.cast(builder, best.data, found, result),
+            lambda: unchanged(result).emit(
+                context, builder, context.cast(builder, extra["default"], default, result)
+            ),
+        )
+
+    return Plan(result, emit)
+
+
+def sort(items: Any, *given: Any, **named: Any) -> Plan:
+    """`items.sort(key=...)`."""
+    return calling_helper(pure.sort, items, *given, **named)
+
+
+def _for_numba(given: Any) -> Plan:
+    """A value as numba's own functions can take it: with no union in it, and arrays for our sequences."""
+    if numbers.is_number(given):
+        return cast(given, numbers.settled(given.dtype if isinstance(given, types.IntEnumMember) else given))
+    if isinstance(given, BufferType | VectorType):
+        return fields.as_array(
+            given, fields.stored_type(given.field) if isinstance(given, BufferType) else given.item
+        )
+    if isinstance(given, types.List) and _for_numba(given.dtype).result != given.dtype:
+        return calling_helper(_settle_items, given)
+    if isinstance(given, types.BaseAnonymousTuple):
+        parts = [_for_numba(kind) for kind in given]
+        result = types.Tuple([part.result for part in parts])
+
+        def emit(context: Any, builder: Any, value: Any) -> Any:
+            pairs = zip(parts, cgutils.unpack_tuple(builder, value, len(parts)), strict=True)
+            return context.make_tuple(builder, result, [part.emit(context, builder, v) for part, v in pairs])
+
+        return Plan(result, emit)
+    if dtype := numbers.named_dtype(given):
+        return Plan(dtype, lambda c, b, value: value)
+    return unchanged(given)
+
+
+_settled = primitive(_for_numba)
+
+
+def _settle_items(items: Any) -> Any:
+    return [_settled(item) for item in items]
+
+
+def as_member(members: type[enum.IntEnum], given: Any) -> Plan:
+    """`Mode(number)`."""
+    if not numbers.is_number(given):
+        raise Refusal(f"calls `{members.__name__}` with a {types.unliteral(given)}", "Give it a number.")
+    if members._missing_.__func__ is not enum.Enum._missing_.__func__:  # type: ignore[attr-defined]
+        raise Refusal(f"calls `{members.__name__}`, which has a `_missing_`", "Compare with its members.")
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        is_stranger = builder.not_(fields.is_member(context, builder, members, value, given))
+        raise_if(context, builder, is_stranger, ValueError, f"the number is not a valid {members.__name__}")
+        return convert(context, builder, value, given, types.int64)
+
+    return Plan(types.IntEnumMember(members, types.int64), emit)

@@ -1,0 +1,276 @@
+"""What each operator and subscript in a body means, by the types of its operands."""
+
+from __future__ import annotations
+
+import functools
+import operator
+from typing import Any
+
+from numba.core import cgutils, imputils, types
+
+from ecsjobs.kernels import arrays, containers, fields, numbers, pure, scalars, vectors
+from ecsjobs.kernels.helpers import calling_helper
+from ecsjobs.kernels.lists import BufferType
+from ecsjobs.kernels.numbers import PYTHON_BOOL, WEAK, convert
+from ecsjobs.native.extension import I1, I64, Plan, Refusal, Value, calling, cast, composed, unchanged
+from ecsjobs.native.iteration import Iterable
+
+_EQUALITIES = (operator.eq, operator.ne)
+
+
+class HugeType(Value):
+    """An integer constant past 64 bits. It can meet floats, and `% 2**64` is how a hash is often written."""
+
+    def __init__(self, value: int) -> None:
+        self.value = value
+        super().__init__("integer past 64 bits", value)
+
+
+imputils.lower_constant(HugeType)(lambda context, builder, kind, value: context.get_dummy_value())
+
+
+def _with_huge(operation: Any, left: Any, right: Any) -> Plan:
+    huge, other = (left, right) if isinstance(left, HugeType) else (right, left)
+    is_whole = numbers.is_number(other) and isinstance(numbers.promoted(other), types.Integer)
+    if operation is operator.mod and is_whole and huge is right and huge.value == 2**64:
+        return Plan(numbers.UNSIGNED, lambda c, b, value, _: convert(c, b, value, other, numbers.UNSIGNED))
+    if is_whole and operation is not operator.truediv and operation not in scalars.COMPARISONS:
+        raise Refusal(
+            f"computes with {huge.value:#x}, which is past 64 bits",
+            "Integers have 64 bits. To keep the low ones, write `& 0xFFFFFFFFFFFFFFFF`.",
+        )
+    operands = [
+        Plan(WEAK, lambda c, b, _, kind=kind: c.get_constant(types.float64, float(kind.value)))
+        if isinstance(kind, HugeType)
+        else unchanged(kind)
+        for kind in (left, right)
+    ]
+    return composed(binary(operation, *(plan.result for plan in operands)), operands)
+
+
+def _as_bool(plan: Plan) -> Plan:
+    return Plan(PYTHON_BOOL, lambda c, b, *v: convert(c, b, plan.emit(c, b, *v), plan.result, types.boolean))
+
+
+def _constant(answer: bool) -> Plan:
+    return Plan(PYTHON_BOOL, lambda c, b, *values: I1(answer))
+
+
+def _with_optional(operation: Any, in_place: Any, *given: Any) -> Plan:
+    """None equals only None. Any other use of it raises TypeError, by way of the cast."""
+    place = next(n for n, kind in enumerate(given) if isinstance(kind, types.Optional))
+    inner = [kind.type if n == place else kind for n, kind in enumerate(given)]
+    present = composed(binary(operation, inner[0], inner[1], in_place), list(map(cast, given, inner)))
+    if operation not in _EQUALITIES or not numbers.is_number(present.result):
+        return present
+    absent = binary(operation, *(types.none if n == place else kind for n, kind in enumerate(given)))
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        is_there = builder.trunc(context.make_helper(builder, given[place], values[place]).valid, I1)
+        arms = (
+            functools.partial(_as_bool(plan).emit, context, builder, *values) for plan in (present, absent)
+        )
+        return numbers.either(builder, is_there, *arms)
+
+    return Plan(PYTHON_BOOL, emit)
+
+
+def _compare_tuples(operation: Any, left: Any, right: Any) -> Plan:
+    """The first pair that differs decides, and else the lengths do."""
+    pairs = list(zip(left, right, strict=False))
+    equals = [_as_bool(binary(operator.eq, *pair)) for pair in pairs]
+    deciders = [
+        _constant(operation is operator.ne) if operation in _EQUALITIES else _as_bool(binary(operation, *p))
+        for p in pairs
+    ]
+
+    def emit(context: Any, builder: Any, first: Any, second: Any) -> Any:
+        answer = I1(operation(len(left), len(right)))
+        for place in reversed(range(len(pairs))):
+            sides = builder.extract_value(first, place), builder.extract_value(second, place)
+            decided = deciders[place].emit(context, builder, *sides)
+            answer = builder.select(equals[place].emit(context, builder, *sides), answer, decided)
+        return answer
+
+    return Plan(PYTHON_BOOL, emit)
+
+
+def _on_lists(operation: Any, in_place: Any, left: Any, right: Any) -> Plan | None:
+    if isinstance(left, BufferType) and in_place is operator.iadd:
+        extend = left.call_extend(right)
+        return Plan(
+            left, lambda c, b, own, items: extend.emit(c, b, own, items) or unchanged(left).emit(c, b, own)
+        )
+    if not all(isinstance(kind, types.List | BufferType) for kind in (left, right)):
+        return None
+    if operation in _EQUALITIES:
+        return calling_helper(pure.are_equal if operation is operator.eq else pure.differ, left, right)
+    is_join = operation is operator.add and not in_place and left != right
+    return calling_helper(pure.joined, left, right) if is_join else None
+
+
+def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Plan:
+    given = left, right
+    if numbers.is_number(left) and numbers.is_number(right):
+        return scalars.binary(operation, left, right)
+    if any(isinstance(kind, types.Optional) for kind in given):
+        return _with_optional(operation, in_place, left, right)
+    if any(isinstance(kind, HugeType) for kind in given):
+        return _with_huge(operation, left, right)
+    if any(map(arrays.is_array, given)):
+        if not (in_place and arrays.is_array(left)):
+            return arrays.ufunc(arrays.UFUNCS[operation], left, right)
+        plan = arrays.ufunc(arrays.UFUNCS[operation], left, right, left)
+        return Plan(left, lambda c, b, own, other: plan.emit(c, b, own, other, own))
+    is_vector = [isinstance(kind, vectors.VectorType) for kind in given]
+    if operation in _EQUALITIES and (types.none in given or (any(is_vector) and left != right)):
+        return _constant(operation(left, right))
+    if any(is_vector):
+        return vectors.binary(operation, left, right)
+    if operation in scalars.COMPARISONS and all(isinstance(kind, types.BaseTuple) for kind in given):
+        return _compare_tuples(operation, left, right)
+    if found := _on_lists(operation, in_place, left, right):
+        return found
+    repeats = any(isinstance(kind, types.List | types.UnicodeType | types.StringLiteral) for kind in given)
+    operands = [
+        as_index(kind)
+        if repeats
+        else cast(kind, numbers.strong(numbers.settled(kind)))
+        if numbers.is_number(kind)
+        else unchanged(kind)
+        for kind in given
+    ]
+    plan = calling(in_place if in_place and left.mutable else operation, *(each.result for each in operands))
+    return composed(_as_bool(plan) if plan.result == types.boolean else plan, operands)
+
+
+def augmented(in_place: Any, operation: Any, left: Any, right: Any) -> Plan:
+    """`left += right` and its like."""
+    return binary(operation, left, right, in_place)
+
+
+def unary(operation: Any, given: Any) -> Plan:
+    if operation is operator.not_:
+        truth = scalars.truth(given)
+        return Plan(PYTHON_BOOL, lambda c, b, value: b.not_(truth.emit(c, b, value)))
+    if isinstance(given, types.Optional):
+        plan = unary(operation, given.type)
+        return Plan(plan.result, plan.emit, [given.type])
+    return scalars.unary(operation, given) if numbers.is_number(given) else calling(operation, given)
+
+
+def contains(container: Any, item: Any) -> Plan:
+    """`item in container`, which is true where `==` is."""
+    if isinstance(container, types.BaseTuple):
+        tests = [_as_bool(binary(operator.eq, kind, item)) for kind in container]
+
+        def emit(context: Any, builder: Any, items: Any, value: Any) -> Any:
+            pairs = zip(tests, cgutils.unpack_tuple(builder, items, len(tests)), strict=True)
+            return functools.reduce(
+                builder.or_, (t.emit(context, builder, i, value) for t, i in pairs), I1(0)
+            )
+
+        return Plan(PYTHON_BOOL, emit)
+    if isinstance(container, types.Set | types.DictType):
+        key = container.dtype if isinstance(container, types.Set) else container.key_type
+        return Plan(PYTHON_BOOL, calling(operator.contains, container, key).emit, [container, key])
+    if isinstance(container, types.Array | types.List | Iterable) and not hasattr(container, "op_contains"):
+        search = pure.array_contains if arrays.is_array(container) else pure.contains
+        return _as_bool(calling_helper(search, container, types.unliteral(item)))
+    kinds = [container, numbers.settled(getattr(item, "dtype", item) if numbers.is_number(item) else item)]
+    return Plan(PYTHON_BOOL, calling(operator.contains, *kinds).emit, kinds)
+
+
+def contains_exactly(container: Any, item: Any) -> Plan:
+    """`item in {...}` of constants. A set goes by hashes, so a float32 is not rounded to meet them."""
+    has_single = numbers.is_number(item) and types.float32 in numbers.alternatives(item)
+    widened = arrays.as_type(item, WEAK) if has_single else unchanged(item)
+    return composed(contains(container, widened.result), [unchanged(container), widened])
+
+
+def as_index(given: Any) -> Plan:
+    """Whatever Python takes for an integer, as an int64. What is too large for one stays out of range."""
+    if isinstance(given, types.Optional) and numbers.is_number(given.type):
+        return composed(as_index(given.type), [_present(given)])
+    if isinstance(given, numbers.Union):
+        return numbers.branching(as_index, given)
+    if isinstance(given, types.Float):
+        raise Refusal(
+            "uses a float where Python needs an integer", "Convert it with `int(...)`, or use `//`."
+        )
+    if not numbers.is_number(given) or given == types.int64 or isinstance(given, types.IntegerLiteral):
+        return unchanged(given)
+    largest = I64(2**63 - 1)
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        value = convert(context, builder, value, given, types.int64)
+        if numbers.promoted(given).signed:
+            return value
+        return builder.select(builder.icmp_unsigned("<", value, largest), value, largest)
+
+    return Plan(types.int64, emit)
+
+
+def _subscript(container: Any, index: Any) -> Plan:
+    if isinstance(container, types.DictType):
+        return cast(index, container.key_type) if type(container) is types.DictType else unchanged(index)
+    if isinstance(container, Value) and not isinstance(container, BufferType | vectors.VectorType):
+        is_union = isinstance(index, numbers.Union)
+        return as_index(index) if is_union else unchanged(index)
+    if arrays.is_array(container) and isinstance(index, types.BaseAnonymousTuple):
+        parts = [_subscript(container, kind) for kind in index]
+        result = types.Tuple([part.result for part in parts])
+        return Plan(
+            result,
+            lambda c, b, value: c.make_tuple(
+                b, result, [part.emit(c, b, b.extract_value(value, n)) for n, part in enumerate(parts)]
+            ),
+        )
+    if arrays.is_array(container) and isinstance(index, types.Boolean):
+        raise Refusal("indexes an array with one bool, which NumPy takes for a mask", "Write `int(...)`.")
+    return as_index(index)
+
+
+def _present(given: Any) -> Plan:
+    return cast(given, given.type) if isinstance(given, types.Optional) else unchanged(given)
+
+
+def getitem(container: Any, index: Any) -> Plan:
+    owner = _present(container)
+    subscript = _subscript(owner.result, index)
+    if isinstance(items := owner.result, types.BaseTuple):
+        if isinstance(index, types.IntegerLiteral) and -len(items) <= index.literal_value < len(items):
+            place = index.literal_value % len(items)
+            item = unchanged(items[place])
+            return composed(
+                Plan(item.result, lambda c, b, value, _: item.emit(c, b, b.extract_value(value, place))),
+                [owner, subscript],
+            )
+        owner = cast(container, numbers.uniform(items))
+    kinds = owner.result, subscript.result
+    return composed(arrays.checking_index(calling(operator.getitem, *kinds), *kinds), [owner, subscript])
+
+
+def delitem(container: Any, index: Any) -> Plan:
+    subscript = _subscript(container, index)
+    return composed(calling(operator.delitem, container, subscript.result), [unchanged(container), subscript])
+
+
+def setitem(container: Any, index: Any, given: Any) -> Plan:
+    owner = _present(container)
+    kind, subscript, value = owner.result, _subscript(owner.result, index), unchanged(given)
+    if arrays.is_array(kind):
+        value = _present(given)
+        if isinstance(given, types.BaseTuple | types.List | Iterable) and numbers.is_number(kind.dtype):
+            value = fields.as_array(given, numbers.strong(kind.dtype))
+        store = arrays.setitem(kind, subscript.result, value.result)
+    else:
+        if type(kind) is types.DictType:
+            value = cast(given, kind.value_type)
+        elif isinstance(kind, types.List):
+            is_slice = isinstance(index, types.SliceType)
+            value = containers.as_list(kind, given) if is_slice else cast(given, kind.dtype)
+        elif isinstance(kind, BufferType):
+            value = _present(given)
+        store = calling(operator.setitem, kind, subscript.result, value.result)
+    return composed(arrays.checking_index(store, kind, subscript.result), [owner, subscript, value])
