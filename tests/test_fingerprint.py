@@ -60,6 +60,20 @@ KEPT = {
         "E.A + 0.0",
     ),
     "register_jitable": ("f = numba.extending.register_jitable(lambda: N)", "f()"),
+    "njit's locals": (
+        """
+        @numba.njit(locals={'t': numba.uint8 if N == 1 else numba.uint16})
+        def f(v):
+            t = v + 257
+            return 1 + t // 256
+        """,
+        "f(int(out.x))",
+    ),
+    "a setter": (
+        "Out.dial = property(None, lambda out, v: put(out))\ndef put(out): out.x = N",
+        "out.dial = 0; out.x",
+    ),
+    "a frozenset": ("S = frozenset([N, 9.0])", "1.0 if 1.0 in S else 2.0"),
     "the sign of a NaN": ("K = math.copysign(math.nan, 1.5 - N)", "1.5 - math.copysign(0.5, K)"),
     "an array's order": ("A = np.array([[0, 1], [2, 0]]); A = A if N == 1 else A.T", "A[0, 1]"),
     "a range": ("R = range(int(N), 9)", "R.start"),
@@ -73,6 +87,7 @@ NOT_KEPT = {
     "a float that hides its value": ("K = type('F', (float,), {'__repr__': lambda s: 'F'})(N)", "K"),
     "getattr": ("m = types.ModuleType('m'); m.k = N", "getattr(m, 'k')"),
     "vectorize": ("f = numba.vectorize(['f8(f8)'])(lambda v: v + N)", "f(out.x)"),
+    "an overload": ("def f(): pass\nnumba.extending.overload(f)(lambda: lambda: N)", "f()"),
     "an overloaded method": (
         """
         if N == 1:
