@@ -14,9 +14,9 @@ from typing import Any
 import numpy as np
 from numba.core import cgutils, imputils, types
 from numba.np import arrayobj
-from numba.np.numpy_support import as_dtype, from_dtype
+from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loop
 
-from ecsjobs.kernels import integers, numbers
+from ecsjobs.kernels import integers, numbers, scalars
 from ecsjobs.native.compiler import allocating
 from ecsjobs.native.extension import I1, I64, Plan, Refusal, calling, composed, primitive, raise_if, unchanged
 
@@ -121,17 +121,17 @@ def _operands(function: Any, given: Sequence[Any], output: Any = None) -> list[P
     choices = itertools.product(*(k.alternatives if isinstance(k, numbers.Union) else [k] for k in given))
     loops = {_loop_types(function, choice, output) for choice in choices}
     loop = _loop_types(function, [numbers.settled(kind) for kind in given], output)
-    items = [_item(kind) for kind in given]
+    # numba converts an array's items as it goes, but would put any integer beside a float32 into a float32.
+    items = [_item(kind) if is_array(kind) else item for kind, item in zip(given, loop, strict=True)]
+    numbas = isinstance(function, np.ufunc) and ufunc_find_matching_loop(function, items)
+    numba_agrees = function is np.where or (numbas and tuple(numbas.inputs) == loop)
 
     def plan(kind: Any, item: Any) -> Plan:
         if not is_array(kind):
             if len(loops) == 1:
                 return as_type(kind, next(iter(loops))[given.index(kind)])
             return Plan(item, lambda c, b, value: c.cast(b, value, kind, item))
-        # numba converts an array as it goes, but would put any integer beside a float32 into a float32.
-        narrows = item == types.float64 and types.float32 in items and isinstance(kind.dtype, types.Integer)
-        changes_sign = item == types.uint64 and getattr(kind.dtype, "signed", False)
-        return as_type(kind, item) if narrows or changes_sign or function is np.clip else unchanged(kind)
+        return unchanged(kind) if numba_agrees else as_type(kind, item)
 
     return [plan(*pair) for pair in zip(given, loop, strict=True)]
 
@@ -150,11 +150,9 @@ def ufunc(function: np.ufunc, *given: Any) -> Plan:
     operands = _operands(function, inputs, *outputs)
     kinds = [numbers.strong(plan.result) for plan in operands]
     fresh = calling(function, *kinds)
-    floors = function is np.floor_divide and isinstance(_item(fresh.result), types.Float)
-    if floors and is_array(fresh.result):
-        fresh = calling(_floor_divide, *kinds)
-    elif floors:
-        fresh = calling(operator.floordiv, fresh.result, fresh.result)
+    operation = _operator_in_place_of(function, inputs, _item(fresh.result))
+    if operation:
+        fresh = _item_by_item(operation, kinds, fresh)
     if not outputs:
         return composed(fresh, operands)
     (output,) = outputs
@@ -167,7 +165,7 @@ def ufunc(function: np.ufunc, *given: Any) -> Plan:
             f"puts the {made} result of `{function.__name__}` into an array of {wanted}",
             "NumPy refuses that in place. Assign it, as in `a = a / 2`, or use `//` for integers.",
         )
-    if floors:
+    if operation:
         return _by_way_of_copy(composed(fresh, operands), output)
     sources = [_apart(plan, output) for plan in operands]
     into = calling(function, *kinds, numbers.strong(output))
@@ -182,14 +180,33 @@ def ufunc(function: np.ufunc, *given: Any) -> Plan:
     return Plan(output, emit)
 
 
-@allocating
-def _floor_divide(left: Any, right: Any) -> np.ndarray:
-    """numba floors the rounded quotient of arrays, so that 2.5 // 0.1 is 25. Its `//` of numbers is right."""
-    result = left / right
-    lefts, rights = np.broadcast_to(left, result.shape), np.broadcast_to(right, result.shape)
-    for index in np.ndindex(result.shape):
-        result[index] = as_item(lefts[index], result) // as_item(rights[index], result)
-    return result
+def _operator_in_place_of(function: Any, given: Sequence[Any], item: Any) -> Any:
+    """Our own operator, where numba's ufunc is wrong: its 2.5 // 0.1 is 25, and a long shift wraps."""
+    if function is np.floor_divide:
+        return operator.floordiv if isinstance(item, types.Float) else None
+    shift = {np.left_shift: operator.lshift, np.right_shift: operator.rshift}.get(function)
+    is_short = shift and 0 <= getattr(given[1], "literal_value", -1) < item.bitwidth
+    return None if is_short else shift
+
+
+def _item_by_item(operation: Any, kinds: Sequence[Any], numbas: Plan) -> Plan:
+    """numba's ufunc checks the shapes and makes the result, whose items are then computed again."""
+    item = _item(numbas.result)
+    scalar = numbers.converting(item, [*map(_item, kinds)], scalars.binary(operation, item, item))
+
+    def compute(context: Any, builder: Any, *values: Any) -> Any:
+        return numbers.convert(context, builder, scalar.emit(context, builder, *values), scalar.result, item)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        result = numbas.emit(context, builder, *values)
+        with cgutils.loop_nest(builder, _shape(context, builder, numbas.result, result), I64) as index:
+            pairs = zip(kinds, values, strict=True)
+            items = (load(context, builder, k, v, index) if is_array(k) else v for k, v in pairs)
+            place = _place(context, builder, numbas.result, result, index)
+            arrayobj.store_item(context, builder, numbas.result, compute(context, builder, *items), place)
+        return result
+
+    return Plan(numbas.result, emit if is_array(numbas.result) else compute)
 
 
 def _by_way_of_copy(fresh: Plan, output: Any) -> Plan:

@@ -11,10 +11,9 @@ from typing import Any
 
 from numba.core import ir, types
 
-from ecsjobs.kernels import numbers, pure
+from ecsjobs.kernels import numbers
 from ecsjobs.kernels.editing import is_expression, statements
-from ecsjobs.kernels.helpers import calling_helper
-from ecsjobs.native.extension import Plan, Primitive, Refusal
+from ecsjobs.native.extension import Primitive, Refusal
 
 # For a method or operator, the role of each argument after the container: an item (which is a dict's key),
 # a dict's value, several items, or none of these.
@@ -64,19 +63,6 @@ def method_arguments(container: Any, name: str, given: Any) -> tuple[Any, ...]:
         return part if part.is_precise() and kind != types.none else kind
 
     return tuple(cast(*each) for each in enumerate(given))
-
-
-def as_list(wanted: Any, given: Any) -> Plan:
-    """A new list of this type, with the items of any sequence."""
-    plan = calling_helper(pure.joined, wanted, given)
-
-    def emit(context: Any, builder: Any, items: Any) -> Any:
-        empty = context.build_list(builder, wanted, [])
-        made = plan.emit(context, builder, empty, items)
-        context.nrt.decref(builder, wanted, empty)
-        return made
-
-    return Plan(wanted, emit)
 
 
 def _loses_fraction(part: Any, given: Any) -> bool:

@@ -9,7 +9,7 @@ from numba.core import errors, ir, typeinfer, types, typing
 from numba.core.ir_utils import build_definitions
 from numba.core.registry import cpu_target
 
-from ecsjobs.kernels import containers, numbers
+from ecsjobs.kernels import containers, numbers, operators
 from ecsjobs.kernels.editing import compiler_pass, is_expression, specialized, statements, typed_call
 from ecsjobs.native.extension import Refusal, Value
 
@@ -146,6 +146,6 @@ def _copy_widened_lists(state: Any) -> None:
             if type(wanted) is type(made) is types.List and wanted.dtype != made.dtype:
                 target, statement.target = statement.target, block.scope.redefine("$ecsjobs", statement.loc)
                 state.typemap[statement.target.name] = made
-                copy = specialized(containers.as_list, wanted)
+                copy = specialized(operators.as_list, wanted)
                 body += typed_call(state, block.scope, statement.loc, target, copy, statement.target)
         block.body = body

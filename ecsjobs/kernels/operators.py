@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import cgutils, imputils, types
 
-from ecsjobs.kernels import arrays, containers, fields, numbers, pure, scalars, vectors
+from ecsjobs.kernels import arrays, fields, numbers, pure, scalars, vectors
 from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.kernels.lists import BufferType
 from ecsjobs.kernels.numbers import PYTHON_BOOL, WEAK, convert
@@ -251,6 +251,19 @@ def getitem(container: Any, index: Any) -> Plan:
     return composed(arrays.checking_index(calling(operator.getitem, *kinds), *kinds), [owner, subscript])
 
 
+def as_list(wanted: Any, given: Any) -> Plan:
+    """A new list of this type, with the items of any sequence."""
+    plan = calling_helper(pure.joined, wanted, given)
+
+    def emit(context: Any, builder: Any, items: Any) -> Any:
+        empty = context.build_list(builder, wanted, [])
+        made = plan.emit(context, builder, empty, items)
+        context.nrt.decref(builder, wanted, empty)
+        return made
+
+    return Plan(wanted, emit)
+
+
 def delitem(container: Any, index: Any) -> Plan:
     subscript = _subscript(container, index)
     return composed(calling(operator.delitem, container, subscript.result), [unchanged(container), subscript])
@@ -269,7 +282,7 @@ def setitem(container: Any, index: Any, given: Any) -> Plan:
             value = cast(given, kind.value_type)
         elif isinstance(kind, types.List):
             is_slice = isinstance(index, types.SliceType)
-            value = containers.as_list(kind, given) if is_slice else cast(given, kind.dtype)
+            value = as_list(kind, given) if is_slice else cast(given, kind.dtype)
         elif isinstance(kind, BufferType):
             value = _present(given)
         store = calling(operator.setitem, kind, subscript.result, value.result)
