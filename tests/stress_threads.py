@@ -12,6 +12,8 @@ from concurrent.futures import ThreadPoolExecutor
 import ecsjobs as ecs
 from ecsjobs import Buffer, Entity, Query, Read, Time, Write, i64
 
+THREADS = ThreadPoolExecutor(4)  # kept, as the heaps of threads that have ended would look like a leak
+
 
 def require(holds, otherwise):
     if not holds:
@@ -41,8 +43,7 @@ def together(choose, counts, *functions):
     guests, interval = [Guest(choose.random()) for _ in functions], sys.getswitchinterval()
     sys.setswitchinterval(choose.choice([1e-6, 1e-4, interval]))
     try:
-        with ThreadPoolExecutor(len(functions)) as threads:
-            results = list(threads.map(lambda function, guest: function(guest), functions, guests))
+        results = list(THREADS.map(lambda function, guest: function(guest), functions, guests))
     finally:
         sys.setswitchinterval(interval)
     for guest in guests:
