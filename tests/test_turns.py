@@ -217,12 +217,14 @@ def test_ctrl_c_in_the_compilers_locks_leaves_them_free_for_other_threads():
             if in_lock and event in ("call", "c_return") and not next(steps):
                 raise KeyboardInterrupt
 
-        with contextlib.suppress(KeyboardInterrupt):
+        try:
             sys.setprofile(press)
             finished.append(code.address("words"))
-        sys.setprofile(None)
-        if finished:
             break
+        except KeyboardInterrupt:
+            pass
+        finally:
+            sys.setprofile(None)
     other = threading.Thread(target=lambda: finished.append(code.address("words")), daemon=True)
     other.start()
     other.join(60)
