@@ -7,11 +7,11 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import ecsjobs as ecs
-from ecsjobs.storage import moves
+from ecsjobs.storage.commands import transitions
 
 # Test worlds are small, so left to itself the pool would run them all on the caller.
 os.environ["ECSJOBS_EAGER"] = "1"
-moves.STREAK_AFTER = 2  # and would never play commands in streaks
+transitions.STREAK_AFTER = 2  # and would never play commands in streaks
 for name in ("ECSJOBS_DEBUG", "ECSJOBS_WORKERS"):
     os.environ.pop(name, None)
 

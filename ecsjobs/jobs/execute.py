@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from ecsjobs.jobs.crew import CALLER, SPIN_NS, Crew
 from ecsjobs.jobs.graph import FINISH, PREPARE, Graph
 from ecsjobs.jobs.parallel import DONE, FAILED
 from ecsjobs.jobs.spans import note
+from ecsjobs.jobs.state import CALLER, SPIN_NS, Crew
 from ecsjobs.native.compiler import native
 from ecsjobs.native.structs import address
 from ecsjobs.native.system import call, now

@@ -6,9 +6,9 @@ starts; and when the caller gets DONE or FAILED, no helper still reads the graph
 
 from __future__ import annotations
 
-from ecsjobs.jobs.crew import CALLER, Crew, signal, wait
 from ecsjobs.jobs.graph import FINISH, PREPARE, Graph, Job
 from ecsjobs.jobs.spans import expect_note, note
+from ecsjobs.jobs.state import CALLER, Crew, signal, wait
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import native, outlined
 from ecsjobs.native.entry import long_entry

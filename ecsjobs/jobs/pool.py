@@ -13,8 +13,8 @@ import weakref
 from contextvars import ContextVar
 
 from ecsjobs.jobs import cpus
-from ecsjobs.jobs.crew import Crew, Seat
 from ecsjobs.jobs.parallel import STOP, take_part
+from ecsjobs.jobs.state import Crew, Seat
 from ecsjobs.native.structs import address_of, field_view, run_of
 from ecsjobs.native.system import held_lock
 from ecsjobs.schema.errors import LimitError

@@ -22,14 +22,17 @@ from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonRewrites, NopythonTypeInference, PreLowerStripPhis
 from numba.core.untyped_passes import InlineClosureLikes, MakeFunctionToJitFunction, TranslateByteCode
 
-from ecsjobs.kernels import functions, helpers, numbers, operators, polling, vectors
-from ecsjobs.kernels.bytecode import inline_closures, read_bytecode
-from ecsjobs.kernels.editing import compiler_pass, specialized
-from ecsjobs.kernels.inference import BODY_TYPING, infer_types
-from ecsjobs.kernels.records import RecordClass, RecordConstant
-from ecsjobs.kernels.rewriting import rewrite, rewrite_calls
-from ecsjobs.kernels.unbound import check_unbound
-from ecsjobs.kernels.views import keep_views
+from ecsjobs.kernels import functions, helpers, operators
+from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.passes import polling
+from ecsjobs.kernels.passes.bytecode import inline_closures, read_bytecode
+from ecsjobs.kernels.passes.editing import compiler_pass, specialized
+from ecsjobs.kernels.passes.field_views import keep_views
+from ecsjobs.kernels.passes.inference import BODY_TYPING, infer_types
+from ecsjobs.kernels.passes.rewriting import rewrite, rewrite_calls
+from ecsjobs.kernels.passes.unbound import check_unbound
+from ecsjobs.kernels.values import vectors
+from ecsjobs.kernels.values.records import RecordClass, RecordConstant
 from ecsjobs.native import compiler
 from ecsjobs.native.extension import Primitive, Refusal
 from ecsjobs.schema.entity import Entity

@@ -11,7 +11,7 @@ from __future__ import annotations
 
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Many, Struct
-from ecsjobs.storage.views import View
+from ecsjobs.storage.query.views import View
 
 MEMBER_WORDS = 2
 

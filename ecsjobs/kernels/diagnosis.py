@@ -11,14 +11,14 @@ from typing import Any
 from numba.core import ir, types
 
 from ecsjobs.kernels import advice
-from ecsjobs.kernels.fields import ReadOnly
-from ecsjobs.kernels.numbers import is_number, settled
+from ecsjobs.kernels.arithmetic.numbers import is_number, settled
+from ecsjobs.kernels.values.fields import ReadOnly
 from ecsjobs.native.extension import Refusal, Value
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import CompileError
 from ecsjobs.schema.layout import find_layout
 from ecsjobs.schema.selection import QueryTerm
-from ecsjobs.systems import slips
+from ecsjobs.systems import mistakes
 from ecsjobs.systems.system import Parameter, System
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: [^\n]*? at|Raised from) (.+?) \((\d+)\)')
@@ -73,7 +73,7 @@ def _write_through_read(system: System, owner: str | None, field: str, line: str
 
 def _unusable(system: System, name: str, line: str, kind: str | None) -> tuple[str, str]:
     """For a name that numba finds no type for. It reports an attribute of a global as a global of its own."""
-    uses = list(slips.outside_uses(system.function))
+    uses = list(mistakes.outside_uses(system.function))
     use = next((use for use in uses if name == use.text), None)
     use = use or next((use for use in uses if name == use.attribute), None)
     if use is None and kind is None and not re.search(rf"\.{re.escape(name)}\b", line):
@@ -108,7 +108,7 @@ def _numbas_words(system: System, text: str, line: str) -> tuple[str, str]:
 
 
 def _error(system: System, problem: str, path: str, line: int, fix: str) -> CompileError:
-    return CompileError(slips.located(f"{system.kind} `{system.name}` {problem}", path, line, fix))
+    return CompileError(mistakes.located(f"{system.kind} `{system.name}` {problem}", path, line, fix))
 
 
 def compile_error(system: System, error: BaseException) -> CompileError:

@@ -14,11 +14,13 @@ from numba.core import cgutils, types
 from numba.np.numpy_support import from_dtype
 from numba.np.ufunc.dufunc import DUFunc
 
-from ecsjobs.kernels import arrays, fields, numbers, operators, pure, scalars
+from ecsjobs.kernels import operators, python_builtins
+from ecsjobs.kernels.arithmetic import arrays, numbers, scalars
+from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
 from ecsjobs.kernels.helpers import calling_helper
-from ecsjobs.kernels.lists import BufferType
-from ecsjobs.kernels.numbers import PYTHON_BOOL, WEAK, convert
-from ecsjobs.kernels.vectors import VectorType
+from ecsjobs.kernels.values import fields
+from ecsjobs.kernels.values.buffers import BufferType
+from ecsjobs.kernels.values.vectors import VectorType
 from ecsjobs.native.extension import (
     I1,
     Plan,
@@ -34,11 +36,11 @@ from ecsjobs.native.system import call_symbol
 
 _ROUNDINGS = {math.floor: "floor", math.ceil: "ceil", round: "rint", math.trunc: "trunc", int: "trunc"}
 _OVER_ITEMS = {
-    sum: pure.total,
-    any: pure.any_true,
-    all: pure.all_true,
-    sorted: pure.ordered,
-    reversed: pure.backwards,
+    sum: python_builtins.total,
+    any: python_builtins.any_true,
+    all: python_builtins.all_true,
+    sorted: python_builtins.ordered,
+    reversed: python_builtins.backwards,
 }
 _HEAP_STORES = (heapq.heappush, heapq.heapreplace, heapq.heappushpop)
 _UNARY = (operator.neg, operator.pos, operator.invert, operator.not_)
@@ -127,7 +129,7 @@ def _on_numbers(function: Any, *given: Any) -> Plan | None:
     if function in _ROUNDINGS and len(given) == 1:
         return _to_integer(_ROUNDINGS[function], given[0])
     if function is math.log and len(given) == 2:
-        return calling_helper(pure.logarithm, *map(types.unliteral, given))
+        return calling_helper(python_builtins.logarithm, *map(types.unliteral, given))
     if function is round and len(given) == 2:
         return _rounded(*given)
     return _math(function, *given) if is_math and function not in (math.gcd, math.ldexp) else None
@@ -149,7 +151,7 @@ def _to_integer(rounding: str, given: Any) -> Plan:
 def _rounded(number: Any, digits: Any) -> Plan:
     count = operators.as_index(digits)
     if number not in (types.float32, types.float64):
-        helper = pure.round_float if number == WEAK else pure.round_integer
+        helper = python_builtins.round_float if number == WEAK else python_builtins.round_integer
         return composed(
             calling_helper(helper, types.unliteral(number), types.int64), [unchanged(number), count]
         )
@@ -178,7 +180,9 @@ def _extreme(function: Any, *given: Any, **named: Any) -> Plan:
         cast(packed, numbers.uniform(packed)),
         {name: kind for name, kind in named.items() if name != "default"},
     )
-    search = calling_helper(pure.least if function is min else pure.greatest, items.result, **options)
+    search = calling_helper(
+        python_builtins.least if function is min else python_builtins.greatest, items.result, **options
+    )
     found = search.result.type if isinstance(search.result, types.Optional) else search.result
     default = named.get("default")
     result = found if default is None else numbers.common(found, default)
@@ -212,7 +216,7 @@ def _extreme(function: Any, *given: Any, **named: Any) -> Plan:
 
 def sort(items: Any, *given: Any, **named: Any) -> Plan:
     """`items.sort(key=...)`."""
-    return calling_helper(pure.sort, items, *given, **named)
+    return calling_helper(python_builtins.sort, items, *given, **named)
 
 
 def _for_numba(given: Any) -> Plan:

@@ -24,9 +24,9 @@ from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import QueryTerm
+from ecsjobs.storage.query.views import View
 from ecsjobs.storage.records import Column, Component, Rows
 from ecsjobs.storage.table import COLUMN_BYTES
-from ecsjobs.storage.views import View
 from ecsjobs.systems.system import System
 
 Key = tuple[Layout, int]  # a column

@@ -8,10 +8,12 @@ from typing import Any
 
 from numba.core import cgutils, imputils, types
 
-from ecsjobs.kernels import arrays, fields, numbers, pure, scalars, vectors
+from ecsjobs.kernels import python_builtins
+from ecsjobs.kernels.arithmetic import arrays, numbers, scalars
+from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
 from ecsjobs.kernels.helpers import calling_helper
-from ecsjobs.kernels.lists import BufferType
-from ecsjobs.kernels.numbers import PYTHON_BOOL, WEAK, convert
+from ecsjobs.kernels.values import fields, vectors
+from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.native.extension import I1, I64, Plan, Refusal, Value, calling, cast, composed, unchanged
 from ecsjobs.native.iteration import Iterable
 
@@ -104,9 +106,11 @@ def _on_lists(operation: Any, in_place: Any, left: Any, right: Any) -> Plan | No
     if not all(isinstance(kind, types.List | BufferType) for kind in (left, right)):
         return None
     if operation in _EQUALITIES:
-        return calling_helper(pure.are_equal if operation is operator.eq else pure.differ, left, right)
+        return calling_helper(
+            python_builtins.are_equal if operation is operator.eq else python_builtins.differ, left, right
+        )
     is_join = operation is operator.add and not in_place and left != right
-    return calling_helper(pure.joined, left, right) if is_join else None
+    return calling_helper(python_builtins.joined, left, right) if is_join else None
 
 
 def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Plan:
@@ -175,7 +179,7 @@ def contains(container: Any, item: Any) -> Plan:
         key = container.dtype if isinstance(container, types.Set) else container.key_type
         return Plan(PYTHON_BOOL, calling(operator.contains, container, key).emit, [container, key])
     if isinstance(container, types.Array | types.List | Iterable) and not hasattr(container, "op_contains"):
-        search = pure.array_contains if arrays.is_array(container) else pure.contains
+        search = python_builtins.array_contains if arrays.is_array(container) else python_builtins.contains
         return _as_bool(calling_helper(search, container, types.unliteral(item)))
     kinds = [container, numbers.settled(getattr(item, "dtype", item) if numbers.is_number(item) else item)]
     return Plan(PYTHON_BOOL, calling(operator.contains, *kinds).emit, kinds)
@@ -253,7 +257,7 @@ def getitem(container: Any, index: Any) -> Plan:
 
 def as_list(wanted: Any, given: Any) -> Plan:
     """A new list of this type, with the items of any sequence."""
-    plan = calling_helper(pure.joined, wanted, given)
+    plan = calling_helper(python_builtins.joined, wanted, given)
 
     def emit(context: Any, builder: Any, items: Any) -> Any:
         empty = context.build_list(builder, wanted, [])

@@ -8,9 +8,10 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ecsjobs.kernels import numbers, records
+from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.bodies import in_body_dialect
 from ecsjobs.kernels.loops import Scope
+from ecsjobs.kernels.values import records
 from ecsjobs.native.compiler import Native
 from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, Value, calling
 from ecsjobs.native.log import Log
@@ -24,11 +25,11 @@ from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.vocabulary import require_enableable
-from ecsjobs.storage import encoding, sites
-from ecsjobs.storage.sites import FIRST_OF_CALL, HEADER, Site, site_of
+from ecsjobs.storage.commands import encoding, shapes
+from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, Site, site_of
 from ecsjobs.storage.turns import writes
 from ecsjobs.world.ids import one_id
-from ecsjobs.world.rights import as_stored
+from ecsjobs.world.permissions import as_stored
 
 _PROVISIONAL = -(2**62) - 2**61
 _SPREAD = 2**61 - 1
@@ -100,7 +101,7 @@ def _write_payload(
 
 
 def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = None) -> Plan:
-    name, linking = sites.NAMES[operation], target is not None
+    name, linking = shapes.NAMES[operation], target is not None
     for given in (
         given for given in (entity, target) if given is not None and not isinstance(given, types.Integer)
     ):
@@ -111,9 +112,9 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
         records.declared(given, "relation" if linking else "component", name) for given in classes
     )
     try:
-        for layout in layouts if operation in (sites.ENABLE, sites.DISABLE) else ():
+        for layout in layouts if operation in (shapes.ENABLE, shapes.DISABLE) else ():
             require_enableable(layout)
-        site = sites.site_for(operation, layouts)
+        site = shapes.site_for(operation, layouts)
     except DeclarationError as error:
         raise Refusal(f"calls `{name}` wrongly", str(error)) from None
     makers = [records.as_record(given) for given in classes] if site.offsets else []
@@ -121,7 +122,7 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
     provisional = calling(in_body_dialect(_next_provisional), _CALL)
 
     def emit(context: Any, builder: Any, call: Any, *values: Any) -> Any:
-        made = provisional.emit(context, builder, call) if operation <= sites.CLONE else None
+        made = provisional.emit(context, builder, call) if operation <= shapes.CLONE else None
         subject = (
             made if entity is None else numbers.convert(context, builder, values[0], entity, types.int64)
         )
@@ -136,43 +137,43 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
             )
 
         payload = _write_payload(context, builder, site, built, reserve)
-        if linking or operation == sites.CLONE:
+        if linking or operation == shapes.CLONE:
             first = numbers.convert(context, builder, values[-1], target, types.int64) if linking else made
             builder.store(first, offset(builder, payload, 0, I64))
         for maker, record in zip(makers, built, strict=True):
             context.nrt.decref(builder, maker.result, record)
         return made
 
-    return Plan(types.int64 if operation <= sites.CLONE else types.none, emit)
+    return Plan(types.int64 if operation <= shapes.CLONE else types.none, emit)
 
 
 class _CommandsType(Value):
     def call_spawn(self, *components: Any) -> Plan:
-        return _command(sites.SPAWN, None, components)
+        return _command(shapes.SPAWN, None, components)
 
     def call_clone(self, entity: Any) -> Plan:
-        return _command(sites.CLONE, entity, ())
+        return _command(shapes.CLONE, entity, ())
 
     def call_despawn(self, entity: Any) -> Plan:
-        return _command(sites.DESPAWN, entity, ())
+        return _command(shapes.DESPAWN, entity, ())
 
     def call_add(self, entity: Any, *components: Any) -> Plan:
-        return _command(sites.ADD, entity, components)
+        return _command(shapes.ADD, entity, components)
 
     def call_remove(self, entity: Any, *types: Any) -> Plan:
-        return _command(sites.REMOVE, entity, types)
+        return _command(shapes.REMOVE, entity, types)
 
     def call_enable(self, entity: Any, component: Any) -> Plan:
-        return _command(sites.ENABLE, entity, [component])
+        return _command(shapes.ENABLE, entity, [component])
 
     def call_disable(self, entity: Any, component: Any) -> Plan:
-        return _command(sites.DISABLE, entity, [component])
+        return _command(shapes.DISABLE, entity, [component])
 
     def call_relate(self, source: Any, relation: Any, target: Any) -> Plan:
-        return _command(sites.RELATE, source, [relation], target)
+        return _command(shapes.RELATE, source, [relation], target)
 
     def call_unrelate(self, source: Any, relation: Any, target: Any) -> Plan:
-        return _command(sites.UNRELATE, source, [relation], target)
+        return _command(shapes.UNRELATE, source, [relation], target)
 
 
 class _PythonCall:
@@ -221,34 +222,34 @@ class Commands:
 
     def spawn(self, *components: Any) -> Entity:
         made = _next_provisional(self._call)
-        self._call.record(sites.SPAWN, made, components)
+        self._call.record(shapes.SPAWN, made, components)
         return Entity(made)
 
     def clone(self, entity: int) -> Entity:
         made = _next_provisional(self._call)
-        self._call.record(sites.CLONE, one_id(entity), first_word=made)
+        self._call.record(shapes.CLONE, one_id(entity), first_word=made)
         return Entity(made)
 
     def despawn(self, entity: int) -> None:
-        self._call.record(sites.DESPAWN, one_id(entity))
+        self._call.record(shapes.DESPAWN, one_id(entity))
 
     def add(self, entity: int, *components: Any) -> None:
-        self._call.record(sites.ADD, one_id(entity), components)
+        self._call.record(shapes.ADD, one_id(entity), components)
 
     def remove(self, entity: int, *types: type) -> None:
-        self._call.record(sites.REMOVE, one_id(entity), types)
+        self._call.record(shapes.REMOVE, one_id(entity), types)
 
     def enable(self, entity: int, component: type) -> None:
-        self._call.record(sites.ENABLE, one_id(entity), (component,))
+        self._call.record(shapes.ENABLE, one_id(entity), (component,))
 
     def disable(self, entity: int, component: type) -> None:
-        self._call.record(sites.DISABLE, one_id(entity), (component,))
+        self._call.record(shapes.DISABLE, one_id(entity), (component,))
 
     def relate(self, source: int, relation: Any, target: int) -> None:
-        self._call.record(sites.RELATE, one_id(source), (relation,), one_id(target))
+        self._call.record(shapes.RELATE, one_id(source), (relation,), one_id(target))
 
     def unrelate(self, source: int, relation: type, target: int) -> None:
-        self._call.record(sites.UNRELATE, one_id(source), (relation,), one_id(target))
+        self._call.record(shapes.UNRELATE, one_id(source), (relation,), one_id(target))
 
 
 class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):

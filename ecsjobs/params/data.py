@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from ecsjobs.kernels.fields import array_view
 from ecsjobs.kernels.loops import Scope
-from ecsjobs.kernels.rows import Row, Rows
+from ecsjobs.kernels.values.fields import array_view
+from ecsjobs.kernels.values.rows import Row, Rows
 from ecsjobs.native.extension import structure
 from ecsjobs.params.protocol import Param, Visit
 from ecsjobs.schema import terms
@@ -20,8 +20,8 @@ from ecsjobs.storage.table import field_array
 from ecsjobs.storage.transfer import read_values
 from ecsjobs.world.columns import Columns, read_only
 from ecsjobs.world.handles import handle_maker
+from ecsjobs.world.permissions import Rights
 from ecsjobs.world.query import values_of
-from ecsjobs.world.rights import Rights
 
 _IDS = types.Array(types.int64, 1, "C", readonly=True)
 

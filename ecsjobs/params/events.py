@@ -8,11 +8,11 @@ from typing import Any
 
 from numba.core import types
 
-from ecsjobs.kernels import records
-from ecsjobs.kernels.arrays import checked_index
-from ecsjobs.kernels.lists import require_index
+from ecsjobs.kernels.arithmetic.arrays import checked_index
 from ecsjobs.kernels.loops import Scope
-from ecsjobs.kernels.rows import Row
+from ecsjobs.kernels.values import records
+from ecsjobs.kernels.values.buffers import require_index
+from ecsjobs.kernels.values.rows import Row
 from ecsjobs.native import iteration
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, Value, calling
@@ -24,11 +24,11 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import Layout, layout_of
-from ecsjobs.storage.mail import event_dtype
+from ecsjobs.storage.events.queues import event_dtype
 from ecsjobs.storage.records import Inbox, Topic
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import writes
-from ecsjobs.world.rights import as_stored
+from ecsjobs.world.permissions import as_stored
 
 
 class Delivery(Struct):

@@ -10,9 +10,10 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from ecsjobs.kernels import fields, scalars
+from ecsjobs.kernels.arithmetic import scalars
 from ecsjobs.kernels.loops import Scope, column_data
-from ecsjobs.kernels.rows import Row
+from ecsjobs.kernels.values import fields
+from ecsjobs.kernels.values.rows import Row
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I8, I64
 from ecsjobs.native.log import Log, OwnedLog, extend, reserve
@@ -23,9 +24,9 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage.records import Column
 from ecsjobs.storage.resources import ResourceEntry
-from ecsjobs.systems import cautions
+from ecsjobs.systems import misuse
 from ecsjobs.world.handles import resource_handle
-from ecsjobs.world.rights import Rights
+from ecsjobs.world.permissions import Rights
 
 
 class Partials(Struct):
@@ -55,7 +56,7 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         return f"combine{[parameter.term for parameter in self.system.parameters].index(self.term)}"
 
     def bind(self, host: Host) -> int:
-        cautions.check_fold(self.system, self.term)
+        misuse.check_fold(self.system, self.term)
         layout = self.term.layout
         self.resource, self.start = host.store.resource(layout), np.zeros(1, layout.dtype)
         for name, field in layout.fields.items():

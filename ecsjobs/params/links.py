@@ -10,7 +10,7 @@ import numpy as np
 from numba.core import cgutils, types
 
 from ecsjobs.kernels.loops import Scope
-from ecsjobs.kernels.rows import Row
+from ecsjobs.kernels.values.rows import Row
 from ecsjobs.native.compiler import allocating, inline, invoke
 from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, Value, calling
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch
@@ -21,12 +21,12 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import CHILD_OF, PREFAB
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.selection import Selection
-from ecsjobs.storage.linking import IN, OUT, degree, first_link, next_link
+from ecsjobs.storage.query.views import BoundView, View
 from ecsjobs.storage.records import Relation, State, is_alive
+from ecsjobs.storage.relations.linking import IN, OUT, degree, first_link, next_link
 from ecsjobs.storage.table import Table
-from ecsjobs.storage.views import BoundView, View
+from ecsjobs.world.permissions import Rights
 from ecsjobs.world.query import query_over
-from ecsjobs.world.rights import Rights
 
 
 class Linked(Struct):

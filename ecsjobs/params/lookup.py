@@ -8,7 +8,7 @@ from typing import Any
 from numba.core import cgutils, types
 
 from ecsjobs.kernels.loops import column_data, row_size, word
-from ecsjobs.kernels.rows import Row
+from ecsjobs.kernels.values.rows import Row
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I64
 from ecsjobs.native.structs import Items, Many, Pointer, Struct, at, fetch, offset, words_at
@@ -16,8 +16,8 @@ from ecsjobs.params.data import optional
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.selection import Selection
+from ecsjobs.storage.query.views import View, match_of, own_row, row_matches, stamp_written
 from ecsjobs.storage.records import Rows
-from ecsjobs.storage.views import View, match_of, own_row, row_matches, stamp_written
 
 VIEW, MATCH = Pointer(View), Items(types.int64)
 

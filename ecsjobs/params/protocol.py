@@ -14,11 +14,11 @@ import numpy as np
 
 from ecsjobs.kernels.loops import Scope
 from ecsjobs.schema.terms import Term
-from ecsjobs.storage.mail import Receiver
+from ecsjobs.storage.events.queues import Receiver
+from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.store import Memory, Store
 from ecsjobs.storage.table import Table
-from ecsjobs.storage.views import BoundView
 from ecsjobs.systems.system import System
 
 if TYPE_CHECKING:

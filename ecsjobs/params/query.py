@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import cgutils, types
 
-from ecsjobs.kernels import numbers
+from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.bodies import in_body_dialect
 from ecsjobs.kernels.loops import Scope, word
 from ecsjobs.native import iteration
@@ -17,19 +17,19 @@ from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, calling, str
 from ecsjobs.native.structs import Pointer, address, at, fetch, offset
 from ecsjobs.native.system import call_symbol
 from ecsjobs.params import lookup
+from ecsjobs.params.column_copies import Shadows
 from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.protocol import Host, Param, Prelude, Visit
-from ecsjobs.params.shadows import Shadows
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import Grid, QueryTerm
 from ecsjobs.storage import grid
 from ecsjobs.storage.grid import building, cells, search
+from ecsjobs.storage.query.views import BoundView, View, match_at, row_matches
 from ecsjobs.storage.records import Rows
-from ecsjobs.storage.views import BoundView, View, match_at, row_matches
-from ecsjobs.systems import cautions
+from ecsjobs.systems import misuse
+from ecsjobs.world.permissions import Rights
 from ecsjobs.world.query import query_over
-from ecsjobs.world.rights import Rights
 
 INDEX, HITS = Pointer(cells.Index), Pointer(search.Hits)
 
@@ -286,7 +286,7 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             self.shadows = Shadows(self.view)
             host.preludes.append(self.shadows.prelude)
         if self.term.grid:
-            cautions.check_grid(self.system, self.term)
+            misuse.check_grid(self.system, self.term)
             self.index = grid.GridIndex(self.view, self.term.grid)
             self.index.pack_values()
             self.index.native.orders_rows = self._orders_rows

@@ -10,14 +10,14 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from ecsjobs.kernels.loops import Scope, cell_type, column_data
-from ecsjobs.kernels.rows import Row
+from ecsjobs.kernels.values.rows import Row
 from ecsjobs.native.extension import I64
 from ecsjobs.params.protocol import Host, Param, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.world.handles import resource_handle
-from ecsjobs.world.rights import Rights
+from ecsjobs.world.permissions import Rights
 
 
 class ResourceParam(Param[terms.Resource], serves=terms.Resource):

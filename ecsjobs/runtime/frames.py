@@ -6,11 +6,11 @@ to store there), which is how groups set their gates and their `Time`.
 
 from __future__ import annotations
 
-from ecsjobs.jobs.crew import CALLER, Crew
 from ecsjobs.jobs.execute import SPINNING_NS, execute
 from ecsjobs.jobs.graph import Graph
 from ecsjobs.jobs.parallel import DONE
 from ecsjobs.jobs.spans import note
+from ecsjobs.jobs.state import CALLER, Crew
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.entry import entry, long_entry
@@ -18,9 +18,9 @@ from ecsjobs.native.structs import Many, Struct, at, words_at
 from ecsjobs.native.system import call, now
 from ecsjobs.params.events import Delivery
 from ecsjobs.params.journal import Entries, Mark
-from ecsjobs.storage.mail import FRAME_BEGINS, FRAME_ENDS
+from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS
 from ecsjobs.storage.records import State
-from ecsjobs.storage.rows import CHORES, NO_MEMORY
+from ecsjobs.storage.row_steps import CHORES, NO_MEMORY
 
 # What `advance` returns, besides the number of a Python job.
 # BRIEF is FINISHED, for a frame that was too short to be worth a second worker.

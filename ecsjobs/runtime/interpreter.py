@@ -9,11 +9,11 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.params.protocol import Visit
-from ecsjobs.runtime.bound import BoundSystem
+from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.schema.builtin import CHILD_OF
 from ecsjobs.schema.entity import INDEX_MASK, Entity
 from ecsjobs.schema.errors import SystemFailed
-from ecsjobs.storage.linking import IN, OUT
+from ecsjobs.storage.relations.linking import IN, OUT
 from ecsjobs.storage.table import Table
 
 

@@ -12,12 +12,12 @@ from ecsjobs.params.events import Delivery, deliver
 from ecsjobs.params.journal import Journal
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
-from ecsjobs.runtime.bound import BoundSystem
+from ecsjobs.runtime.bound_system import BoundSystem
+from ecsjobs.runtime.dispatch.job_builder import Merger, Route
 from ecsjobs.runtime.recording import Label
-from ecsjobs.runtime.routes import Merger, Route
 from ecsjobs.schema import terms
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage.playback import play
+from ecsjobs.storage.commands.playback import play
 from ecsjobs.systems.system import System
 
 

@@ -16,15 +16,16 @@ from ecsjobs.params.protocol import Param
 from ecsjobs.planning.items import flatten
 from ecsjobs.planning.plan import Plan, PlanView
 from ecsjobs.runtime import frames as program
-from ecsjobs.runtime import recording, stepping, watching
-from ecsjobs.runtime.binding import Binding
-from ecsjobs.runtime.routes import Merger
+from ecsjobs.runtime import recording
+from ecsjobs.runtime.bound_schedule import Binding
+from ecsjobs.runtime.debug import stepping, watching
+from ecsjobs.runtime.dispatch.job_builder import Merger
 from ecsjobs.runtime.workers import borrow_pool, checked_workers, default_workers
 from ecsjobs.schema import terms
 from ecsjobs.schema.arguments import checked_dt, whole_number
 from ecsjobs.schema.errors import BusyError, DeclarationError
-from ecsjobs.storage import changes
-from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.commands import changes
+from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.store import FRAME
 from ecsjobs.storage.table import Table
 from ecsjobs.storage.turns import READ, reads, writes

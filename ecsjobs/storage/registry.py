@@ -12,7 +12,7 @@ from ecsjobs.schema.errors import CycleError
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import records
-from ecsjobs.storage.linking import IN, OUT, list_links
+from ecsjobs.storage.relations.linking import IN, OUT, list_links
 from ecsjobs.storage.table import Table, grown
 
 

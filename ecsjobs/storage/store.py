@@ -19,13 +19,14 @@ from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.errors import LimitError
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.redeclaring import warn_if_mixed
-from ecsjobs.storage import buffers, sites
-from ecsjobs.storage.leases import Leases
-from ecsjobs.storage.linking import change_links
-from ecsjobs.storage.mail import PostOffice, Receiver, Subject
-from ecsjobs.storage.moves import MoveIndex
+from ecsjobs.storage import buffers
+from ecsjobs.storage.borrows import Leases
+from ecsjobs.storage.commands import shapes
+from ecsjobs.storage.commands.transitions import MoveIndex
+from ecsjobs.storage.events.queues import PostOffice, Receiver, Subject
 from ecsjobs.storage.records import NOWHERE, STREAK_BLOCK, State
 from ecsjobs.storage.registry import ComponentEntry, RelationEntry, extended
+from ecsjobs.storage.relations.linking import change_links
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.table import Table, TableKey, grown
 from ecsjobs.storage.turns import Turn
@@ -47,7 +48,7 @@ class Store:
         self.owner: Callable[[], Any] = object  # gives the world, for the objects that refer to it
         self.spawned, self.doomed, self.released = OwnedLog(), OwnedLog(), OwnedLog()
         self.state = State(spawned=self.spawned, doomed=self.doomed, released=self.released, stack=OwnedLog())
-        self.state.link(version=1, refuses_dead=1, despawn_site=sites.site_for(sites.DESPAWN).address)
+        self.state.link(version=1, refuses_dead=1, despawn_site=shapes.site_for(shapes.DESPAWN).address)
         self.state.link(streak_rows=np.zeros(2 * STREAK_BLOCK, np.int64))
         self.address = address_of(self.state)
         self.epoch = 0  # advances whenever rows may have moved

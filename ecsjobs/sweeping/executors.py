@@ -23,7 +23,7 @@ from joblib.externals import loky
 from ecsjobs.jobs import pool
 from ecsjobs.runtime.workers import default_workers
 from ecsjobs.schema.errors import DeclarationError, EcsError
-from ecsjobs.sweeping import parcels
+from ecsjobs.sweeping import serialization
 
 Run = dict[str, Any]
 Submit = Callable[[Run], Future[Any]]
@@ -37,20 +37,22 @@ def outcomes(function: Callable[..., Any], runs: list[Run], executor: Any) -> Ou
     """On the user's executor a run gets one CPU, since its owner chose how many run at once."""
     numbered = dict(enumerate(runs))
     if isinstance(executor, ThreadPoolExecutor):
-        return _all_at_once(numbered, lambda run: executor.submit(parcels.run_here, function, run, 1))
+        return _all_at_once(numbered, lambda run: executor.submit(serialization.run_here, function, run, 1))
     is_dask = hasattr(executor, "get_executor")
     if not (executor is None or is_dask or isinstance(executor, Executor)):
         raise DeclarationError(
             f"`executor` is a Dask `Client` or a `concurrent.futures.Executor`, not {executor!r:.80}."
         )
-    packed = parcels.pack(function, "The function, or something it uses,")
+    packed = serialization.pack(function, "The function, or something it uses,")
     if executor is None:
         return _locally(packed, numbered)
     return (_on_dask if is_dask else _on_executor)(executor, packed, numbered)
 
 
 def _submitter(executor: Executor, function: bytes, cpus: int) -> Submit:
-    return lambda run: executor.submit(parcels.run_packed, function, parcels.pack(run, "A parameter"), cpus)
+    return lambda run: executor.submit(
+        serialization.run_packed, function, serialization.pack(run, "A parameter"), cpus
+    )
 
 
 def _started(submit: Submit, run: Run) -> Future[Any]:
@@ -76,7 +78,7 @@ def _outcome(position: int, future: Future[Any]) -> Outcome:
 
 
 def _death(position: int, cause: BaseException | None) -> Outcome:
-    died = EcsError(parcels.DIED)
+    died = EcsError(serialization.DIED)
     died.__cause__ = cause
     return position, None, died
 
@@ -108,7 +110,7 @@ def _but_for_deaths(
             elif failure is not None:
                 yield position, None, failure
             else:
-                yield position, *parcels.opened(reply)
+                yield position, *serialization.opened(reply)
     return dict(sorted(lost.items()))
 
 
@@ -122,12 +124,12 @@ def _on_dask(client: Any, function: bytes, runs: dict[int, Run]) -> Outcomes:
 
         def submit(run: Run) -> Any:
             # Not by `get_executor`, whose future never ends if a result is lost and its run then fails.
-            return client.submit(task, sent(), parcels.pack(run, "A parameter"), 1, pure=False)
+            return client.submit(task, sent(), serialization.pack(run, "A parameter"), 1, pure=False)
 
         return _but_for_deaths(some, submit, KilledWorker)
 
-    lost = yield from attempt(runs, parcels.run_packed)
-    lost = yield from attempt({position: runs[position] for position in lost}, parcels.run_apart)
+    lost = yield from attempt(runs, serialization.run_packed)
+    lost = yield from attempt({position: runs[position] for position in lost}, serialization.run_apart)
     yield from (_death(position, error) for position, error in lost.items())
 
 
@@ -184,7 +186,7 @@ def _in_lanes(function: bytes, runs: dict[int, Run], lanes: int, cpus: int, **se
                 processes[lane] = None
                 outcome = _death(position, failure)
             elif failure is None:
-                outcome = position, *parcels.opened(reply)
+                outcome = position, *serialization.opened(reply)
             start_next(lane)
             yield outcome
     finally:

@@ -13,7 +13,7 @@ from ecsjobs.schema.builtin import Time
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import find_layout
 from ecsjobs.schema.selection import QueryTerm
-from ecsjobs.systems import slips
+from ecsjobs.systems import mistakes
 from ecsjobs.systems.system import Parameter, System
 
 Order = System | str | Iterable[System | str]
@@ -82,7 +82,7 @@ def _decorator(kind: str, doc: str) -> Any:
                     unchecked,
                 )
                 _check_whole(declared)
-                slips.check(declared)
+                mistakes.check(declared)
             except DeclarationError as error:
                 raise DeclarationError(f"{kind} `{title}`: {error}") from None
             return declared

@@ -12,8 +12,8 @@ import numpy as np
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage import buffers
 from ecsjobs.storage.turns import reads, writes
-from ecsjobs.world import views
-from ecsjobs.world.rights import Rights, checked_value, refuse_write
+from ecsjobs.world import field_views
+from ecsjobs.world.permissions import Rights, checked_value, refuse_write
 
 if TYPE_CHECKING:
     from ecsjobs.world.handles import Cursor
@@ -27,7 +27,7 @@ class BufferHandle(MutableSequence[Any]):
     def __init__(self, cursor: Cursor, field: Field, rights: Rights) -> None:
         self._cursor, self._field, self._rights = cursor, field, rights
         if rights is Rights.BODY:
-            views.track(self, field, cursor.columns[field.column], cursor.row)
+            field_views.track(self, field, cursor.columns[field.column], cursor.row)
 
     def is_at(self, cells: np.ndarray, row: int) -> bool:
         return self._cursor.columns[self._field.column] is cells and self._cursor.row == row

@@ -11,8 +11,8 @@ import numpy as np
 from ecsjobs.schema.errors import FieldError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout
-from ecsjobs.world import views
-from ecsjobs.world.rights import Rights, for_body, refuse_write
+from ecsjobs.world import field_views
+from ecsjobs.world.permissions import Rights, for_body, refuse_write
 
 
 class Columns:
@@ -32,7 +32,9 @@ class Columns:
 
     def _ecs_view(self, name: str) -> None:
         array = self._ecs_arrays[name]
-        vars(self)[name] = views.track(array.view(views.FieldArray), self._ecs_layout.fields[name], array, 0)
+        vars(self)[name] = field_views.track(
+            array.view(field_views.FieldArray), self._ecs_layout.fields[name], array, 0
+        )
 
     def __getattr__(self, name: str) -> Any:
         layout = vars(self).get("_ecs_layout")
@@ -52,8 +54,8 @@ class Columns:
             return
         array, in_body = self._ecs_arrays[name], self._ecs_rights is Rights.BODY
         stored = field.many(for_body(field, value) if in_body and not field.type.enum else value, len(array))
-        if in_body and views.replaces(value, array):
-            views.detach_all(array, 0)
+        if in_body and field_views.replaces(value, array):
+            field_views.detach_all(array, 0)
             self._ecs_view(name)
         array[:] = stored
 

@@ -13,7 +13,7 @@ import numpy as np
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import transfer
-from ecsjobs.storage.linking import IN, OUT
+from ecsjobs.storage.relations.linking import IN, OUT
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table
 

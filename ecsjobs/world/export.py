@@ -14,7 +14,7 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.table import Table
 from ecsjobs.storage.transfer import read_values
 

@@ -17,13 +17,13 @@ from ecsjobs.schema.layout import Layout, alias, layout_of
 from ecsjobs.schema.redeclaring import explain
 from ecsjobs.schema.vectors import VECTORS
 from ecsjobs.storage import buffers
-from ecsjobs.storage.changes import dead_entity
+from ecsjobs.storage.commands.changes import dead_entity
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
-from ecsjobs.world import views
+from ecsjobs.world import field_views
 from ecsjobs.world.buffer_handle import BufferHandle
-from ecsjobs.world.rights import Rights, checked_value, for_body, refuse_write
+from ecsjobs.world.permissions import Rights, checked_value, for_body, refuse_write
 
 _STORE = "handle._ecs_cursor.store"
 
@@ -119,7 +119,9 @@ def _reader(field: Field, layout: Layout, rights: Rights) -> Callable[[Any], Any
             table, row = store.place(cursor.entity)
             items = store.leases.lend(items, table, store.components[layout], row >> table.chunk_shift)
         if rights is Rights.BODY and kind.shape is Shape.ARRAY:
-            return views.track(items.view(views.FieldArray), field, cursor.columns[column], cursor.row)
+            return field_views.track(
+                items.view(field_views.FieldArray), field, cursor.columns[column], cursor.row
+            )
         return items
 
     if kind.shape is Shape.BUFFER:
@@ -153,8 +155,8 @@ def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, A
             cells, row = cursor.columns[column], cursor.row
             if isinstance(value, BufferHandle) and value.is_at(cells, row):
                 return
-            if kind.shape is Shape.BUFFER or views.replaces(value, cells[row]):
-                views.detach_all(cells, row)
+            if kind.shape is Shape.BUFFER or field_views.replaces(value, cells[row]):
+                field_views.detach_all(cells, row)
         cursor.store.turn.close()
         if kind.shape is Shape.BUFFER:
             buffers.assign(cursor.columns[column], cursor.row, stored)

@@ -18,15 +18,15 @@ from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.schema.selection import QueryTerm, Selection, query_term
 from ecsjobs.storage import transfer
 from ecsjobs.storage.grid import GridIndex, shortest
-from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.query.matching import Matcher
+from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.turns import reads
-from ecsjobs.storage.views import BoundView
 from ecsjobs.world.columns import Columns, read_only
 from ecsjobs.world.handles import handle_maker
 from ecsjobs.world.ids import one_id
-from ecsjobs.world.rights import Rights
+from ecsjobs.world.permissions import Rights
 
 Ts = TypeVarTuple("Ts")
 _BLOCK = 4096

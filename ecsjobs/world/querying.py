@@ -8,11 +8,11 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import QueryTerm, query_term
 from ecsjobs.schema.terms import as_term
 from ecsjobs.storage.grid import GridIndex
-from ecsjobs.storage.matching import Matcher
+from ecsjobs.storage.query.matching import Matcher
+from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.store import Memory, Store
-from ecsjobs.storage.views import BoundView
+from ecsjobs.world.permissions import Rights
 from ecsjobs.world.query import Query, query_over
-from ecsjobs.world.rights import Rights
 
 _KEPT = 1024  # filters by value are without number
 

@@ -15,21 +15,22 @@ from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK, Entity
 from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError, MissingComponentError
 from ecsjobs.schema.layout import layout_of
 from ecsjobs.schema.vocabulary import require_enableable
-from ecsjobs.storage import changes, encoding, sites, transfer
-from ecsjobs.storage.linking import IN, OUT
-from ecsjobs.storage.sites import site_of
+from ecsjobs.storage import transfer
+from ecsjobs.storage.commands import changes, encoding, shapes
+from ecsjobs.storage.commands.shapes import site_of
+from ecsjobs.storage.relations.linking import IN, OUT
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import audit, digest, links, snapshot
 from ecsjobs.world.handles import getter, locate, resource_handle, stamp
 from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
+from ecsjobs.world.permissions import Rights
 from ecsjobs.world.query import Query
 from ecsjobs.world.querying import Queries
-from ecsjobs.world.rights import Rights
 
 T = TypeVar("T")
 _STORE = "self._store"
-_DESPAWN = sites.site_for(sites.DESPAWN)
+_DESPAWN = shapes.site_for(shapes.DESPAWN)
 
 
 class World:
@@ -111,7 +112,7 @@ class World:
     @writes(_STORE)
     def spawn(self, *components: Any) -> Entity:
         """Make one entity. Each component is an instance, or a class for its defaults."""
-        store, site = self._store, site_of(sites.SPAWN, components)
+        store, site = self._store, site_of(shapes.SPAWN, components)
         if store.locks:
             self._refuse_change("spawn")
         return Entity(changes.apply_one(store, site, 0, encoding.payload(store, site, components)))
@@ -119,7 +120,7 @@ class World:
     @writes(_STORE)
     def spawn_batch(self, count: int, *components: Any) -> np.ndarray:
         """Make `count` entities. A field is one value for all, or an array or list with one for each."""
-        store, site, count = self._store, site_of(sites.SPAWN, components), whole_number("count", count, 0)
+        store, site, count = self._store, site_of(shapes.SPAWN, components), whole_number("count", count, 0)
         if store.locks:
             self._refuse_change("spawn_batch")
         store.check_room(count)
@@ -142,7 +143,7 @@ class World:
     @writes(_STORE)
     def add(self, entities: Ids, *components: Any) -> None:
         """Give components, overwriting those already there. Fields are as in `spawn_batch`."""
-        store, site = self._store, site_of(sites.ADD, components)
+        store, site = self._store, site_of(shapes.ADD, components)
         if store.locks:
             self._refuse_change("add")
         if type(entities) is Entity or is_one(entities):
@@ -159,7 +160,7 @@ class World:
     @writes(_STORE)
     def remove(self, entities: Ids, *types: type) -> None:
         """Take components away. One that is absent is ignored."""
-        store, site = self._store, site_of(sites.REMOVE, types)
+        store, site = self._store, site_of(shapes.REMOVE, types)
         if store.locks:
             self._refuse_change("remove")
         if type(entities) is Entity or is_one(entities):
@@ -196,11 +197,11 @@ class World:
 
     def enable(self, entities: Ids, component: type) -> None:
         """Switch a component back on."""
-        self._switch(sites.ENABLE, entities, component)
+        self._switch(shapes.ENABLE, entities, component)
 
     def disable(self, entities: Ids, component: type) -> None:
         """Switch a component off: it stays, but queries count it as absent."""
-        self._switch(sites.DISABLE, entities, component)
+        self._switch(shapes.DISABLE, entities, component)
 
     @writes(_STORE)
     def _switch(self, operation: int, entities: Any, component: type) -> None:
@@ -211,7 +212,7 @@ class World:
         ids = living_ids(
             store, [one_id(entities)] if is_one(entities) else entities, f"{site.name} {layout} on"
         )
-        changes.set_switches(store, layout, ids, operation == sites.ENABLE)
+        changes.set_switches(store, layout, ids, operation == shapes.ENABLE)
         store.epoch += 1  # a kept query's index must not offer what is now off
 
     @reads(_STORE)
@@ -298,18 +299,18 @@ class World:
 
     def relate(self, source: Ids, relation: Any, target: Ids) -> None:
         """Link a source to a target, or many in pairs. `relation` is the class, or an instance with data."""
-        self._link(sites.RELATE, source, relation, target)
+        self._link(shapes.RELATE, source, relation, target)
 
     def unrelate(self, source: Ids, relation: type, target: Ids) -> None:
         """Cut a link. One that is absent is ignored."""
-        self._link(sites.UNRELATE, source, relation, target)
+        self._link(shapes.UNRELATE, source, relation, target)
 
     @writes(_STORE)
     def _link(self, operation: int, source: Any, relation: Any, target: Any) -> None:
         store, site = self._store, site_of(operation, (relation,))
         if store.locks:
             self._refuse_change(site.name)
-        (layout,), carries = site.layouts, operation == sites.RELATE
+        (layout,), carries = site.layouts, operation == shapes.RELATE
         if is_one(source) and is_one(target):
             payload = encoding.pack_word(one_id(target)) + (layout.pack(relation) if carries else b"")
             changes.apply_one(store, site, one_id(source), payload)

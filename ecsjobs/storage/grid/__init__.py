@@ -12,11 +12,11 @@ from ecsjobs.native.log import Log, OwnedLog
 from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.schema import selection, terms
 from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.storage.commands.shapes import padded
 from ecsjobs.storage.grid.building import build
 from ecsjobs.storage.grid.cells import FINEST_CELL, FLOAT, IDS, SIGNED, UNSIGNED, Axis, Index, Packed, Point
 from ecsjobs.storage.grid.search import SEARCH_BYTES, Hits, Search, ask, precision
-from ecsjobs.storage.sites import padded
-from ecsjobs.storage.views import BoundView
+from ecsjobs.storage.query.views import BoundView
 
 POINT_BYTES = 64  # at most, with its packed values
 

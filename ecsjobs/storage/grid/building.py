@@ -7,8 +7,8 @@ import math
 from ecsjobs.jobs.graph import FINISH, PREPARE
 from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.entry import entry
-from ecsjobs.native.lanes import LANES
 from ecsjobs.native.log import reserve
+from ecsjobs.native.simd import LANES
 from ecsjobs.native.structs import (
     Many,
     address,
@@ -33,9 +33,9 @@ from ecsjobs.storage.grid.cells import (
     Point,
     cell_of,
 )
+from ecsjobs.storage.query.views import match_at, own_row, row_matches
 from ecsjobs.storage.records import AHEAD, Column, Component, Rows
-from ecsjobs.storage.rows import copy_item
-from ecsjobs.storage.views import match_at, own_row, row_matches
+from ecsjobs.storage.row_steps import copy_item
 
 BLOCK = 256
 

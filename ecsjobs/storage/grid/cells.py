@@ -12,7 +12,7 @@ import math
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Int32, Many, Struct, at
-from ecsjobs.storage.views import View
+from ecsjobs.storage.query.views import View
 
 FARTHEST_CELL = 2.0**52
 FINEST_CELL = 2.0**-1000  # so that cells a unit of length stay finite

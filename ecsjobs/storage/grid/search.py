@@ -12,13 +12,13 @@ from collections.abc import Sequence
 
 from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.entry import entry
-from ecsjobs.native.lanes import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps, to_single
 from ecsjobs.native.log import Log, push, reserve
+from ecsjobs.native.simd import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps, to_single
 from ecsjobs.native.structs import Struct, address, at, float64s_at, int32s_at, size_of
 from ecsjobs.native.system import rarely
 from ecsjobs.storage.grid.cells import Axis, Index, cell_of, folded, is_a_place, point_at, wrapped
+from ecsjobs.storage.query.views import match_at
 from ecsjobs.storage.records import Rows
-from ecsjobs.storage.views import match_at
 
 BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.

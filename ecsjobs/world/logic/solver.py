@@ -14,9 +14,9 @@ import numpy as np
 
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.storage.linking import IN, OUT
+from ecsjobs.storage.relations.linking import IN, OUT
+from ecsjobs.storage.relations.walks import Walker
 from ecsjobs.storage.store import Store
-from ecsjobs.storage.walks import Walker
 from ecsjobs.world.logic.bindings import Bindings, within_limit
 from ecsjobs.world.logic.clauses import Conjunction, Link, Place, Variable, parse
 from ecsjobs.world.logic.facts import NOTHING, Domain, distinct, holds, ids_of

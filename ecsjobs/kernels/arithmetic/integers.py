@@ -1,0 +1,181 @@
+"""Operators on integers, which give Python's value whenever 64 bits can hold it, and else wrap.
+
+Signed operands give an int64. With an unsigned one the result is unsigned, or an int64 if it is below zero;
+but NumPy's uint64 always wraps. No operation has an undefined result, since that could differ between a
+fused loop and a single one.
+"""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.arithmetic.numbers import UNSIGNED, WEAK, convert
+from ecsjobs.native.extension import I64, Plan, calling, raise_if
+
+I128 = ir.IntType(128)
+_EITHER_SIGN = numbers.union(types.int64, UNSIGNED)
+INSTRUCTIONS = {
+    operator.add: "add",
+    operator.sub: "sub",
+    operator.mul: "mul",
+    operator.and_: "and_",
+    operator.or_: "or_",
+    operator.xor: "xor",
+}
+
+
+def can_be_negative(kind: Any) -> bool:
+    if isinstance(kind, types.IntegerLiteral):
+        return bool(kind.literal_value < 0)
+    return not isinstance(kind, types.Boolean) and getattr(kind, "signed", True)
+
+
+def exact(context: Any, builder: Any, value: Any, kind: Any) -> Any:
+    """The value in 128 bits, where signed and unsigned ones can meet."""
+    own = numbers.promoted(kind)
+    return (builder.sext if own.signed else builder.zext)(convert(context, builder, value, kind, own), I128)
+
+
+def _from_exact(context: Any, builder: Any, value: Any, result: Any) -> Any:
+    bits = builder.trunc(value, I64)
+    if result != _EITHER_SIGN:
+        return bits
+    is_signed = builder.icmp_signed("==", builder.ashr(value, I128(63)), I128(-1))
+    signed, unsigned = (convert(context, builder, bits, kind, result) for kind in result.alternatives)
+    return numbers.select(builder, is_signed, signed, unsigned)
+
+
+def _divide_exactly(builder: Any, left: Any, right: Any) -> tuple[Any, Any]:
+    """Python's `divmod`, by way of magnitudes: a division in 128 bits would call a library."""
+
+    def signed(value: Any, is_negative: Any) -> Any:
+        return builder.select(is_negative, builder.neg(value), value)
+
+    signs = [builder.icmp_signed("<", side, I128(0)) for side in (left, right)]
+    sizes = [builder.trunc(signed(*pair), I64) for pair in zip((left, right), signs, strict=True)]
+    quotient, rest = (builder.zext(divide(*sizes), I128) for divide in (builder.udiv, builder.urem))
+    quotient, rest = signed(quotient, builder.xor(*signs)), signed(rest, signs[0])
+    rounds_down = builder.and_(builder.xor(*signs), builder.icmp_signed("!=", rest, I128(0)))
+    return (
+        builder.sub(quotient, builder.zext(rounds_down, I128)),
+        builder.select(rounds_down, builder.add(rest, right), rest),
+    )
+
+
+def _with_unsigned(operation: Any, left: Any, right: Any) -> Plan:
+    if operation is operator.mod:
+        is_signed = can_be_negative(right)
+    else:
+        either = can_be_negative(left) or can_be_negative(right)
+        is_signed = operation is operator.sub or (either and operation is not operator.and_)
+    result = _EITHER_SIGN if is_signed else UNSIGNED
+
+    def emit(context: Any, builder: Any, first: Any, second: Any) -> Any:
+        sides = exact(context, builder, first, left), exact(context, builder, second, right)
+        if operation in INSTRUCTIONS:
+            value = getattr(builder, INSTRUCTIONS[operation])(*sides)
+        else:
+            value = _divide_exactly(builder, *sides)[operation is operator.mod]
+        return _from_exact(context, builder, value, result)
+
+    return Plan(result, emit)
+
+
+def _type_of_base(base: Any, count: Any) -> Any:
+    """A shift or a power has the sign of its left side."""
+    return types.uint64 if count == types.uint64 else numbers.promoted(base)
+
+
+def _shift(operation: Any, left: Any, right: Any) -> Plan:
+    kind = _type_of_base(left, right)
+
+    def emit(context: Any, builder: Any, value: Any, bits: Any) -> Any:
+        if can_be_negative(right):
+            is_negative = builder.icmp_signed("<", bits, I64(0))
+            raise_if(context, builder, is_negative, ValueError, "negative shift count")
+        within = builder.icmp_unsigned("<", bits, I64(64))
+        bits = builder.select(within, bits, I64(63))
+        if operation is operator.rshift and kind.signed:
+            return builder.ashr(value, bits)
+        shifted = builder.shl(value, bits) if operation is operator.lshift else builder.lshr(value, bits)
+        return builder.select(within, shifted, I64(0))
+
+    return numbers.converting(kind, (left, right), Plan(kind, emit))
+
+
+def _whole_power(builder: Any, base: Any, exponent: Any) -> Any:
+    """By squaring. LLVM unrolls it when the exponent is a constant."""
+    result, square = (cgutils.alloca_once_value(builder, start) for start in (I64(1), base))
+    bits = builder.sub(I64(64), builder.ctlz(exponent, cgutils.false_bit))
+    with cgutils.for_range(builder, bits) as loop:
+        is_set = builder.trunc(builder.lshr(exponent, loop.index), cgutils.bool_t)
+        factor = builder.load(square)
+        builder.store(builder.mul(builder.load(result), builder.select(is_set, factor, I64(1))), result)
+        builder.store(builder.mul(factor, factor), square)
+    return builder.load(result)
+
+
+def _power(left: Any, right: Any) -> Plan:
+    kind, given = _type_of_base(left, right), (left, right)
+    whole = numbers.converting(kind, given, Plan(kind, lambda c, b, *sides: _whole_power(b, *sides)))
+    if not can_be_negative(right):
+        return whole
+    floats = Plan(WEAK, calling(operator.pow, types.float64, types.float64).emit)
+    fraction = _checking_zero(numbers.converting(WEAK, given, floats), 0, left, "0 to a negative power")
+    if isinstance(right, types.IntegerLiteral):
+        return fraction
+    result = numbers.union(kind, WEAK, settling_as=[kind])
+
+    def emit(context: Any, builder: Any, *sides: Any) -> Any:
+        def arm(plan: Plan) -> Any:
+            return lambda: convert(context, builder, plan.emit(context, builder, *sides), plan.result, result)
+
+        is_negative = builder.icmp_signed("<", sides[1], sides[1].type(0))
+        return numbers.either(builder, is_negative, arm(fraction), arm(whole))
+
+    return Plan(result, emit)
+
+
+def _checking_zero(plan: Plan, place: int, kind: Any, message: str) -> Plan:
+    def emit(context: Any, builder: Any, *sides: Any) -> Any:
+        is_zero = builder.not_(convert(context, builder, sides[place], kind, types.boolean))
+        raise_if(context, builder, is_zero, ZeroDivisionError, message)
+        return plan.emit(context, builder, *sides)
+
+    return Plan(plan.result, emit)
+
+
+def binary(operation: Any, left: Any, right: Any) -> Plan:
+    """Any arithmetic operator, on two integers, bools or enums."""
+    given, kind = (left, right), numbers.promoted(left, right)
+    if operation is operator.pow:
+        return _power(left, right)
+    if operation in (operator.lshift, operator.rshift):
+        return _shift(operation, left, right)
+    if operation is operator.truediv:
+        plan = numbers.converting(WEAK, given, Plan(WEAK, lambda c, b, *sides: b.fdiv(*sides)))
+    elif kind == UNSIGNED:
+        plan = _with_unsigned(operation, left, right)
+    elif operation in INSTRUCTIONS:
+        name = INSTRUCTIONS[operation]
+        plan = numbers.converting(kind, given, Plan(kind, lambda c, b, *sides: getattr(b, name)(*sides)))
+    else:
+        plan = numbers.converting(kind, given, calling(operation, kind, kind))
+    return plan if operation in INSTRUCTIONS else _checking_zero(plan, 1, right, "integer division by zero")
+
+
+def unary(operation: Any, given: Any) -> Plan:
+    """`-`, `~`, `+` or `abs`."""
+    kind = numbers.promoted(given)
+    if operation is operator.pos or (operation is abs and not can_be_negative(given)):
+        return numbers.converting(kind, [given], Plan(kind, lambda c, b, value: value))
+    if operation is abs:
+        return numbers.converting(kind, [given], calling(abs, kind))
+    start = 0 if operation is operator.neg else -1
+    difference = binary(operator.sub, types.int64, given)
+    return Plan(difference.result, lambda c, b, value: difference.emit(c, b, I64(start), value))

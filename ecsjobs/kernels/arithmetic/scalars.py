@@ -1,0 +1,226 @@
+"""Operators on numbers, with the result and the type that plain Python and NumPy 2 give.
+
+numba by itself would widen a float32 to float64 whenever it met a Python number.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+from numba.core import imputils, types
+from numba.core.extending import overload_method
+from numba.core.typing import templates
+
+from ecsjobs.kernels.arithmetic import integers, numbers
+from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, Union, convert, converting
+from ecsjobs.native.extension import I1, Plan, Refusal, calling, primitive
+
+COMPARISONS = {
+    operator.lt: "<",
+    operator.le: "<=",
+    operator.gt: ">",
+    operator.ge: ">=",
+    operator.eq: "==",
+    operator.ne: "!=",
+}
+_FLOAT_INSTRUCTIONS = {
+    operator.add: "fadd",
+    operator.sub: "fsub",
+    operator.mul: "fmul",
+    operator.truediv: "fdiv",
+}
+_LOGICAL = (operator.and_, operator.or_, operator.xor)
+_FOR_INTEGERS = (*_LOGICAL, operator.lshift, operator.rshift, operator.invert)
+OPERATORS = {
+    *COMPARISONS,
+    *_FLOAT_INSTRUCTIONS,
+    *_FOR_INTEGERS,
+    operator.floordiv,
+    operator.mod,
+    operator.pow,
+}
+
+
+def _is_numpys(kind: Any) -> bool:
+    is_narrow = isinstance(kind, types.Integer) and kind.bitwidth < 64  # an array's item
+    return is_narrow or kind in (types.float32, types.float64, types.boolean, types.uint64)
+
+
+def _needs_no_tag(given: Sequence[Any]) -> bool:
+    """Whether the operands meet in one of NumPy's floats, the same whatever their tags."""
+    met = {numbers.promoted(*each) for each in itertools.product(*map(numbers.alternatives, given))}
+    return met in ({types.float32}, {types.float64})
+
+
+def _compare_floats(builder: Any, symbol: str, *sides: Any) -> Any:
+    return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, *sides)
+
+
+def _compare(symbol: str, *given: Any) -> Plan:
+    kind = numbers.promoted(*given)
+    result = types.boolean if any(map(_is_numpys, (kind, *given))) else PYTHON_BOOL
+    if kind == types.int64:
+        return converting(kind, given, Plan(result, lambda c, b, *sides: b.icmp_signed(symbol, *sides)))
+
+    def exactly(context: Any, builder: Any, *values: Any) -> Any:
+        pairs = zip(values, given, strict=True)
+        return builder.icmp_signed(symbol, *(integers.exact(context, builder, *pair) for pair in pairs))
+
+    if isinstance(kind, types.Integer):
+        return Plan(result, exactly)
+    rounded = converting(kind, given, Plan(result, lambda c, b, *sides: _compare_floats(b, symbol, *sides)))
+    place = next((n for n, each in enumerate(given) if kind == WEAK and _may_round(each)), None)
+    if place is None:
+        return rounded
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        """Python compares an int with a float exactly. If they tie once rounded, the int's error decides."""
+        whole, own = values[place], given[place]
+        near = convert(context, builder, whole, own, WEAK)
+        bits = convert(context, builder, whole, own, numbers.promoted(own))
+        low = builder.and_(bits, bits.type(2047))
+        high, low = (
+            convert(context, builder, part, numbers.promoted(own), WEAK)
+            for part in (builder.sub(bits, low), low)
+        )
+        errors = [near.type(0.0)] * 2
+        errors[place] = builder.fadd(builder.fsub(high, near), low)
+        return builder.select(
+            builder.fcmp_ordered("==", near, values[1 - place]),
+            _compare_floats(builder, symbol, *errors),
+            rounded.emit(context, builder, *values),
+        )
+
+    return Plan(result, emit)
+
+
+def _may_round(kind: Any) -> bool:
+    if isinstance(kind, types.IntegerLiteral):
+        return bool(abs(kind.literal_value) > 2**53)
+    return kind in (types.int64, numbers.UNSIGNED)
+
+
+def _refuse_float(operation: Any) -> Refusal:
+    return Refusal(
+        f"applies the bitwise `{operation.__name__.strip('_')}` to a float",
+        "Convert it with `int(...)` first.",
+    )
+
+
+@functools.cache
+def binary(operation: Any, left: Any, right: Any) -> Plan:
+    given, kind = (left, right), numbers.promoted(left, right)
+    if numbers.has_union(given) and not _needs_no_tag(given):
+        return numbers.branching(functools.partial(binary, operation), *given)
+    if operation in COMPARISONS:
+        return _compare(COMPARISONS[operation], left, right)
+    if operation in _LOGICAL and all(isinstance(each, types.Boolean) for each in given):
+        name = integers.INSTRUCTIONS[operation]
+        result = types.boolean if types.boolean in given else PYTHON_BOOL
+        return Plan(result, lambda c, b, *sides: getattr(b, name)(*sides))
+    if isinstance(kind, types.Integer):
+        return integers.binary(operation, left, right)
+    if operation in _FOR_INTEGERS:
+        raise _refuse_float(operation)
+    if name := _FLOAT_INSTRUCTIONS.get(operation, ""):
+        return converting(kind, given, Plan(kind, lambda c, b, *sides: getattr(b, name)(*sides)))
+    return converting(kind, given, Plan(kind, calling(operation, *[numbers.strong(kind)] * 2).emit))
+
+
+@functools.cache
+def unary(operation: Any, given: Any) -> Plan:
+    """`-`, `+`, `~` or `abs`."""
+    if isinstance(given, Union):
+        return numbers.branching(functools.partial(unary, operation), given)
+    if operation is operator.invert and given == types.boolean:
+        return Plan(given, lambda c, b, value: b.not_(value))
+    if not isinstance(given, types.Float):
+        return integers.unary(operation, given)
+    if operation is operator.invert:
+        raise _refuse_float(operation)
+    if operation is abs:
+        return Plan(given, calling(abs, numbers.strong(given)).emit)
+    return Plan(given, lambda c, b, value: b.fneg(value) if operation is operator.neg else value)
+
+
+def truth(given: Any) -> Plan:
+    """`bool(value)` of anything, as an `if` tests it."""
+    if numbers.is_number(given):
+        return Plan(PYTHON_BOOL, lambda c, b, value: convert(c, b, value, given, types.boolean))
+    if given == types.none:
+        return Plan(PYTHON_BOOL, lambda c, b, value: I1(0))
+    if not isinstance(given, types.Optional):
+        return Plan(PYTHON_BOOL, calling(bool, given).emit)
+    inner = truth(given.type)
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        optional = context.make_helper(builder, given, value)
+        is_there = builder.trunc(optional.valid, I1)
+        return numbers.either(
+            builder, is_there, lambda: inner.emit(context, builder, optional.data), lambda: I1(0)
+        )
+
+    return Plan(PYTHON_BOOL, emit)
+
+
+def extreme(function: Any, *given: Any) -> Plan:
+    """`min` or `max` as Python does it: the first of equals, and a NaN only if it comes first."""
+    *earlier, last = given
+    so_far = extreme(function, *earlier) if len(earlier) > 1 else Plan(given[0], lambda c, b, value: value)
+    beats = binary(operator.lt if function is min else operator.gt, last, so_far.result)
+    result = numbers.union(so_far.result, last)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        best = so_far.emit(context, builder, *values[:-1])
+        wins = beats.emit(context, builder, values[-1], best)
+        return numbers.select(
+            builder,
+            convert(context, builder, wins, beats.result, types.boolean),
+            convert(context, builder, values[-1], last, result),
+            convert(context, builder, best, so_far.result, result),
+        )
+
+    return Plan(result, emit)
+
+
+def _as_numba_compares(operation: Any, *given: Any) -> Plan:
+    plan = binary(operation, *given)
+    return Plan(
+        types.boolean,
+        lambda c, b, *values: convert(c, b, plan.emit(c, b, *values), plan.result, types.boolean),
+    )
+
+
+def _teach_numba(operation: Any) -> None:
+    """numba's own code compares the items of a list, heap, set or dict, which may be unions."""
+
+    @templates.infer_global(operation)
+    class Template(templates.AbstractTemplate):
+        def generic(self, given: Any, named: Any) -> Any:
+            is_ours = numbers.has_union(given) and all(map(numbers.is_number, given))
+            return templates.signature(types.boolean, *given) if is_ours else None
+
+    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        return _as_numba_compares(operation, *signature.args).emit(context, builder, *values)
+
+    for shape in ((Union, types.Any), (types.Any, Union), (Union, Union)):
+        imputils.lower_builtin(operation, *shape)(lower)
+
+
+for _operation in COMPARISONS:
+    _teach_numba(_operation)
+
+
+def _teach_method(name: str, builtin: Any) -> None:
+    apply = primitive(
+        lambda given: numbers.branching(lambda own: calling(builtin, numbers.strong(own)), given)
+    )
+    overload_method(Union, name)(lambda number: lambda number: apply(number))
+
+
+for _name, _builtin in (("__hash__", hash), ("__str__", str), ("__repr__", repr)):
+    _teach_method(_name, _builtin)

@@ -1,0 +1,1 @@
+"""Our passes over a body's numba IR. `kernels.bodies` lists them in order."""

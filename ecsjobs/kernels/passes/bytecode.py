@@ -1,0 +1,97 @@
+"""numba's reading of bytecode and its inlining of closures, without the shortcuts that lose values."""
+
+from __future__ import annotations
+
+import collections
+import functools
+from typing import Any
+
+from numba.core import inline_closurecall, interpreter, ir, ir_utils, postproc
+
+from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, statements
+
+
+class _Interpreter(interpreter.Interpreter):
+    def _remove_unused_temporaries(self) -> None:
+        """numba folds `$t = f(); x = $t` into `x = f()` even if `$t` is read again, as in `(x := f()) > 0`.
+
+        It only folds neighbours, so a statement between them prevents it.
+        """
+        block, body = self.current_block, []
+        mentions = collections.Counter(variable.name for each in block.body for variable in each.list_vars())
+        mentions.update(self.dfainfo.outgoing_phis.values())
+        for statement in block.body:
+            source = statement.value if isinstance(statement, ir.Assign) else None
+            if isinstance(source, ir.Var) and source.is_temp and mentions[source.name] > 2:
+                spacer = block.scope.redefine("$spacer", statement.loc)
+                body.append(ir.Assign(ir.Const(None, statement.loc), spacer, statement.loc))
+                self.definitions[spacer.name].append(body[-1].value)
+            body.append(statement)
+        block.body = body
+        super()._remove_unused_temporaries()
+
+    def op_LOAD_DEREF(self, inst: Any, res: str) -> None:
+        """numba would read the variable only where it is used, when an inner function may have set it."""
+        super().op_LOAD_DEREF(inst, res)
+        if self.assigner.dest_to_src.get(res) is not None and self.code_cellvars:
+            del self.assigner.dest_to_src[res]
+            for names in self.assigner.src_invalidate.values():
+                names[:] = [name for name in names if name != res]
+
+
+@compiler_pass
+def read_bytecode(state: Any) -> None:
+    state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
+
+
+@compiler_pass
+def inline_closures(state: Any) -> None:
+    """Merge inner functions and comprehensions into the function that calls them.
+
+    numba's own pass goes on to remove what it takes for dead code, such as a store in an array of a query's
+    item. It also turns `np.array([...])` into a loop whose items would have no type for our operators.
+    """
+    function = state.func_ir
+    inliner = inline_closurecall.InlineClosureCallPass(function, state.flags.auto_parallel)
+    pending, count = list(function.blocks.items()), len(function.blocks)
+    while pending:
+        _, block = pending.pop()
+        for place, statement in enumerate(block.body):
+            call: Any = getattr(statement, "value", None)
+            if is_expression(call, "call"):
+                callee = ir_utils.guard(ir_utils.get_definition, function, call.func)
+                if is_expression(callee, "make_function"):
+                    inliner._inline_closure(pending, block, place, callee)
+                    break
+                if (
+                    getattr(callee, "value", None) is functools.reduce
+                    or getattr(callee, "attr", "") == "reduce"
+                ):
+                    name = ir_utils.guard(ir_utils.find_callname, function, call)
+                    if ir_utils.guard(inliner._inline_reduction, pending, block, place, call, name):
+                        break
+    if len(function.blocks) > count:
+        ir_utils.remove_dels(function.blocks)
+        ir_utils.merge_adjacent_blocks(function.blocks)
+        postproc.PostProcessor(function).run()
+        _drop_unused_closures(function)
+        function.blocks = ir_utils.rename_labels(function.blocks)
+        function._definitions = ir_utils.build_definitions(function.blocks)
+        postproc.PostProcessor(function).run()
+        ir_utils.fixup_var_define_in_scope(function.blocks)
+
+
+def _drop_unused_closures(function: Any) -> None:
+    """With the tuples of variables that they captured, which may not have been assigned yet."""
+    while True:
+        mentions = collections.Counter(v.name for each in statements(function) for v in each.list_vars())
+        unused = {
+            id(each)
+            for each in statements(function)
+            if is_expression(getattr(each, "value", None), "make_function", "build_tuple")
+            and mentions[each.target.name] == 1
+        }
+        if not unused:
+            return
+        for block in function.blocks.values():
+            block.body = [each for each in block.body if id(each) not in unused]

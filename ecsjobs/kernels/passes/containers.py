@@ -1,0 +1,229 @@
+"""Gives each local list, set and dict an item type that holds all that is ever put into it, unchanged.
+
+numba takes the type of the first items and casts later ones, so 2.5 stored in `[0, 0]` would become 2. Here
+a store widens the container instead, back to where it was made, through aliases and helpers' arguments.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import Any
+
+from numba.core import ir, types
+
+from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.passes.editing import is_expression, statements
+from ecsjobs.native.extension import Primitive, Refusal
+
+# For a method or operator, the role of each argument after the container: an item (which is a dict's key),
+# a dict's value, several items, or none of these.
+_ITEM, _VALUE, _ITEMS = "item", "value", "items"
+_ROLES: dict[type, dict[str, tuple[str | None, ...]]] = {
+    types.List: {
+        **dict.fromkeys(("append", "remove", "index", "count"), (_ITEM,)),
+        **dict.fromkeys(("heappush", "heapreplace", "heappushpop"), (_ITEM,)),
+        **dict.fromkeys(("extend", "iadd"), (_ITEMS,)),
+        **dict.fromkeys(("insert", "setitem"), (None, _ITEM)),
+    },
+    types.Set: {**dict.fromkeys(("add", "discard", "remove", "contains"), (_ITEM,)), "update": (_ITEMS,)},
+    types.DictType: dict.fromkeys(
+        ("setitem", "getitem", "contains", "get", "setdefault", "pop"), (_ITEM, _VALUE)
+    ),
+}
+_WANTED = "_ecs_wanted"  # on a helper: by an argument's place and type, the wider type that it needs
+
+
+def is_container(kind: Any) -> bool:
+    return type(kind) in _ROLES
+
+
+def _part(container: Any, role: str) -> Any:
+    if type(container) is types.DictType:
+        return container.value_type if role == _VALUE else container.key_type
+    return container.dtype
+
+
+def _with_part(container: Any, role: str, part: Any) -> Any:
+    if type(container) is not types.DictType:
+        return type(container)(part)
+    return types.DictType(*((container.key_type, part) if role == _VALUE else (part, container.value_type)))
+
+
+def method_arguments(container: Any, name: str, given: Any) -> tuple[Any, ...]:
+    """The types to cast a method's arguments to, so that numba finds the container's own in them."""
+    roles = _ROLES[type(container)].get(name, ())
+
+    def cast(place: int, kind: Any) -> Any:
+        role = roles[place] if place < len(roles) else None
+        if role is None:
+            return types.int64 if numbers.is_number(kind) and isinstance(container, types.List) else kind
+        if role == _ITEMS:
+            return numbers.uniform(kind) if isinstance(kind, types.BaseTuple) else kind
+        part = _part(container, role)
+        return part if part.is_precise() and kind != types.none else kind
+
+    return tuple(cast(*each) for each in enumerate(given))
+
+
+def _loses_fraction(part: Any, given: Any) -> bool:
+    if isinstance(part, types.BaseTuple) and isinstance(given, types.BaseTuple):
+        return any(map(_loses_fraction, part, given))
+    if not (numbers.is_number(part) and numbers.is_number(given)):
+        return False
+    is_float = [isinstance(numbers.promoted(kind), types.Float) for kind in (part, given)]
+    return is_float == [False, True] or (numbers.settled(part) == types.boolean != numbers.settled(given))
+
+
+class Widening:
+    """A constraint of numba's type inference, which it applies in each round until no type changes."""
+
+    def __init__(self, inferer: Any, widened: dict[str, Any]) -> None:
+        self.inferer, self.function, self.widened = inferer, inferer.func_ir, widened
+        self.loc = self.function.loc
+        self.refusal: Refusal | None = None
+
+    def __call__(self, inferer: Any) -> None:
+        self.refusal = None
+        for statement in statements(self.function):
+            if isinstance(statement, ir.Assign):
+                self.place = statement.loc
+                self._constrain(statement.target, statement.value)
+            elif isinstance(statement, ir.StoreMap):
+                self._store(statement.dct, "setitem", [statement.key, statement.value])
+
+    def _type(self, variable: Any) -> Any:
+        kind = self.inferer.typevars[variable.name].type
+        return kind.type if isinstance(kind, types.Optional) else kind
+
+    def _definition(self, variable: Any) -> Any:
+        return self.function._definitions.get(variable.name, [None])[0]
+
+    def _constrain(self, target: Any, value: Any) -> None:
+        if is_expression(value, "call"):
+            name, arguments = self._call(value)
+            if arguments:
+                self._store(arguments[0], name, arguments[1:])
+            if isinstance(callee := self._type(value.func), types.Dispatcher):
+                wanted = vars(callee.dispatcher.py_func).get(_WANTED, {})
+                for place, argument in enumerate(value.args):
+                    if wider := wanted.get((place, self._type(argument))):
+                        self._widen(argument, wider)
+        elif not is_container(kind := self._type(target)):
+            return
+        elif is_expression(value, "phi"):
+            for source in value.incoming_values:
+                if isinstance(source, ir.Var) and self._type(source) not in (None, kind, types.none):
+                    self._widen(source, kind)
+        elif is_expression(value, "build_list"):
+            for item in value.items:
+                self._hold(target, _ITEM, item)
+        elif is_expression(value, "build_map"):
+            for pair in value.items:
+                self._store(target, "setitem", pair)
+
+    def _call(self, call: Any) -> tuple[str, list[Any]]:
+        """The name of the method or of our primitive, and its arguments with the owner first."""
+        callee = self._definition(call.func)
+        if is_expression(callee, "getattr"):
+            return callee.attr, [callee.value, *call.args]
+        if isinstance(callee, ir.Global) and isinstance(callee.value, Primitive):
+            return callee.value._numba_type_.name, list(call.args)
+        return "", []
+
+    def _store(self, container: Any, name: str, arguments: Any) -> None:
+        kind = self._type(container)
+        if not (roles := _ROLES.get(type(kind), {}).get(name)) or not arguments:
+            return
+        given = [self._type(argument) for argument in arguments]
+        if type(kind) is types.DictType and not kind.is_precise():
+            if len(given) == 2 and None not in given and types.none not in given:
+                self._widen(container, types.DictType(*map(numbers.unliteral, given)))
+            return
+        if isinstance(given[0], types.SliceType):
+            roles = None, _ITEMS
+        for role, argument, own in zip(roles, arguments, given, strict=False):
+            if role and not (role == _VALUE and own == types.none):
+                self._hold(container, role, argument)
+
+    def _hold(self, container: Any, role: str, variable: Any) -> None:
+        kind, given = self._type(container), self.inferer.typevars[variable.name].type
+        if role == _ITEMS:
+            given = numbers.uniform(given) if isinstance(given, types.BaseTuple) else given
+            given = getattr(getattr(given, "iterator_type", None), "yield_type", None)
+        if given is None or not given.is_precise():
+            return
+        part = _part(kind, role)
+        wider = self.inferer.context.unify_pairs(part, numbers.unliteral(given))
+        if wider is None:
+            return
+        if is_container(wider) and wider != given and role != _ITEMS:
+            self._widen(variable, wider)
+        fits = wider == part or self._widen(container, _with_part(kind, role, wider))
+        if not fits and _loses_fraction(part, given):
+            self.refusal = self.refusal or Refusal(
+                f"puts a {numbers.unliteral(given)} into a {kind} that was made elsewhere",
+                "Give it such an item where it is made, as in `[0.0] * n`.",
+                self.place,
+            )
+
+    def _widen(self, variable: Any, kind: Any) -> bool:
+        """Give the variable this type, with every other that holds the same container. False if it cannot."""
+        holders: dict[str, Any] = {}
+        if not all(list(self._trace(variable, kind, holders))):
+            return False
+        for name, own in holders.items():
+            self.widened[name] = self.inferer.typevars[name].add_type(own, loc=self.place)
+        return True
+
+    def _trace(self, variable: Any, kind: Any, holders: dict[str, Any]) -> Iterator[bool]:
+        """For each place that the variable's container may come from, whether it can be made as `kind`."""
+        if variable.name in holders or self._type(variable) in (kind, types.none):
+            return
+        holders[variable.name], value = kind, self._definition(variable)
+        name, arguments = self._call(value) if is_expression(value, "call") else ("", [])
+        if isinstance(value, ir.Var) or is_expression(value, "phi"):
+            for source in getattr(value, "incoming_values", [value]):
+                if isinstance(source, ir.Var):
+                    yield from self._trace(source, kind, holders)
+        elif isinstance(value, ir.Arg):
+            wanted = vars(self.function.func_id.func).setdefault(_WANTED, {})
+            wanted[value.index, self._type(variable)] = kind
+            yield False
+        elif name in ("iadd", "imul"):
+            yield from self._trace(arguments[0], kind, holders)
+        elif owner := self._owner(value, name, arguments):
+            role = _VALUE if type(self._type(owner)) is types.DictType else _ITEM
+            yield from self._trace(owner, _with_part(self._type(owner), role, kind), holders)
+        elif is_expression(value, "call", "static_getitem"):
+            yield self._is_new(value, self._type(variable), name)
+        else:
+            yield is_expression(value, "build_list", "build_set", "build_map")
+
+    def _owner(self, value: Any, name: str, arguments: list[Any]) -> Any:
+        """The container of which the value is an item, by a subscript or in a loop."""
+        if is_expression(value, "static_getitem") and not isinstance(value.index, slice):
+            owner = value.value
+        elif name == "getitem" and not isinstance(self._type(arguments[1]), types.SliceType):
+            owner = arguments[0]
+        elif is_expression(value, "pair_first"):
+            owner = value.value
+            while isinstance(step := self._definition(owner), ir.Var) or is_expression(
+                step, "iternext", "getiter"
+            ):
+                owner = step if isinstance(step, ir.Var) else step.value
+        else:
+            return None
+        return owner if is_container(self._type(owner)) else None
+
+    def _is_new(self, value: Any, kind: Any, name: str) -> bool:
+        """Whether a call or slice gives an empty container; or a list that a copy can stand for."""
+        builtin = getattr(self._definition(value.func), "value", None) if value.op == "call" else None
+        if any(builtin is each for each in (list, set, dict)) and not value.args:
+            return True
+        if type(kind) is not types.List or is_container(kind.dtype):
+            return False
+        if value.op == "static_getitem":
+            return isinstance(value.index, slice)
+        may_hold_it = types.List | types.BaseTuple | types.DictType | types.BoundFunction
+        is_given_none = not any(isinstance(self._type(each), may_hold_it) for each in value.list_vars())
+        return is_given_none or builtin is list or name in ("add", "mul", "getitem", "copy", "sorted")

@@ -1,0 +1,153 @@
+"""numba's type inference, changed so that no variable or container rounds what it is given."""
+
+from __future__ import annotations
+
+import operator
+from typing import Any
+
+from numba.core import errors, ir, typeinfer, types, typing
+from numba.core.ir_utils import build_definitions
+from numba.core.registry import cpu_target
+
+from ecsjobs.kernels import operators
+from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.passes import containers
+from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, specialized, statements, typed_call
+from ecsjobs.native.extension import Refusal, Value
+
+_MOST_ATTEMPTS = 8
+_GIVE_PYTHONS_BOOL = (operator.is_, operator.is_not, isinstance)
+_TAKE_UNIONS = ("static_getitem", operator.getitem, isinstance, hash, len, tuple, str, repr, print)
+_LOOP_OVER = ("getiter", enumerate, zip, list, set, reversed, iter)
+
+
+class _BodyTyping(typing.Context):
+    """numba's typing context. Numbers unify to a union, which is settled for numba's own functions."""
+
+    def unify_pairs(self, first: Any, second: Any) -> Any:
+        if numbers.is_number(first) and numbers.is_number(second):
+            return numbers.union(first, second)
+        if type(first) is type(second) is types.DictType and first.is_precise() and second.is_precise():
+            parts = [
+                self.unify_pairs(*pair)
+                for pair in zip(first.keyvalue_type, second.keyvalue_type, strict=True)
+            ]
+            return None if None in parts else first if first == second else types.DictType(*parts)
+        return super().unify_pairs(first, second)
+
+    def resolve_function_type(self, function: Any, given: Any, named: Any) -> Any:
+        if isinstance(function, Value) and isinstance(function, types.Callable):
+            return self._resolve_ours(function, given, named)
+        has_signatures = isinstance(function, types.Dispatcher) and not function.dispatcher._can_compile
+        if isinstance(function, types.Dispatcher | types.NamedTupleClass) and not has_signatures:
+            return super().resolve_function_type(function, given, named)
+        key = getattr(function, "typing_key", function)
+        owner = getattr(function, "this", None)
+        if containers.is_container(owner):
+            name = key[1] if isinstance(key, tuple) else key.rpartition(".")[2]
+            given = containers.method_arguments(owner, name, given)
+        elif key in _LOOP_OVER:
+            given = [
+                numbers.uniform(kind) if isinstance(kind, types.BaseTuple) else _settled(kind)
+                for kind in given
+            ]
+        elif key not in _TAKE_UNIONS:
+            given, named = map(_settled, given), {name: _settled(kind) for name, kind in dict(named).items()}
+        signature = super().resolve_function_type(function, tuple(given), named)
+        if signature and key in _GIVE_PYTHONS_BOOL and signature.return_type == types.boolean:
+            return signature.replace(return_type=numbers.PYTHON_BOOL)
+        return signature
+
+    def _resolve_ours(self, function: Any, given: Any, named: Any) -> Any:
+        """A number that may be None is taken for a number, where None won't do. The cast checks it."""
+
+        def present(kind: Any) -> Any:
+            return kind.type if isinstance(kind, types.Optional) else kind
+
+        try:
+            return function.get_call_type(self, given, named)
+        except Refusal:
+            if not any(isinstance(kind, types.Optional) for kind in (*given, *dict(named).values())):
+                raise
+        named = {name: present(kind) for name, kind in dict(named).items()}
+        return function.get_call_type(self, tuple(map(present, given)), named)
+
+
+# One for all bodies: numba compiles its own functions again for each context, and keeps them for ever.
+BODY_TYPING = object.__new__(_BodyTyping)
+BODY_TYPING.__dict__ = vars(cpu_target.typing_context)
+
+
+def _settled(kind: Any) -> Any:
+    if isinstance(kind, types.BaseAnonymousTuple) and numbers.has_union(kind):
+        return types.Tuple([_settled(item) for item in kind])
+    return numbers.named_dtype(kind) or numbers.settled(kind)
+
+
+def _attempt(state: Any, known: dict[str, Any]) -> Any:
+    """Infer the types, starting from those known. Adds to them, and returns None if it must start again.
+
+    Types only widen as inference goes on, and what was typed by an earlier one may not unify with itself.
+    """
+    function, warnings = state.func_ir, errors.WarningsFixer(errors.NumbaWarning)
+    inferer = typeinfer.TypeInferer(state.typingctx, function, warnings)
+    frame = state.typingctx.callstack.register(state.targetctx.target, inferer, function.func_id, state.args)
+    with frame, warnings:
+        for place, (name, kind) in enumerate(zip(function.arg_names, state.args, strict=True)):
+            inferer.seed_argument(name, place, kind)
+        if state.return_type is not None:
+            inferer.seed_return(state.return_type)
+        for name, kind in state.locals.items():
+            inferer.seed_type(name, kind)
+        before = dict(known)
+        for name, kind in known.items():
+            inferer.add_type(name, kind, loc=getattr(function._definitions[name][0], "loc", function.loc))
+        inferer.build_constraint()
+        inferer.constraints.append(widening := containers.Widening(inferer, known))
+        failures = inferer.propagate(raise_errors=False)
+        if failures:
+            merges = (
+                s.target.name for s in statements(function) if is_expression(getattr(s, "value", 0), "phi")
+            )
+            known |= {
+                n: inferer.typevars[n].type for n in merges if numbers.is_number(inferer.typevars[n].type)
+            }
+            if known != before:
+                return None
+        if widening.refusal:
+            Refusal.latest = widening.refusal
+            raise widening.refusal
+        if failures:
+            inferer.propagate()  # raises as numba does
+        return inferer.unify()
+
+
+@compiler_pass
+def infer_types(state: Any) -> None:
+    state.func_ir._definitions = build_definitions(state.func_ir.blocks)
+    known: dict[str, Any] = {}
+    for _ in range(_MOST_ATTEMPTS):
+        if found := _attempt(state, known):
+            state.typemap, state.return_type, state.calltypes = found
+            return _copy_widened_lists(state)
+    raise Refusal("has a variable whose type never settles", "Keep one type for each variable.")
+
+
+def _copy_widened_lists(state: Any) -> None:
+    """A list that a call gave, and that was widened afterwards, is copied item by item."""
+    for block in state.func_ir.blocks.values():
+        body = []
+        for statement in block.body:
+            body.append(statement)
+            if not isinstance(statement, ir.Assign) or not is_expression(
+                statement.value, "call", "static_getitem"
+            ):
+                continue
+            signature, wanted = state.calltypes.get(statement.value), state.typemap[statement.target.name]
+            made = signature and signature.return_type
+            if type(wanted) is type(made) is types.List and wanted.dtype != made.dtype:
+                target, statement.target = statement.target, block.scope.redefine("$ecsjobs", statement.loc)
+                state.typemap[statement.target.name] = made
+                copy = specialized(operators.as_list, wanted)
+                body += typed_call(state, block.scope, statement.loc, target, copy, statement.target)
+        block.body = body

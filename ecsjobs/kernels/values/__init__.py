@@ -1,0 +1,1 @@
+"""Components, vectors and Buffers as a compiled body sees them."""

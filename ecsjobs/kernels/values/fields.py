@@ -1,0 +1,173 @@
+"""How a field's items pass between memory and a body's variables."""
+
+from __future__ import annotations
+
+import enum
+import functools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, types
+from numba.np import numpy_support
+from numba.np.arrayobj import populate_array
+
+from ecsjobs.kernels.arithmetic import arrays, numbers, scalars
+from ecsjobs.kernels.arithmetic.arrays import as_item
+from ecsjobs.native.compiler import allocating
+from ecsjobs.native.extension import I64, Plan, Refusal, calling, cast, composed, raise_if
+from ecsjobs.native.structs import offset
+from ecsjobs.schema.errors import FieldError
+from ecsjobs.schema.fields import Field
+
+
+class ReadOnly(Refusal):
+    """A write through `Read`. `diagnosis` adds the parameter's name."""
+
+    def __init__(self, field: Field) -> None:
+        super().__init__(f"writes {field}")
+        self.field = field
+
+
+def stored_type(field: Field) -> Any:
+    return numpy_support.from_dtype(field.type.dtype)
+
+
+def item_type(field: Field) -> Any:
+    """An item as a body sees it."""
+    kind, stored = field.type, stored_type(field)
+    if kind.enum:
+        return types.IntEnumMember(kind.enum, types.int64)
+    if kind.dtype.kind == "f":
+        return numbers.WEAK if kind.weak else stored
+    return {types.boolean: numbers.PYTHON_BOOL, types.uint64: numbers.UNSIGNED}.get(stored, types.int64)
+
+
+def load_item(context: Any, builder: Any, field: Field, place: Any) -> Any:
+    """`place` need not be aligned: events and commands are packed."""
+    stored = stored_type(field)
+    value = builder.load(offset(builder, place, 0, context.get_data_type(stored)), align=1)
+    if stored == types.boolean:
+        return builder.icmp_unsigned("!=", value, value.type(0))
+    return numbers.convert(context, builder, value, stored, item_type(field))
+
+
+def is_member(context: Any, builder: Any, members: type[enum.IntEnum], value: Any, given: Any) -> Any:
+    equals = scalars.binary(operator.eq, given, types.int64)
+    tests = (equals.emit(context, builder, value, I64(int(member))) for member in members)
+    answers = (numbers.convert(context, builder, test, equals.result, types.boolean) for test in tests)
+    return functools.reduce(builder.or_, answers)
+
+
+def check_member(context: Any, builder: Any, field: Field, value: Any, given: Any) -> None:
+    """An enum field holds only members. `value` is a number, or an array of them."""
+    members = field.type.enum
+    if members is None or given == item_type(field):
+        return
+    if not arrays.is_array(given):
+        is_stranger = builder.not_(is_member(context, builder, members, value, given))
+        message = f"{field} is {field.type} and cannot hold that number. Give it a member of {field.type}."
+        return raise_if(context, builder, is_stranger, FieldError, message)
+    array = context.make_array(given)(context, builder, value)
+    with cgutils.loop_nest(builder, cgutils.unpack_tuple(builder, array.shape), I64) as index:
+        check_member(context, builder, field, arrays.load(context, builder, given, value, index), given.dtype)
+
+
+def store_item(context: Any, builder: Any, field: Field, place: Any, value: Any, given: Any) -> None:
+    check_member(context, builder, field, value, given)
+    stored = stored_type(field)
+    value = context.get_value_as_data(
+        builder, stored, numbers.convert(context, builder, value, given, stored)
+    )
+    builder.store(value, offset(builder, place, 0, value.type), align=1)
+
+
+def require_number(field: Field, given: Any) -> None:
+    if not numbers.is_number(given):
+        raise Refusal(
+            f"gives {field}, which is {field.type}, a {types.unliteral(given)}", "Give it a number."
+        )
+
+
+def array_view(
+    context: Any, builder: Any, kind: Any, data: Any, shape: Sequence[Any], strides: Any = None
+) -> Any:
+    """An array that owns nothing, so that it costs no reference counting."""
+    array, item = context.make_array(kind)(context, builder), context.get_data_type(kind.dtype)
+    size = I64(context.get_abi_sizeof(item))
+    if strides is None:
+        strides = [size]
+        for extent in reversed(shape[1:]):
+            strides.insert(0, builder.mul(strides[0], extent))
+    populate_array(array, offset(builder, data, 0, item), list(shape), strides, size, meminfo=None)
+    return array._getvalue()
+
+
+@allocating
+def _copied(items: Any, dtype: Any) -> np.ndarray:
+    copy, count = np.empty(len(items), dtype), 0
+    for item in items:
+        copy[count] = as_item(item, copy)
+        count += 1  # noqa: SIM113 - `enumerate` would be one more thing to compile
+    return copy
+
+
+@allocating
+def _filled(item: Any, count: int, dtype: Any) -> np.ndarray:
+    copy = np.empty(count, dtype)
+    for index in range(count):
+        copy[index] = as_item(item, copy)
+    return copy
+
+
+def as_array(given: Any, item: Any) -> Plan:
+    """A new array of the numbers in a sequence."""
+    source = cast(given, numbers.uniform(given))
+    plan = calling(_copied, source.result, types.NumberClass(item))
+    return composed(
+        Plan(plan.result, lambda c, b, items: plan.emit(c, b, items, c.get_dummy_value())), [source]
+    )
+
+
+def items_type(field: Field) -> Any:
+    return types.Array(stored_type(field), 1, "C", readonly=True)
+
+
+def copied_items(field: Field, given: Any) -> Plan:
+    """A new array of the field's items, from a sequence; or from one number, if the length is fixed."""
+    stored, fixed = stored_type(field), field.item_shape
+    dtype = types.NumberClass(stored)
+    if isinstance(given, types.BaseTuple) and all(map(numbers.is_number, given)):
+        kinds, given = list(given), types.UniTuple(stored, len(given))
+    else:
+        kinds = None
+    item = getattr(getattr(given, "iterator_type", None), "yield_type", None)
+    if numbers.is_number(given) and fixed:
+        plan, extra = calling(_filled, types.unliteral(given), types.int64, dtype), [I64(fixed[0])]
+    elif kinds == []:
+        plan, extra = calling(_filled, types.int64, types.int64, dtype), [I64(0)]
+    elif numbers.is_number(item):
+        plan, extra = calling(_copied, given, dtype), []
+    else:
+        raise Refusal(
+            f"gives {field}, which is {field.type}, a {types.unliteral(given)}",
+            "Give it a tuple, list or array of numbers.",
+        )
+
+    def emit(context: Any, builder: Any, value: Any) -> Any:
+        if kinds is not None:
+            pairs = zip(cgutils.unpack_tuple(builder, value, len(kinds)), kinds, strict=True)
+            items = [numbers.convert(context, builder, *pair, stored) for pair in pairs]
+            value = context.make_tuple(builder, given, items) if items else I64(0)
+        array = plan.emit(context, builder, value, *extra, context.get_dummy_value())
+        if fixed:
+            count = context.make_array(plan.result)(context, builder, array).nitems
+            with builder.if_then(builder.icmp_signed("!=", count, I64(fixed[0])), likely=False):
+                context.nrt.decref(builder, plan.result, array)
+                context.call_conv.return_user_exc(
+                    builder, ValueError, (f"{field} holds exactly {fixed[0]} items",)
+                )
+        return array
+
+    return Plan(items_type(field), emit)

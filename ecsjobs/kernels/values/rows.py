@@ -1,0 +1,274 @@
+"""A component, resource or event where it lies in memory: a pointer for each of its columns.
+
+After inlining the pointers are registers, so `pos.x += vel.x` is what one would write over bare arrays.
+"""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from numba.core import cgutils, types
+from numba.core.registry import cpu_target
+
+from ecsjobs.kernels.arithmetic import arrays, numbers
+from ecsjobs.kernels.helpers import calling_helper, translated
+from ecsjobs.kernels.values import fields
+from ecsjobs.kernels.values.buffers import BufferType
+from ecsjobs.kernels.values.vectors import VectorType
+from ecsjobs.native.extension import (
+    BYTES,
+    I1,
+    I64,
+    Plan,
+    Refusal,
+    Value,
+    bind,
+    composed,
+    structure,
+    unchanged,
+)
+from ecsjobs.native.structs import Items, offset
+from ecsjobs.native.system import move_bytes
+from ecsjobs.schema.errors import suggestion
+from ecsjobs.schema.fields import Field
+from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.layout import Layout
+
+ADDRESS = Items(types.uint8)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Replacing(Plan):
+    """An assignment that gives an array or Buffer field other items; see `views`."""
+
+    field: Field
+    reader: Plan
+
+
+class Fielded(Value):
+    """Anything that has a declared class's fields, and so its methods, properties and constants."""
+
+    layout: Layout
+
+    def read(self, field: Field) -> Plan:
+        raise NotImplementedError
+
+    def write(self, name: str, given: Any) -> Plan:
+        raise NotImplementedError
+
+    def op_bool(self) -> Plan:
+        return Plan(types.boolean, lambda c, b, value: I1(1))
+
+    def field(self, name: str, verb: str) -> Field:
+        if name not in self.layout.fields:
+            raise Refusal(
+                f"{verb} {self.layout}.{name}, which is not a field", suggestion(name, self.layout.fields)
+            )
+        return self.layout.fields[name]
+
+    def attribute(self, name: str) -> Plan | None:
+        member = None if name in self.layout.fields else inspect.getattr_static(self.layout.cls, name, None)
+        if member is None:
+            return self.read(self.field(name, "reads"))
+        if isinstance(member, property) and member.fget:
+            return calling_helper(member.fget, self)
+        if inspect.isfunction(member):
+            return bind(self, name)
+        constant = translated(getattr(self.layout.cls, name))
+        kind = cpu_target.typing_context.resolve_value_type(constant)
+        return Plan(kind, lambda c, b, value: c.get_constant_generic(b, kind, constant))
+
+    def method(self, name: str) -> Callable[..., Plan]:
+        return lambda *given, **named: calling_helper(getattr(self.layout.cls, name), self, *given, **named)
+
+    def assign(self, name: str, given: Any) -> Plan:
+        member = None if name in self.layout.fields else inspect.getattr_static(self.layout.cls, name, None)
+        if not isinstance(member, property):
+            plan = self.write(name, given)
+            field = self.layout.fields[name]
+            reader = self.read(field)
+            if numbers.is_number(given) or not isinstance(reader.result, types.Array | BufferType):
+                return plan
+            return Replacing(plan.result, plan.emit, field=field, reader=reader)
+        if member.fset is None:
+            raise Refusal(f"sets {self.layout}.{name}, a property with no setter", f"Add a `@{name}.setter`.")
+        return calling_helper(member.fset, self, given)
+
+
+class Row(Fielded):
+    """One entity's."""
+
+    def __init__(self, layout: Layout, writable: bool) -> None:
+        self.layout, self.writable = layout, writable
+        super().__init__(f"{'Write' if writable else 'Read'}[{layout.name}]", layout)
+
+    def members(self) -> Sequence[Any]:
+        return [ADDRESS] * max(self.layout.value_columns, 1)
+
+    def make(self, context: Any, builder: Any, places: Sequence[Any]) -> Any:
+        return structure(context, builder, self, [builder.bitcast(p, BYTES) for p in places] or [BYTES(None)])
+
+    def packed_at(self, context: Any, builder: Any, record: Any) -> Any:
+        """The row whose fields lie packed at an address."""
+        places, distance = [], 0
+        for dtype in self.layout.columns[: self.layout.value_columns]:
+            places.append(offset(builder, record, distance))
+            distance += dtype.itemsize
+        return self.make(context, builder, places)
+
+    def read(self, field: Field) -> Plan:
+        kind, stored = field.type, fields.stored_type(field)
+
+        def place(builder: Any, row: Any, part: int = 0) -> Any:
+            return builder.extract_value(row, field.column + part)
+
+        match kind.shape:
+            case Shape.SCALAR:
+                return Plan(
+                    fields.item_type(field), lambda c, b, row: fields.load_item(c, b, field, place(b, row))
+                )
+            case Shape.VECTOR:
+                vector, parts = VectorType(kind.length), range(kind.length)
+                return Plan(
+                    vector,
+                    lambda c, b, row: structure(
+                        c, b, vector, [fields.load_item(c, b, field, place(b, row, p)) for p in parts]
+                    ),
+                )
+            case Shape.BUFFER:
+                buffer = BufferType(field, self.writable)
+                return Plan(buffer, lambda c, b, row: buffer.make(c, b, place(b, row)))
+        array = types.Array(
+            stored, kind.length if kind.shape is Shape.NDARRAY else 1, "C", readonly=not self.writable
+        )
+
+        def view(context: Any, builder: Any, row: Any) -> Any:
+            if kind.shape is Shape.ARRAY:
+                return fields.array_view(context, builder, array, place(builder, row), [I64(kind.length)])
+            data, *shape = (
+                builder.load(offset(builder, place(builder, row), 8 * n, I64)) for n in range(1 + kind.length)
+            )
+            return fields.array_view(context, builder, array, builder.inttoptr(data, BYTES), shape)
+
+        return Plan(array, view)
+
+    def _writable_field(self, name: str) -> Field:
+        field = self.field(name, "writes")
+        if not self.writable:
+            raise fields.ReadOnly(field)
+        return field
+
+    def assign_part(self, name: str, axis: str, given: Any) -> Plan:
+        field = self._writable_field(name)
+        VectorType(field.type.length).attribute(axis)
+        fields.require_number(field, given)
+        column = field.column + "xyz".index(axis)
+        return Plan(
+            types.none,
+            lambda c, b, row, v: fields.store_item(c, b, field, b.extract_value(row, column), v, given),
+        )
+
+    def write(self, name: str, given: Any) -> Plan:
+        field = self._writable_field(name)
+        match field.type.shape:
+            case Shape.SCALAR:
+                fields.require_number(field, given)
+                return Plan(
+                    types.none,
+                    lambda c, b, row, v: fields.store_item(
+                        c, b, field, b.extract_value(row, field.column), v, given
+                    ),
+                )
+            case Shape.BUFFER:
+                reader = self.read(field)
+                replace = reader.result.replaced_by(given)
+                return Plan(types.none, lambda c, b, row, v: replace.emit(c, b, reader.emit(c, b, row), v))
+            case Shape.VECTOR:
+                converted = VectorType(field.type.length).parts_of(given)
+            case Shape.ARRAY:
+                converted = fields.copied_items(field, given)
+            case _:
+                return fill_array(self.read(field), field, given)
+
+        def emit(context: Any, builder: Any, row: Any, value: Any) -> None:
+            value = converted.emit(context, builder, value)
+            if field.type.shape is Shape.VECTOR:
+                for column, part in enumerate(cgutils.unpack_tuple(builder, value), field.column):
+                    fields.store_item(
+                        context, builder, field, builder.extract_value(row, column), part, types.float32
+                    )
+            else:
+                data = context.make_array(converted.result)(context, builder, value).data
+                move_bytes(builder, builder.extract_value(row, field.column), data, I64(field.size))
+                context.nrt.decref(builder, converted.result, value)
+
+        return Plan(types.none, emit)
+
+
+def fill_array(reader: Plan, field: Field, given: Any) -> Plan:
+    """`owner.field = value` for a field that reads as an array: `owner.field[:] = value`."""
+    if isinstance(given, VectorType | types.BaseTuple | types.List):
+        source = fields.as_array(given, reader.result.dtype)
+    else:
+        if not arrays.is_array(given):
+            fields.require_number(field, given)
+        source = unchanged(given)
+    fill = arrays.fill(reader.result, source.result)
+
+    def emit(context: Any, builder: Any, target: Any, value: Any) -> None:
+        fields.check_member(context, builder, field, value, source.result)
+        fill.emit(context, builder, target, value)
+
+    return composed(Plan(types.none, emit), [reader, source])
+
+
+class Rows(Fielded):
+    """A chunk's: a count, and the place of each column's first row."""
+
+    def __init__(self, layout: Layout, writable: bool) -> None:
+        self.layout, self.writable = layout, writable
+        super().__init__(f"{'Write' if writable else 'Read'}[{layout.name}] of a chunk", layout)
+
+    def members(self) -> Sequence[Any]:
+        return [*[ADDRESS] * self.layout.value_columns, types.int64]
+
+    def make(self, context: Any, builder: Any, places: Sequence[Any], count: Any) -> Any:
+        return structure(context, builder, self, [*(builder.bitcast(p, BYTES) for p in places), count])
+
+    def op_len(self) -> Plan:
+        return Plan(types.int64, lambda c, b, rows: b.extract_value(rows, self.layout.value_columns))
+
+    def read(self, field: Field) -> Plan:
+        kind = field.type
+        if kind.shape is Shape.BUFFER:
+            raise Refusal(
+                f"uses {field}, a Buffer, which has no array form", "Use `@system`, which sees one entity."
+            )
+        dense = kind.shape is not Shape.VECTOR and not self.layout.shared
+        array = types.Array(
+            fields.stored_type(field),
+            1 + len(field.item_shape),
+            "C" if dense else "A",
+            readonly=not self.writable,
+        )
+
+        def emit(context: Any, builder: Any, rows: Any) -> Any:
+            first, item = builder.extract_value(rows, field.column), I64(kind.dtype.itemsize)
+            shape, strides = [self.op_len().emit(context, builder, rows), *map(I64, field.item_shape)], None
+            if self.layout.shared:
+                strides = [I64(0), item][: array.ndim]
+            elif kind.shape is Shape.VECTOR:
+                second = builder.extract_value(rows, field.column + 1)
+                strides = [item, builder.sub(builder.ptrtoint(second, I64), builder.ptrtoint(first, I64))]
+            return fields.array_view(context, builder, array, first, shape, strides)
+
+        return Plan(array, emit)
+
+    def write(self, name: str, given: Any) -> Plan:
+        field = self.field(name, "writes")
+        if not self.writable:
+            raise fields.ReadOnly(field)
+        return fill_array(self.read(field), field, given)

@@ -1,0 +1,79 @@
+"""Copies of the columns that a system both writes and reads through a `Query`, taken as it begins."""
+
+from __future__ import annotations
+
+import weakref
+
+from ecsjobs.jobs.graph import PREPARE
+from ecsjobs.native.entry import entry
+from ecsjobs.native.structs import Many, Struct, address_of, run_of, words_at
+from ecsjobs.native.system import copy_bytes
+from ecsjobs.params.protocol import Prelude
+from ecsjobs.storage import buffers
+from ecsjobs.storage.query.views import BoundView
+from ecsjobs.storage.records import Column, Rows
+from ecsjobs.storage.table import Table
+
+
+class Copy(Struct):
+    rows: Rows
+    source: Column
+    target: Column
+    item_size: int  # of a Buffer's items, else 0
+
+
+class Copies(Struct):
+    copies: Many[Copy]
+    count: int
+
+
+@entry
+def _copy(copies: Copies, worker: int, begin: int, end: int) -> int:
+    if worker == PREPARE:
+        return copies.count
+    for number in range(begin, end):
+        copy = copies.copies[number]
+        if copy.item_size == 0:
+            copy_bytes(copy.target.data, copy.source.data, copy.rows.count * copy.source.size)
+        for row in range(copy.rows.count if copy.item_size else 0):
+            source, target = words_at(copy.source.data + 8 * row), words_at(copy.target.data + 8 * row)
+            if not buffers.fill(target, source[0] + buffers.HEADER, buffers.length(source), copy.item_size):
+                return -1
+    return 0
+
+
+def _release(shadow: Table) -> None:
+    for layout in shadow.layouts:
+        for field in layout.buffers:
+            buffers.release(shadow.columns[layout][field.column])
+
+
+def _release_all(shadows: dict[object, Table]) -> None:
+    for shadow in shadows.values():
+        _release(shadow)
+
+
+class Shadows:
+    def __init__(self, view: BoundView) -> None:
+        self.view, self.native = view, Copies()
+        self.prelude = Prelude("copy", _copy.address, address_of(self.native), staged=True)
+        weakref.finalize(self, _release_all, view.shadows).atexit = False  # type: ignore[arg-type]
+
+    def refresh(self) -> None:
+        copies = []
+        for (layout, live), shadow in list(self.view.shadows.items()):
+            if live.native.retired:
+                _release(self.view.shadows.pop((layout, live)))
+                continue
+            if shadow.capacity < live.capacity:
+                _release(shadow)
+                shadow.resize(live.capacity)
+                for field in layout.buffers:
+                    shadow.columns[layout][field.column][:] = 0
+            item_sizes = {field.column: field.type.dtype.itemsize for field in layout.buffers}
+            for column in range(len(layout.columns)):
+                source, target = (table.column_address(layout, column) for table in (live, shadow))
+                copies.append(
+                    Copy(rows=live.address, source=source, target=target, item_size=item_sizes.get(column, 0))
+                )
+        self.native.link(copies=run_of(Copy, copies), count=len(copies))

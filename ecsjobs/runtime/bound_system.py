@@ -1,0 +1,68 @@
+"""One system, bound to one world."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ecsjobs.kernels.convention import Context
+from ecsjobs.kernels.kernel import Kernel
+from ecsjobs.native.structs import address_of
+from ecsjobs.params.protocol import Host, Param
+from ecsjobs.runtime.dispatch import table_jobs
+from ecsjobs.schema import limits, terms
+from ecsjobs.schema.errors import LimitError
+from ecsjobs.storage.query.views import BoundView
+from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.storage.store import Store
+from ecsjobs.systems.system import System
+
+
+class BoundSystem:
+    def __init__(
+        self,
+        system: System,
+        kernel: Kernel | None,
+        store: Store,
+        seed: int,
+        workers: int,
+        time: ResourceEntry,
+        position: int,
+    ) -> None:
+        self.system, self.kernel, selection = system, kernel, system.selection
+        memory = store.memory(system.name)
+        self.view = BoundView(store, selection, memory, position)
+        self.host = Host(system, store, seed, workers, time, memory, self.view, kernel and kernel.code)
+        self.params = Param.all_of(system)
+        slots = []
+        for param in self.params:
+            param.host = self.host
+            slots.append(param.bind(self.host))
+        if kernel and (self.host.remembers or selection.changed):
+            self.host.after.append((table_jobs.remember.address, self.view.address))
+        self.needed = [layout for layout in selection.required if layout.sparse]
+        self.by_depth = system.takes(terms.ParentData)
+        self.given = list(
+            dict.fromkeys([*(term.layout for term in selection.components), *selection.switched])
+        )
+        self.gathers = system.kind == "chunk_system" and any(map(selection.varies_by_row, selection.parts))
+        if self.gathers and len(selection.parts) > limits.GATHERED_TERMS:
+            raise LimitError(
+                f"`{system.name}` names over {limits.GATHERED_TERMS} components. Split it, or use `@system`."
+            )
+        given = [(selection.parts.index(layout), selection.tests_switch(layout)) for layout in self.given]
+        self.context = Context(view=self.view.address, slots=np.array(slots, np.int64))
+        self.context.link(given=np.array(given, np.int64), given_count=len(given))
+        self.address = address_of(self.context)
+
+    @property
+    def manner(self) -> int:
+        if self.gathers:
+            return table_jobs.GATHERED
+        by_chunk = self.host.by_chunk or self.system.kind == "chunk_system" or self.system.selection.changed
+        return table_jobs.EACH_CHUNK if by_chunk else table_jobs.ANY_RANGE
+
+    def refresh(self) -> bool:
+        """Catch up with the store's tables. Says whether its own matches changed."""
+        for param in self.params:
+            param.refresh()
+        return self.system.kind != "job" and self.view.refresh(random_access=bool(self.needed))

@@ -1,0 +1,1 @@
+"""Structural changes: the format of a command, and how commands are applied."""

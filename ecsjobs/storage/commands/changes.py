@@ -1,0 +1,278 @@
+"""Structural changes from Python, and the Python half of playback: providing what a command needs."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+from collections.abc import Callable
+from typing import Any, TypeVar, cast
+
+import numpy as np
+
+from ecsjobs.native.structs import address_of
+from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK, Entity
+from ecsjobs.schema.errors import CycleError, DeadEntityError, MissingComponentError
+from ecsjobs.schema.layout import Layout
+from ecsjobs.storage import row_steps
+from ecsjobs.storage.commands import batches, encoding, shapes, side_effects
+from ecsjobs.storage.commands.playback import play
+from ecsjobs.storage.commands.shapes import HEADER, Site
+from ecsjobs.storage.commands.transitions import destination, plan_move, streak_function
+from ecsjobs.storage.records import ARRIVALS, Move, Rows
+from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
+from ecsjobs.storage.table import Table, field_array
+from ecsjobs.storage.turns import NOTHING
+
+Groups = list[tuple[Table, np.ndarray, np.ndarray]]  # see `Store.by_table`
+F = TypeVar("F", bound=Callable[..., Any])
+
+
+def _one_change(function: F) -> F:
+    """Neither Ctrl-C nor a signal handler's call finds it half done."""
+    return cast(F, functools.wraps(function)(lambda store, *rest: store.turn.change(function, store, *rest)))
+
+
+def dead_entity(entity: int, action: str) -> DeadEntityError:
+    return DeadEntityError(
+        f"Cannot {action} {Entity(entity)!r}: it was despawned, or never existed in this world. "
+        "Test with `world.alive(entity)` first."
+    )
+
+
+def _payload(store: Store, site: Site) -> bytes:
+    return ctypes.string_at(store.state.cursor + HEADER, site.payload_size)
+
+
+def provide(store: Store, status: int) -> None:
+    """Give the command at the cursor what it stopped for, or raise its error."""
+    state = store.state
+    site, entity = shapes.site_at(state.needs_site), state.needs_entity
+    match status:
+        case row_steps.NEEDS_MOVE:
+            place = None if site.operation == shapes.SPAWN else store.place(entity)
+            source, payload = place and place[0], _payload(store, site)
+            move = plan_move(store, source, site, payload)
+            if move.part_count:
+                state.parts_function = side_effects.attend.address
+            words = [int.from_bytes(payload[at : at + 8], "little", signed=True) for at in site.shared_words]
+            store.moves.insert(source, state.needs_site, words, move)
+        case row_steps.NEEDS_ROWS:
+            dense = {entry.dense.address: entry.dense for entry in store.sparse.values()}
+            store.reserve_rows(
+                dense.get(state.needs) or store.numbered[Rows.from_address(state.needs).number], 1
+            )
+        case row_steps.NEEDS_STREAK:
+            move = Move.from_address(state.needs)
+            move.streak = streak_function(move)
+        case row_steps.NEEDS_SLOTS:
+            store.reserve_slots(1)
+        case row_steps.NEEDS_LINKS:
+            store.relation(site.layouts[0]).reserve(1)
+        case row_steps.DEAD:
+            raise dead_entity(entity, _action(site))
+        case row_steps.CYCLE:
+            target = Entity(int.from_bytes(_payload(store, site)[:8], "little"))
+            raise CycleError(
+                f"Cannot relate {Entity(entity)!r} to {target!r}: {site.layouts[0]} is acyclic, and this "
+                "link would close a cycle. Unrelate a link of that cycle first."
+            )
+        case _:
+            raise MemoryError(f"No memory to {_action(site)} an entity.")
+
+
+def load_playback() -> list[int]:
+    """Bring in now the compiled code that `provide` would fetch when first needed."""
+    entries = (
+        side_effects.attend,
+        batches.come_and_go,
+        batches.move_rows,
+        batches.put_sparse,
+        batches.drop_sparse,
+    )
+    return [entry.address for entry in entries]
+
+
+def _action(site: Site) -> str:
+    names = ", ".join(layout.name for layout in site.layouts)
+    joint = {shapes.ADD: " to", shapes.REMOVE: " from", shapes.SPAWN: " as"}.get(
+        site.operation, " on" if names else ""
+    )
+    return f"{site.name} {names}{joint}".strip()
+
+
+def do_chores(store: Store) -> None:
+    chores, store.state.chores = store.state.chores, 0
+    if chores & side_effects.RETIRE_TABLES:
+        store.retire_empty_shared_tables()
+    tickets = store.released.items(np.int64).tolist()
+    store.released.size = 0
+    released = [store.objects.pop(ticket) for ticket in tickets]
+    if chores & side_effects.LOST_A_BUFFER:
+        raise MemoryError("No memory for a buffer's items; it was left empty.")
+    store.let_go(released)
+
+
+def play_on(store: Store, status: int) -> int:
+    """Finish the commands that `play` began with `status`. Returns the last entity changed or made."""
+    try:
+        while status < 0 and status != row_steps.CHORES:
+            provide(store, status)
+            status = play.call(store.address, 0, 0)
+    except BaseException:
+        store.doomed.size = store.state.doomed_cursor = 0
+        store.state.chores |= side_effects.RETIRE_TABLES
+        raise
+    return store.state.needs_entity
+
+
+def begin_change(store: Store) -> None:
+    store.epoch += 1
+    if store.leases.held:
+        store.leases.revoke(store.state.version)
+
+
+def apply_one(store: Store, site: Site, entity: int, payload: bytes = b"") -> int:
+    store.turn.allows = NOTHING  # as `close` does, without the call
+    store.epoch += 1
+    if payload:
+        if len(payload) + HEADER > len(store.request):
+            store.set_request_size(2 * len(payload) + HEADER)
+        store.request[HEADER : HEADER + len(payload)] = payload
+    result = play.call(store.address, site.address, entity)
+    if result < 0:
+        result = store.turn.change(play_on, store, result)
+    if store.leases.held:
+        store.leases.revoke(store.state.version)
+    if store.state.chores:
+        store.turn.change(do_chores, store)
+    return result
+
+
+@_one_change
+def apply_many(
+    store: Store, site: Site, ids: np.ndarray, values: encoding.Values, targets: np.ndarray | None = None
+) -> np.ndarray:
+    """Apply one kind of command to each of `ids`, which are checked. Returns the entities spawned."""
+    if not len(ids):
+        return np.zeros(0, np.int64)
+    groups = list(store.by_table(ids)) if site.operation in (shapes.ADD, shapes.REMOVE) else []
+    if _only_overwrites(site, groups):
+        _overwrite(store, groups, values)
+        return np.zeros(0, np.int64)
+    _reserve(store, site, ids, groups)
+    np.empty(encoding.scratch_bytes(site, len(ids)), np.uint8)  # so as to run out now, not between blocks
+    begin_change(store)
+    spawned = []
+    for block in encoding.blocks(store, site, ids, values, targets):
+        store.state.link(cursor=address_of(block), end=address_of(block) + block.nbytes)
+        play_on(store, play.call(store.address, 0, 0))
+        spawned.append(store.spawned.items(np.int64))
+    do_chores(store)
+    return np.concatenate(spawned)
+
+
+def _only_overwrites(site: Site, groups: Groups) -> bool:
+    """Whether every entity has the added components already, as bytes in its table."""
+    return (
+        site.operation == shapes.ADD
+        and site.is_simple
+        and all(layout in table.first for table, _, _ in groups for layout in site.layouts)
+    )
+
+
+def _overwrite(store: Store, groups: Groups, values: encoding.Values) -> None:
+    # All is read before any is written, since a value may be a zero-copy array.
+    writes = []
+    for table, places, table_rows in groups:
+        indices = table_rows.astype(np.intp)
+        for layout, fields in values.items():
+            for name, field in layout.fields.items():
+                given = fields[name]
+                own = given[places] if given.ndim > len(field.item_shape) else given.copy()
+                writes.append((field_array(field, table.columns[layout]), indices, own))
+            if watch := store.component(layout).watch:
+                writes.append((table.versions[:, watch], indices >> table.chunk_shift, store.state.version))
+    begin_change(store)
+    for column, indices, own in writes:
+        column[indices] = own
+
+
+def _reserve(store: Store, site: Site, ids: np.ndarray, groups: Groups) -> None:
+    """Take the memory for a whole batch first, so that running out changes nothing."""
+    for layout in site.layouts:
+        if layout.role == "relation":
+            store.relation(layout).reserve(len(ids))
+        elif (entry := store.component(layout)).layout.sparse and site.operation in (
+            shapes.SPAWN,
+            shapes.ADD,
+        ):
+            lacking = (
+                len(ids) if site.operation == shapes.SPAWN else np.sum(entry.positions[ids & INDEX_MASK] == 0)
+            )
+            store.reserve_rows(entry.dense, int(lacking))
+    if site.operation == shapes.SPAWN:
+        store.reserve_slots(len(ids))
+    if site.operation not in (shapes.SPAWN, shapes.ADD, shapes.REMOVE) or site.shared_words:
+        return
+    sources: Any = [(None, ids, None)] if site.operation == shapes.SPAWN else groups
+    arriving: dict[Any, int] = {}
+    for source, places, _ in sources:
+        target = None if source and source.dead else destination(store, source, site, b"")
+        if target and target is not source:
+            arriving[target] = arriving.get(target, 0) + len(places)
+    for target, count in arriving.items():
+        store.reserve_rows(target, count)
+
+
+@_one_change
+def spawn_many(store: Store, site: Site, count: int, values: encoding.Values) -> np.ndarray:
+    store.reserve_slots(count)
+    if not count or not all(store.component(c).is_plain and not c.shared for c in site.layouts):
+        return apply_many(store, site, np.broadcast_to(np.int64(0), count), values)
+    # Plain components fill whole columns, and get the ids that playback would give them.
+    table, state = store.table(site.layouts, {}), store.state
+    store.reserve_rows(table, count)
+    reused, new_rows = min(count, state.free_count), slice(len(table), len(table) + count)
+    recycled = store.free[state.free_count - reused : state.free_count][::-1]
+    unused = slice(state.slot_count, state.slot_count + count - reused)
+    ids = np.arange(unused.start - reused, unused.stop) + (1 << INDEX_BITS)
+    generations = 1 - store.slots[recycled, GENERATION].astype(np.int64)
+    ids[:reused] = generations << INDEX_BITS | recycled
+    numbers = np.arange(new_rows.start, new_rows.stop, dtype=np.int32)
+    for layout, fields in values.items():
+        for name, field in layout.fields.items():
+            field_array(field, table.columns[layout])[new_rows] = fields[name]
+    begin_change(store)
+    table.ids[new_rows] = ids
+    for slots, generation, placed in (
+        (recycled, generations, numbers[:reused]),
+        (unused, 1, numbers[reused:]),
+    ):
+        store.slots[slots, GENERATION], store.slots[slots, TABLE] = generation, table.number
+        store.slots[slots, ROW] = placed
+    if state.watches:
+        table.versions[new_rows.start >> table.chunk_shift :, ARRIVALS] = state.version
+    table.native.count = new_rows.stop
+    state.link(slot_count=unused.stop, free_count=state.free_count - reused)
+    state.link(alive=state.alive + count, epoch=state.epoch + 1)
+    return ids
+
+
+@_one_change
+def set_switches(store: Store, layout: Layout, ids: np.ndarray, on: bool) -> None:
+    """Switch a component of live entities. No row moves, so queries and lent arrays stay good."""
+    entry, groups = store.component(layout), list(store.by_table(ids))
+    if layout.sparse:
+        positions = entry.positions[ids & INDEX_MASK]
+        lacking = ids[positions == 0]
+    else:
+        lacking = np.array([ids[places[0]] for table, places, _ in groups if layout not in table.first])
+    if len(lacking):
+        raise MissingComponentError(f"{Entity(lacking[0])!r} has no {layout} to switch. `add` it first.")
+    if layout.sparse:
+        entry.dense.columns[layout][-1][positions - 1] = on
+    for table, _, table_rows in groups:
+        if not layout.sparse:
+            table.columns[layout][-1][table_rows] = on
+        if entry.watch:
+            table.versions[table_rows >> table.chunk_shift, entry.watch] = store.state.version

@@ -1,0 +1,1 @@
+"""The queues behind `Receive`, `Added` and `Removed`."""

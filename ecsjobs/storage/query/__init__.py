@@ -1,0 +1,1 @@
+"""Which tables and rows match a query, for Python and for compiled code."""

@@ -1,0 +1,202 @@
+"""A selection bound to a world, as compiled code reads it. `matching` is the same for Python.
+
+A match is a run of words: a table's address, then for each of the selection's parts the address of its
+first `Column` record, or 0. So a column that grows rebinds nothing.
+"""
+
+from __future__ import annotations
+
+import numpy as np
+
+from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.structs import Many, Struct, address_of, at, bytes_at, words_at
+from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.selection import Selection
+from ecsjobs.storage.query.matching import Matcher
+from ecsjobs.storage.records import ARRIVALS, Column, Component, Rows, State, find
+from ecsjobs.storage.store import Memory, Store
+from ecsjobs.storage.table import Table
+
+
+class View(Struct):
+    state: State
+    matches: int
+    match_size: int
+    count: int
+    by_table: Many[int]  # by table number, the address of its match, or 0
+    components: Many[int]  # by part
+    tests: Many[int]  # for each row clause: negated, a count, and that many (part, tests its switch)
+    test_words: int
+    changed: Many[int]  # for each Changed term: a count, and that many parts
+    changed_words: int
+    written: Many[int]  # parts
+    written_count: int
+    memory: Memory
+    position: int  # of its system, in the order that versions follow
+    grid: int
+
+
+@inline
+def match_at(view: View, number: int) -> Many[int]:
+    return words_at(view.matches + number * view.match_size)
+
+
+@inline
+def match_of(view: View, entity: int) -> Many[int]:
+    """The match of an entity's table, or null."""
+    slot = find(view.state, entity)
+    return words_at(view.by_table[slot.table] if slot else 0)
+
+
+@inline
+def own_row(view: View, match: Many[int], part: int, row: int, tests_switch: int) -> int:
+    """The row of a part's columns for a row of the table; -1 if it is absent or counts as off."""
+    if match[1 + part] == 0:
+        return -1
+    component = at(Component, view.components[part])
+    if component.positions:
+        row = component.positions[at(Rows, match[0]).ids[row] & INDEX_MASK] - 1
+    if (
+        row >= 0
+        and tests_switch
+        and not bytes_at(at(Column, match[1 + part])[component.value_columns].data)[row]
+    ):
+        return -1
+    return row
+
+
+@native
+def chunk_changed(view: View, table: Rows, chunk: int) -> bool:
+    first, seen, word = chunk * view.state.watches, view.memory.seen, 0
+    if table.versions[first + ARRIVALS] > seen:
+        return True
+    while word < view.changed_words:
+        count, written = view.changed[word], False
+        for number in range(count):
+            watch = at(Component, view.components[view.changed[word + 1 + number]]).watch
+            written |= table.versions[first + watch] > seen
+        if not written:
+            return False
+        word += 1 + count
+    return True
+
+
+@inline
+def untouched_chunks(view: View, table: Rows, first: int, last: int) -> int:
+    """How many chunks from `first` on have no version at all that is new to the view's system."""
+    versions, watches, seen = table.versions, view.state.watches, view.memory.seen
+    place, end = first * watches, (last + 1) * watches
+    while place < end and versions[place] <= seen:
+        place += 1
+    return place // watches - first if place >= (first + 1) * watches else 0
+
+
+@native
+def passes_tests(view: View, match: Many[int], row: int) -> bool:
+    word = 0
+    while word < view.test_words:
+        negated, count, present = view.tests[word], view.tests[word + 1], 0
+        for number in range(count):
+            part, tests_switch = view.tests[word + 2 + 2 * number], view.tests[word + 3 + 2 * number]
+            present |= own_row(view, match, part, row, tests_switch) >= 0
+        if present == negated:
+            return False
+        word += 2 + 2 * count
+    return True
+
+
+@inline
+def row_matches(view: View, match: Many[int], row: int) -> bool:
+    if view.changed_words:
+        table = at(Rows, match[0])
+        if not chunk_changed(view, table, row >> table.chunk_shift):
+            return False
+    return view.test_words == 0 or passes_tests(view, match, row)
+
+
+@native
+def stamp_written(view: View, table: Rows, first_chunk: int, last_chunk: int) -> None:
+    state = view.state
+    for number in range(view.written_count):
+        watch = at(Component, view.components[view.written[number]]).watch
+        if watch:
+            for chunk in range(first_chunk, last_chunk + 1):
+                table.versions[chunk * state.watches + watch] = state.base + view.position
+
+
+class BoundView(Matcher):
+    def __init__(self, store: Store, selection: Selection, memory: Memory, position: int) -> None:
+        super().__init__(store, selection)
+        for layouts in selection.changed:
+            for layout in layouts:
+                store.watch(layout)
+        self.memory, self.position = memory, position
+        self.shadows: dict[tuple[Layout, Table], Table] = {}
+        self.shadowed: frozenset[Layout] = frozenset()
+        self.native = View(state=store.address, memory=memory, position=position)
+        self.address = address_of(self.native)
+        self._listed: list[Table] | None = None
+        self._by_table = np.zeros(0, np.int64)
+        self.match_addresses: dict[Table, int] = {}
+        self._describe()
+
+    def _describe(self) -> None:
+        selection, part = self.selection, self.selection.parts.index
+        tests: list[int] = []
+        for clause in selection.row_clauses:
+            tests += [clause.negated, len(clause.layouts)]
+            tests += [
+                word for layout in clause.layouts for word in (part(layout), selection.tests_switch(layout))
+            ]
+        changed = [word for layouts in selection.changed for word in (len(layouts), *map(part, layouts))]
+        written = list(map(part, selection.written))
+        self.native.link(components=np.array([entry.address for entry in self.entries.values()], np.int64))
+        self.native.link(tests=np.array(tests, np.int64), test_words=len(tests))
+        self.native.link(changed=np.array(changed, np.int64), changed_words=len(changed))
+        self.native.link(written=np.array(written, np.int64), written_count=len(written))
+
+    @property
+    def version(self) -> int:
+        """What its system stamps in the running frame."""
+        return self.store.state.base + self.position
+
+    def holder(self, layout: Layout, table: Table) -> Table | None:
+        """The table whose columns the view reads for a component: the live one, or a copy of it."""
+        live = self.entries[layout].dense if layout.sparse else table
+        if layout not in live.first:
+            return None
+        if layout not in self.shadowed:
+            return live
+        if (layout, live) not in self.shadows:
+            values = {layout: live.values[layout]} if layout.shared else {}
+            self.shadows[layout, live] = Table([layout], values)
+        return self.shadows[layout, live]
+
+    def columns(self, layout: Layout, table: Table) -> list[np.ndarray]:
+        holder = self.holder(layout, table)
+        assert holder is not None
+        return holder.columns[layout]
+
+    def refresh(self, random_access: bool) -> bool:
+        """Catch up with the store's tables. Says whether the matches changed."""
+        tables = self.tables
+        changed = tables is not self._listed
+        if changed:
+            matches = np.array([self._match(table) for table in tables], np.int64)
+            size, start = 8 * (1 + len(self.entries)), address_of(matches)
+            self.match_addresses = {table: start + size * number for number, table in enumerate(tables)}
+            self.native.link(matches=matches, match_size=size, count=len(tables))
+            self._listed = tables
+        if random_access and (changed or len(self._by_table) < len(self.store.numbered)):
+            self._by_table = np.zeros(2 * len(self.store.numbered), np.int64)
+            self._by_table[[table.number for table in tables]] = list(self.match_addresses.values())
+            self.native.link(by_table=self._by_table)
+        return changed
+
+    def _match(self, table: Table) -> list[int]:
+        holders = ((layout, self.holder(layout, table)) for layout in self.entries)
+        return [
+            table.address,
+            *(holder.column_address(layout) if holder else 0 for layout, holder in holders),
+        ]
