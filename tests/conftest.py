@@ -11,7 +11,7 @@ from ecsjobs.storage.commands import transitions
 
 # Test worlds are small, so left to itself the pool would run them all on the caller.
 os.environ["ECSJOBS_EAGER"] = "1"
-transitions.STREAK_AFTER = 2  # and would never play commands in streaks
+transitions.BATCH_AFTER = 2  # and would never play commands in batches
 for name in ("ECSJOBS_DEBUG", "ECSJOBS_WORKERS"):
     os.environ.pop(name, None)
 

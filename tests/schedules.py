@@ -249,7 +249,7 @@ def register(born: Added[Score], cured: Removed[Rash], chain: Write[Chain]):
 
 
 @ecs.system(Without[Place])
-def release(entity: Entity, lease: Read[Lease], commands: Commands):
+def release(entity: Entity, borrow: Read[Lease], commands: Commands):
     commands.remove(entity, Lease)
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from ecsjobs.jobs.graph import FINISH, PREPARE, Graph
 from ecsjobs.jobs.parallel import DONE, FAILED
 from ecsjobs.jobs.spans import note
-from ecsjobs.jobs.state import CALLER, SPIN_NS, Crew
+from ecsjobs.jobs.state import CALLER, SPIN_NS, PoolState
 from ecsjobs.native.compiler import native
 from ecsjobs.native.structs import address
 from ecsjobs.native.system import call, now
@@ -17,18 +17,18 @@ MOST_LOSSES, ALONE_NS = 6, 10_000_000
 
 
 @native
-def _width(crew: Crew, graph: Graph, start: int) -> int:
-    if graph.cost < 0 or crew.eager:
-        return crew.limit
+def _width(pool_state: PoolState, graph: Graph, start: int) -> int:
+    if graph.cost < 0 or pool_state.eager:
+        return pool_state.limit
     if start < graph.alone_until and graph.cost < CROWDED_NS:
         return 1
-    price = SPINNING_NS if start - crew.last_end < SPIN_NS // 2 else PARKED_NS
-    repaid = max(min(int(graph.cost / price), crew.cpus), int(graph.cost / CROWDED_NS))
-    return max(1, min(repaid, crew.limit))
+    price = SPINNING_NS if start - pool_state.last_end < SPIN_NS // 2 else PARKED_NS
+    repaid = max(min(int(graph.cost / price), pool_state.cpus), int(graph.cost / CROWDED_NS))
+    return max(1, min(repaid, pool_state.limit))
 
 
 @native
-def _run_alone(crew: Crew, graph: Graph, start: int) -> int:
+def _run_alone(pool_state: PoolState, graph: Graph, start: int) -> int:
     while graph.position < graph.count:
         job = graph.jobs[graph.position]
         if not job.gate or job.gate[0]:
@@ -48,9 +48,9 @@ def _run_alone(crew: Crew, graph: Graph, start: int) -> int:
                     break
             if units < 0:
                 return FAILED
-            if crew.tape and total:
+            if pool_state.span_log and total:
                 stop = now()
-                note(crew.tape, CALLER, job.label, start, stop, items, total)
+                note(pool_state.span_log, CALLER, job.label, start, stop, items, total)
                 start = stop
         graph.position += 1
     return DONE
@@ -70,23 +70,23 @@ def _learn(graph: Graph, end: int) -> None:
 
 
 @native
-def execute(crew: Crew, graph: Graph) -> int:
+def execute(pool_state: PoolState, graph: Graph) -> int:
     """DONE, FAILED, or the number of a Python job. Run that, set `failed` if it raised, and call again."""
     start = now()
     if graph.width == 0:
-        graph.width, graph.position = _width(crew, graph, start), -1
+        graph.width, graph.position = _width(pool_state, graph, start), -1
         graph.spent = graph.waited = 0
     if graph.width > 1:
-        result = call(crew.take_part, crew, CALLER, address(graph))
+        result = call(pool_state.take_part, pool_state, CALLER, address(graph))
     else:
         graph.position += 1
-        result = FAILED if graph.failed.load() else _run_alone(crew, graph, start)
-    crew.last_end = now()
-    graph.waited += crew.last_end - start
+        result = FAILED if graph.failed.load() else _run_alone(pool_state, graph, start)
+    pool_state.last_end = now()
+    graph.waited += pool_state.last_end - start
     if graph.width == 1:
         graph.spent = graph.waited
     if result == DONE:
-        _learn(graph, crew.last_end)
+        _learn(graph, pool_state.last_end)
     elif result == FAILED:
         graph.failed.store(0)
     if result < 0:

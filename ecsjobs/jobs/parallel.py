@@ -8,7 +8,7 @@ from __future__ import annotations
 
 from ecsjobs.jobs.graph import FINISH, PREPARE, Graph, Job
 from ecsjobs.jobs.spans import expect_note, note
-from ecsjobs.jobs.state import CALLER, Crew, signal, wait
+from ecsjobs.jobs.state import CALLER, PoolState, signal, wait
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import native, outlined
 from ecsjobs.native.entry import long_entry
@@ -22,37 +22,37 @@ LOW = 2**32 - 1
 
 
 @native
-def _make_ready(crew: Crew, graph: Graph, number: int) -> None:
+def _make_ready(pool_state: PoolState, graph: Graph, number: int) -> None:
     if graph.jobs[number].run == 0:
         graph.for_caller.store(number + 1)
-        signal(crew, CALLER, CALLER + 1, 1)
+        signal(pool_state, CALLER, CALLER + 1, 1)
     else:
         graph.ready[graph.ready_count.add(1)].value.store(number + 1)
 
 
 @outlined
-def _end_job(crew: Crew, graph: Graph, job: Job) -> None:
+def _end_job(pool_state: PoolState, graph: Graph, job: Job) -> None:
     job.state.store(ENDED)
     released = 0
     for edge in range(job.successor_count):
         number = job.successors[edge]
         if graph.jobs[number].waiting.add(-1) == 1:
-            _make_ready(crew, graph, number)
+            _make_ready(pool_state, graph, number)
             released += 1
     if released > 1:  # this worker will take one of them itself
-        signal(crew, 0, graph.width, released - 1)
+        signal(pool_state, 0, graph.width, released - 1)
     if graph.left.add(-1) == 1:
-        signal(crew, CALLER, CALLER + 1, 1)
+        signal(pool_state, CALLER, CALLER + 1, 1)
 
 
 @native
-def _fail(crew: Crew, graph: Graph) -> None:
+def _fail(pool_state: PoolState, graph: Graph) -> None:
     graph.failed.store(1)
-    signal(crew, CALLER, CALLER + 1, 1)
+    signal(pool_state, CALLER, CALLER + 1, 1)
 
 
 @native
-def _deal(crew: Crew, graph: Graph, job: Job, units: int) -> None:
+def _deal(pool_state: PoolState, graph: Graph, job: Job, units: int) -> None:
     """Split the units evenly, so that a worker gets the same rows frame after frame.
 
     `remaining` is set before any share, so a claim is good even for a worker left over from the last round.
@@ -61,7 +61,7 @@ def _deal(crew: Crew, graph: Graph, job: Job, units: int) -> None:
     width = graph.width
     if job.serial:
         grain = units
-    elif job.unit_cost > 0 and not crew.eager:
+    elif job.unit_cost > 0 and not pool_state.eager:
         grain = min(int(TASK_NS / job.unit_cost) + 1, units)
     else:
         grain = units // (32 * width) + 1
@@ -74,22 +74,22 @@ def _deal(crew: Crew, graph: Graph, job: Job, units: int) -> None:
         job.shares[worker].units.store(begin << 32 | end if worker < owners else 0)
     job.state.store(OPEN)
     if owners > 1:
-        signal(crew, 0, width, owners - 1)
+        signal(pool_state, 0, width, owners - 1)
 
 
 @outlined
-def _settle(crew: Crew, graph: Graph, job: Job, units: int) -> None:
+def _settle(pool_state: PoolState, graph: Graph, job: Job, units: int) -> None:
     """Act on what preparing or finishing returned."""
     if units < 0:
-        _fail(crew, graph)
+        _fail(pool_state, graph)
     elif units > 0:
-        _deal(crew, graph, job, units)
+        _deal(pool_state, graph, job, units)
     else:
-        _end_job(crew, graph, job)
+        _end_job(pool_state, graph, job)
 
 
 @native
-def _work_on(crew: Crew, graph: Graph, job: Job, worker: int, start: int) -> bool:
+def _work_on(pool_state: PoolState, graph: Graph, job: Job, worker: int, start: int) -> bool:
     """Run tasks from this worker's share, then from the others'. Says whether there were any."""
     done = items = turn = 0
     while turn < graph.width and not graph.failed.load():
@@ -105,13 +105,13 @@ def _work_on(crew: Crew, graph: Graph, job: Job, worker: int, start: int) -> boo
         else:
             begin = max(end - job.grain, begin)
             rest = held & ~LOW | begin
-        if crew.tape and rest >> 32 == rest & LOW:
-            expect_note(crew.tape, worker)
+        if pool_state.span_log and rest >> 32 == rest & LOW:
+            expect_note(pool_state.span_log, worker)
         if share.units.replace(held, rest):
             start = start or now()
             result = call(job.run, job.context, worker, begin, end)
             if result < 0:
-                _fail(crew, graph)
+                _fail(pool_state, graph)
                 return True
             done += end - begin
             items += result
@@ -121,15 +121,15 @@ def _work_on(crew: Crew, graph: Graph, job: Job, worker: int, start: int) -> boo
         return False
     stop = now()
     job.busy.add(stop - start)
-    if crew.tape:
-        note(crew.tape, worker, job.label, start, stop, items, done)
+    if pool_state.span_log:
+        note(pool_state.span_log, worker, job.label, start, stop, items, done)
     if job.remaining.add(-done) == done:  # the last finisher closes the job
-        _settle(crew, graph, job, call(job.run, job.context, FINISH, 0, 0) if job.staged else 0)
+        _settle(pool_state, graph, job, call(job.run, job.context, FINISH, 0, 0) if job.staged else 0)
     return True
 
 
 @outlined
-def _drain(crew: Crew, graph: Graph, worker: int) -> None:
+def _drain(pool_state: PoolState, graph: Graph, worker: int) -> None:
     """Work until a whole pass over the ready jobs finds nothing to do."""
     first, worked = 0, True
     while worked:
@@ -150,15 +150,15 @@ def _drain(crew: Crew, graph: Graph, worker: int) -> None:
                     units = call(job.run, job.context, PREPARE, 0, 0) if job.staged else 1
                     if units == 0:
                         units = call(job.run, job.context, FINISH, 0, 0)
-                _settle(crew, graph, job, units)
-            if job.state.load() == OPEN and _work_on(crew, graph, job, worker, start):
+                _settle(pool_state, graph, job, units)
+            if job.state.load() == OPEN and _work_on(pool_state, graph, job, worker, start):
                 worked = True
             if position == first + 1 and job.state.load() == ENDED:
                 first = position
 
 
 @native
-def _open(crew: Crew, graph: Graph) -> None:
+def _open(pool_state: PoolState, graph: Graph) -> None:
     for number in range(graph.count):
         job = graph.jobs[number]
         job.state.store(READY)
@@ -170,19 +170,19 @@ def _open(crew: Crew, graph: Graph) -> None:
     graph.left.store(graph.count)
     for number in range(graph.count):
         if graph.jobs[number].predecessors == 0:
-            _make_ready(crew, graph, number)
-    crew.width.store(graph.width)
+            _make_ready(pool_state, graph, number)
+    pool_state.width.store(graph.width)
 
 
 @native
-def _close(crew: Crew, graph: Graph) -> None:
-    """A helper counts itself inside before it reads `crew.graph`, so none enters after this sees 0."""
-    crew.graph.store(0)
+def _close(pool_state: PoolState, graph: Graph) -> None:
+    """A helper counts itself inside before it reads `pool_state.graph`, so none enters after this sees 0."""
+    pool_state.graph.store(0)
     while True:
-        seen = crew.epoch.load()
-        if crew.inside.load() == 0:
+        seen = pool_state.epoch.load()
+        if pool_state.inside.load() == 0:
             break
-        wait(crew, CALLER, seen)
+        wait(pool_state, CALLER, seen)
     for number in range(graph.count):
         job = graph.jobs[number]
         busy = job.busy.exchange(0)
@@ -192,59 +192,59 @@ def _close(crew: Crew, graph: Graph) -> None:
 
 
 @native
-def _lead(crew: Crew, graph: Graph, graph_address: int) -> int:
-    if crew.graph.load() == 0:
-        _open(crew, graph)
-        crew.graph.store(graph_address)
+def _lead(pool_state: PoolState, graph: Graph, graph_address: int) -> int:
+    if pool_state.graph.load() == 0:
+        _open(pool_state, graph)
+        pool_state.graph.store(graph_address)
         if graph.ready_count.load() > 1:
-            signal(crew, 1, graph.width, graph.ready_count.load() - 1)
+            signal(pool_state, 1, graph.width, graph.ready_count.load() - 1)
     elif not graph.failed.load():  # back from a Python job
-        _end_job(crew, graph, graph.jobs[graph.position])
+        _end_job(pool_state, graph, graph.jobs[graph.position])
     while True:
-        seen = crew.epoch.load()
-        _drain(crew, graph, CALLER)
+        seen = pool_state.epoch.load()
+        _drain(pool_state, graph, CALLER)
         if graph.failed.load() or graph.left.load() == 0:
-            _close(crew, graph)
+            _close(pool_state, graph)
             return FAILED if graph.failed.load() else DONE
         if graph.for_caller.load():
             graph.position = graph.for_caller.exchange(0) - 1
             job = graph.jobs[graph.position]
             if job.gate and not job.gate[0]:
-                _end_job(crew, graph, job)
+                _end_job(pool_state, graph, job)
                 continue
-            signal(crew, 1, graph.width, graph.width)  # whatever is ready is now the helpers' to do
+            signal(pool_state, 1, graph.width, graph.width)  # whatever is ready is now the helpers' to do
             return graph.position
-        wait(crew, CALLER, seen)
+        wait(pool_state, CALLER, seen)
 
 
 @native
-def _help(crew: Crew, worker: int) -> None:
+def _help(pool_state: PoolState, worker: int) -> None:
     while True:
-        seen = crew.epoch.load()
-        if crew.stop.load():
+        seen = pool_state.epoch.load()
+        if pool_state.stop.load():
             return
-        if crew.graph.load() and worker < crew.width.load():
-            crew.inside.add(1)
-            graph = at(Graph, crew.graph.load())
+        if pool_state.graph.load() and worker < pool_state.width.load():
+            pool_state.inside.add(1)
+            graph = at(Graph, pool_state.graph.load())
             if graph and worker < graph.width:
-                _drain(crew, graph, worker)
-            if crew.inside.add(-1) == 1 and crew.graph.load() == 0:
-                signal(crew, CALLER, CALLER + 1, 1)
-        wait(crew, worker, seen)
+                _drain(pool_state, graph, worker)
+            if pool_state.inside.add(-1) == 1 and pool_state.graph.load() == 0:
+                signal(pool_state, CALLER, CALLER + 1, 1)
+        wait(pool_state, worker, seen)
 
 
 STOP = -1
 
 
 @long_entry
-def take_part(crew: Crew, worker: int, graph_address: int) -> int:
+def take_part(pool_state: PoolState, worker: int, graph_address: int) -> int:
     """A helper's whole life; or the caller's part in one graph, up to its end or its next Python job."""
     if worker == CALLER:
-        return _lead(crew, at(Graph, graph_address), graph_address)
+        return _lead(pool_state, at(Graph, graph_address), graph_address)
     if worker == STOP:
-        crew.stop.store(1)
-        signal(crew, 1, crew.size, crew.size)
+        pool_state.stop.store(1)
+        signal(pool_state, 1, pool_state.size, pool_state.size)
     else:
-        ctrl_c.join_crew(address(crew))
-        _help(crew, worker)
+        ctrl_c.join_pool_state(address(pool_state))
+        _help(pool_state, worker)
     return DONE

@@ -1,4 +1,4 @@
-"""The threads behind a `Crew`, and who may use them.
+"""The threads behind a `PoolState`, and who may use them.
 
 A pool serves one run at a time: `borrow` one, and give it back to `idle`. Its threads stop before its memory
 goes, whether it is dropped, the process forks or the process exits.
@@ -14,7 +14,7 @@ from contextvars import ContextVar
 
 from ecsjobs.jobs import cpus
 from ecsjobs.jobs.parallel import STOP, take_part
-from ecsjobs.jobs.state import Crew, Seat
+from ecsjobs.jobs.state import PoolState, WorkerState
 from ecsjobs.native.structs import address_of, field_view, run_of
 from ecsjobs.native.system import held_lock
 from ecsjobs.schema.errors import LimitError
@@ -31,14 +31,18 @@ def available_cpus() -> int:
 class Pool:
     def __init__(self, size: int) -> None:
         self.size = size
-        seats = run_of(Seat, [Seat(lock=held_lock() if size > 1 else 0) for _ in range(size)])
-        self.crew = Crew(seats=seats, size=size, eager=int(os.environ.get("ECSJOBS_EAGER") == "1"))
-        self.address = address_of(self.crew)
-        self.tape = field_view(self.crew, "tape")
+        worker_states = run_of(
+            WorkerState, [WorkerState(lock=held_lock() if size > 1 else 0) for _ in range(size)]
+        )
+        self.pool_state = PoolState(
+            worker_states=worker_states, size=size, eager=int(os.environ.get("ECSJOBS_EAGER") == "1")
+        )
+        self.address = address_of(self.pool_state)
+        self.span_log = field_view(self.pool_state, "span_log")
         threads: list[threading.Thread] = []
-        self.close = weakref.finalize(self, _stop, self.crew, threads, os.getpid())
+        self.close = weakref.finalize(self, _stop, self.pool_state, threads, os.getpid())
         if size > 1:
-            self.crew.link(take_part=take_part.address, cpus=available_cpus())
+            self.pool_state.link(take_part=take_part.address, cpus=available_cpus())
         for worker in range(1, size):
             arguments = (self.address, worker, 0)
             thread = threading.Thread(
@@ -55,9 +59,9 @@ class Pool:
             threads.append(thread)
 
 
-def _stop(crew: Crew, threads: list[threading.Thread], owner: int) -> None:
+def _stop(pool_state: PoolState, threads: list[threading.Thread], owner: int) -> None:
     if threads and owner == os.getpid():
-        take_part.call(address_of(crew), STOP, 0)
+        take_part.call(address_of(pool_state), STOP, 0)
         for thread in threads:
             thread.join()
 

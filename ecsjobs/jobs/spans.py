@@ -25,7 +25,7 @@ SPAN = np.dtype([(name, np.int64) for name in Span.__annotations__])
 FIRST_BYTES = 1 << 16  # growing in small steps would cost a short trace more than its spans do
 
 
-class Tape(Struct):
+class SpanLog(Struct):
     logs: Many[Log]
     lost: Many[int]
     limit: int  # bytes a worker
@@ -33,21 +33,21 @@ class Tape(Struct):
 
 
 @native
-def expect_note(tape: Tape, worker: int) -> None:
+def expect_note(span_log: SpanLog, worker: int) -> None:
     """A long job has pushed the buffer out of the cache. Its last task can hide the wait."""
-    log = tape.logs[worker]
+    log = span_log.logs[worker]
     prefetch(log.data + log.size)
     prefetch(log.data + log.size + 2 * size_of(Span))
 
 
 @outlined
-def note(tape: Tape, worker: int, label: int, start: int, end: int, items: int, units: int) -> None:
-    log = tape.logs[worker]
-    if log.size >= tape.limit or not reserve(log, size_of(Span) if log.size else FIRST_BYTES):
-        tape.lost[worker] += 1
+def note(span_log: SpanLog, worker: int, label: int, start: int, end: int, items: int, units: int) -> None:
+    log = span_log.logs[worker]
+    if log.size >= span_log.limit or not reserve(log, size_of(Span) if log.size else FIRST_BYTES):
+        span_log.lost[worker] += 1
         return
     span = at(Span, log.data + log.size)
-    span.label, span.frame, span.start, span.end = label, tape.frame, start, end
+    span.label, span.frame, span.start, span.end = label, span_log.frame, start, end
     span.items, span.units = items, units
     log.size += size_of(Span)
 
@@ -55,15 +55,17 @@ def note(tape: Tape, worker: int, label: int, start: int, end: int, items: int, 
 class SpanBuffers:
     def __init__(self, workers: int, spans_per_worker: int) -> None:
         self._logs, self.lost = Logs(workers), np.zeros(workers, np.int64)
-        self.tape = Tape(logs=self._logs.run, lost=self.lost, limit=spans_per_worker * SPAN.itemsize)
+        self.span_log = SpanLog(logs=self._logs.run, lost=self.lost, limit=spans_per_worker * SPAN.itemsize)
 
     def note_on_caller(self, label: int, start: int, end: int, items: int) -> None:
         log: Any = self._logs.run[0]
-        if log.size >= self.tape.limit:
+        if log.size >= self.span_log.limit:
             self.lost[0] += 1
         else:
             log.append(
-                bytes(Span(label=label, frame=self.tape.frame, start=start, end=end, items=items, units=1))
+                bytes(
+                    Span(label=label, frame=self.span_log.frame, start=start, end=end, items=items, units=1)
+                )
             )
 
     def by_worker(self) -> dict[int, np.ndarray]:

@@ -7,7 +7,7 @@ lowers a raised flag, other than its owner, owes exactly one `unpark`.
 
 from __future__ import annotations
 
-from ecsjobs.jobs.spans import Tape
+from ecsjobs.jobs.spans import SpanLog
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import outlined
 from ecsjobs.native.structs import Atomic, Many, Padding, Struct, address
@@ -17,14 +17,14 @@ SPIN_NS = 50_000
 CALLER = 0
 
 
-class Seat(Struct):
+class WorkerState(Struct):
     parked: Atomic
     lock: int
     _apart: Padding
 
 
-class Crew(Struct):
-    seats: Many[Seat]
+class PoolState(Struct):
+    worker_states: Many[WorkerState]
     size: int
     cpus: int
     take_part: int  # the address of `parallel.take_part`, once there are helpers
@@ -33,7 +33,7 @@ class Crew(Struct):
     limit: int  # the most workers that this run may use
     last_end: int
     _caller_only: Padding
-    tape: Tape  # set and cleared by each recorded run, so not where helpers spin
+    span_log: SpanLog  # set and cleared by each recorded run, so not where helpers spin
     _unless_recording: Padding
     epoch: Atomic
     graph: Atomic  # the open graph's address, or 0
@@ -45,33 +45,33 @@ class Crew(Struct):
 
 
 @outlined
-def signal(crew: Crew, first: int, last: int, wanted: int) -> None:
+def signal(pool_state: PoolState, first: int, last: int, wanted: int) -> None:
     """Tell spinning workers that something changed, and wake `wanted` of those from `first` to `last`."""
-    crew.epoch.add(1)
+    pool_state.epoch.add(1)
     while first < last and wanted > 0:
-        seat = crew.seats[first]
-        if seat.parked.load() and seat.parked.exchange(0):
-            unpark(seat.lock)
+        worker_state = pool_state.worker_states[first]
+        if worker_state.parked.load() and worker_state.parked.exchange(0):
+            unpark(worker_state.lock)
             wanted -= 1
         first += 1
 
 
 @outlined
-def wait(crew: Crew, worker: int, seen: int) -> None:
+def wait(pool_state: PoolState, worker: int, seen: int) -> None:
     """Return once `epoch` may have passed `seen`."""
-    width = crew.width.load()
-    if worker < width <= crew.cpus:  # with more workers than CPUs, spinning would starve the busy ones
+    width = pool_state.width.load()
+    if worker < width <= pool_state.cpus:  # with more workers than CPUs, spinning would starve the busy ones
         deadline, spins = now() + SPIN_NS, 0
         while spins & 31 or now() < deadline:
-            if crew.epoch.load() != seen:
+            if pool_state.epoch.load() != seen:
                 return
             pause()
             spins += 1
-    seat = crew.seats[worker]
-    seat.parked.store(1)
-    if crew.epoch.load() == seen or seat.parked.exchange(0) == 0:
+    worker_state = pool_state.worker_states[worker]
+    worker_state.parked.store(1)
+    if pool_state.epoch.load() == seen or worker_state.parked.exchange(0) == 0:
         if worker != CALLER:
-            park(seat.lock)
+            park(worker_state.lock)
         else:
-            while not park_for(seat.lock, ctrl_c.LISTEN_NS // 4000):
-                ctrl_c.listen_for(address(crew))
+            while not park_for(worker_state.lock, ctrl_c.LISTEN_NS // 4000):
+                ctrl_c.listen_for(address(pool_state))

@@ -23,7 +23,7 @@ from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.vectors import VectorType
 from ecsjobs.native.extension import (
     I1,
-    Plan,
+    Emitter,
     Refusal,
     calling,
     cast,
@@ -64,7 +64,7 @@ def is_wrapped_when_called(value: Any) -> bool:
     return is_scalar_type or any(value is known for known in (bool, range, slice))
 
 
-def call(function: Any, *given: Any, **named: Any) -> Plan:
+def call(function: Any, *given: Any, **named: Any) -> Emitter:
     if function is bool and len(given) == 1:
         return scalars.truth(*given)
     if function in _UNARY:
@@ -77,11 +77,11 @@ def call(function: Any, *given: Any, **named: Any) -> Plan:
     kinds = [*given, *named.values()]
     if function in _HEAP_STORES and len(given) == 2 and isinstance(given[0], types.List):
         kinds = [given[0], given[0].dtype]
-        return Plan((plan := calling(function, *kinds)).result, plan.emit, kinds)
+        return Emitter((emitter := calling(function, *kinds)).result, emitter.emit, kinds)
     if function is not slice and any(isinstance(kind, types.Optional) for kind in kinds):
         kinds = [kind.type if isinstance(kind, types.Optional) else kind for kind in kinds]
-        plan = call(function, *kinds[: len(given)], **dict(zip(named, kinds[len(given) :], strict=True)))
-        return Plan(plan.result, plan.emit, plan.arguments or kinds)
+        emitter = call(function, *kinds[: len(given)], **dict(zip(named, kinds[len(given) :], strict=True)))
+        return Emitter(emitter.result, emitter.emit, emitter.arguments or kinds)
     if function in (range, slice):
         parts = [unchanged(k) if isinstance(k, types.Optional) else operators.as_index(k) for k in given]
         return composed(calling(function, *(part.result for part in parts)), parts)
@@ -102,15 +102,15 @@ def call(function: Any, *given: Any, **named: Any) -> Plan:
         return _extreme(function, *given, **named)
     if function in _OVER_ITEMS and given:
         items = cast(given[0], numbers.uniform(given[0]))
-        plan = calling_helper(_OVER_ITEMS[function], items.result, *given[1:], **named)
-        return composed(plan, [items, *map(unchanged, kinds[1:])])
+        emitter = calling_helper(_OVER_ITEMS[function], items.result, *given[1:], **named)
+        return composed(emitter, [items, *map(unchanged, kinds[1:])])
     parts = [_for_numba(kind) for kind in kinds]
     plain = [numbers.strong(part.result) for part in parts]
-    plan = calling(function, *plain[: len(given)], **dict(zip(named, plain[len(given) :], strict=True)))
-    return composed(plan, parts)
+    emitter = calling(function, *plain[: len(given)], **dict(zip(named, plain[len(given) :], strict=True)))
+    return composed(emitter, parts)
 
 
-def _on_numbers(function: Any, *given: Any) -> Plan | None:
+def _on_numbers(function: Any, *given: Any) -> Emitter | None:
     if function in (min, max) and len(given) > 1:
         return scalars.extreme(function, *given)
     if function is pow and len(given) == 2:
@@ -118,7 +118,9 @@ def _on_numbers(function: Any, *given: Any) -> Plan | None:
     if function is divmod and len(given) == 2:
         parts = [scalars.binary(operation, *given) for operation in (operator.floordiv, operator.mod)]
         pair = types.Tuple([part.result for part in parts])
-        return Plan(pair, lambda c, b, *values: c.make_tuple(b, pair, [p.emit(c, b, *values) for p in parts]))
+        return Emitter(
+            pair, lambda c, b, *values: c.make_tuple(b, pair, [p.emit(c, b, *values) for p in parts])
+        )
     if len(given) == 1 and function is abs:
         return scalars.unary(abs, *given)
     if len(given) == 1 and (function is float or is_wrapped_when_called(function)):
@@ -135,7 +137,7 @@ def _on_numbers(function: Any, *given: Any) -> Plan | None:
     return _math(function, *given) if is_math and function not in (math.gcd, math.ldexp) else None
 
 
-def _to_integer(rounding: str, given: Any) -> Plan:
+def _to_integer(rounding: str, given: Any) -> Emitter:
     result = (
         types.int64 if isinstance(given, types.Float) or numbers.promoted(given).signed else numbers.UNSIGNED
     )
@@ -145,10 +147,10 @@ def _to_integer(rounding: str, given: Any) -> Plan:
             value = call_symbol(builder, f"llvm.{rounding}.f{given.bitwidth}", value.type, value)
         return convert(context, builder, value, given, types.int64)
 
-    return Plan(result, emit)
+    return Emitter(result, emit)
 
 
-def _rounded(number: Any, digits: Any) -> Plan:
+def _rounded(number: Any, digits: Any) -> Emitter:
     count = operators.as_index(digits)
     if number not in (types.float32, types.float64):
         helper = python_builtins.round_float if number == WEAK else python_builtins.round_integer
@@ -163,15 +165,15 @@ def _round_as_numpy(number: Any, digits: int) -> Any:
     return np.rint(number * step) / step if digits >= 0 else np.rint(number / step) * step
 
 
-def _math(function: Any, *given: Any) -> Plan:
+def _math(function: Any, *given: Any) -> Emitter:
     """Python's `math` gives a Python float. For float32 arguments ours stays in float32, which is faster."""
     kind = types.float32 if numbers.promoted(*given) == types.float32 else WEAK
-    plan = calling(function, *[numbers.strong(kind)] * len(given))
-    result = {numbers.strong(kind): kind, types.boolean: PYTHON_BOOL}.get(plan.result, plan.result)
-    return numbers.converting(kind, given, Plan(result, plan.emit))
+    emitter = calling(function, *[numbers.strong(kind)] * len(given))
+    result = {numbers.strong(kind): kind, types.boolean: PYTHON_BOOL}.get(emitter.result, emitter.result)
+    return numbers.converting(kind, given, Emitter(result, emitter.emit))
 
 
-def _extreme(function: Any, *given: Any, **named: Any) -> Plan:
+def _extreme(function: Any, *given: Any, **named: Any) -> Emitter:
     """`min` or `max` of an iterable, of values that are not numbers, or by a key."""
     if any(map(arrays.is_array, given[1:])) or (len(given) > 1 and arrays.is_array(given[0])):
         raise Refusal(f"no compiled form of {function.__name__}(array(")
@@ -211,15 +213,15 @@ def _extreme(function: Any, *given: Any, **named: Any) -> Plan:
             ),
         )
 
-    return Plan(result, emit)
+    return Emitter(result, emit)
 
 
-def sort(items: Any, *given: Any, **named: Any) -> Plan:
+def sort(items: Any, *given: Any, **named: Any) -> Emitter:
     """`items.sort(key=...)`."""
     return calling_helper(python_builtins.sort, items, *given, **named)
 
 
-def _for_numba(given: Any) -> Plan:
+def _for_numba(given: Any) -> Emitter:
     """A value as numba's own functions can take it: with no union in it, and arrays for our sequences."""
     if numbers.is_number(given):
         return cast(given, numbers.settled(given.dtype if isinstance(given, types.IntEnumMember) else given))
@@ -237,9 +239,9 @@ def _for_numba(given: Any) -> Plan:
             pairs = zip(parts, cgutils.unpack_tuple(builder, value, len(parts)), strict=True)
             return context.make_tuple(builder, result, [part.emit(context, builder, v) for part, v in pairs])
 
-        return Plan(result, emit)
+        return Emitter(result, emit)
     if dtype := numbers.named_dtype(given):
-        return Plan(dtype, lambda c, b, value: value)
+        return Emitter(dtype, lambda c, b, value: value)
     return unchanged(given)
 
 
@@ -250,7 +252,7 @@ def _settle_items(items: Any) -> Any:
     return [_settled(item) for item in items]
 
 
-def as_member(members: type[enum.IntEnum], given: Any) -> Plan:
+def as_member(members: type[enum.IntEnum], given: Any) -> Emitter:
     """`Mode(number)`."""
     if not numbers.is_number(given):
         raise Refusal(f"calls `{members.__name__}` with a {types.unliteral(given)}", "Give it a number.")
@@ -262,4 +264,4 @@ def as_member(members: type[enum.IntEnum], given: Any) -> Plan:
         raise_if(context, builder, is_stranger, ValueError, f"the number is not a valid {members.__name__}")
         return convert(context, builder, value, given, types.int64)
 
-    return Plan(types.IntEnumMember(members, types.int64), emit)
+    return Emitter(types.IntEnumMember(members, types.int64), emit)

@@ -25,7 +25,7 @@ from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage.query.views import View
-from ecsjobs.storage.records import Column, Component, Rows
+from ecsjobs.storage.records import Column, Component, TableRecord
 from ecsjobs.storage.table import COLUMN_BYTES
 from ecsjobs.systems.system import System
 
@@ -39,7 +39,7 @@ class Argument(Protocol):
 
     def type(self) -> Any: ...
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         """Emit what precedes the loop. Returns a function that emits the value for one call of the body."""
 
 
@@ -78,7 +78,7 @@ def is_set(builder: Any, pointer: Any) -> Any:
     return builder.icmp_unsigned("!=", pointer, pointer.type(None))
 
 
-class Scope:
+class LoopScope:
     """One system inside the kernel being emitted, as its parameters see it."""
 
     def __init__(self, loop: _Loop, member: Member, number: int) -> None:
@@ -208,7 +208,7 @@ class _Loop:
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.row = self.begin
         self._cells: dict[Any, Any] = {}
-        self._emit([Scope(self, member, number) for number, member in enumerate(members)])
+        self._emit([LoopScope(self, member, number) for number, member in enumerate(members)])
 
     def _note_columns(self, number: int, system: System) -> None:
         selection = system.selection
@@ -230,7 +230,7 @@ class _Loop:
     def place(self, key: Key) -> Any:
         return self._cells.get(key) or self._in_column(key)
 
-    def _emit(self, scopes: Sequence[Scope]) -> None:
+    def _emit(self, scopes: Sequence[LoopScope]) -> None:
         builder = self.builder
         for scope in scopes:
             scope.enter()
@@ -245,7 +245,7 @@ class _Loop:
         builder.ret(I64(0))
 
     @contextlib.contextmanager
-    def _each_row(self, first: Scope) -> Iterator[Any]:
+    def _each_row(self, first: LoopScope) -> Iterator[Any]:
         builder, begin, end, listed = self.builder, self.begin, self.end, None
         if first.system.is_listed:
             listed, bounds = (
@@ -302,7 +302,7 @@ def emit_kernel(module: linker.Module, members: Sequence[Member]) -> None:
     ids = (
         BYTES(None)
         if loop.kind == "job"
-        else fetch(builder, word(builder, matches[0], 0), Rows, "ids", BYTES)
+        else fetch(builder, word(builder, matches[0], 0), TableRecord, "ids", BYTES)
     )
     data = []
     for (layout, column), (number, part) in loop.sources.items():

@@ -14,7 +14,7 @@ from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
 from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.kernels.values import fields, vectors
 from ecsjobs.kernels.values.buffers import BufferType
-from ecsjobs.native.extension import I1, I64, Plan, Refusal, Value, calling, cast, composed, unchanged
+from ecsjobs.native.extension import I1, I64, Emitter, Refusal, Value, calling, cast, composed, unchanged
 from ecsjobs.native.iteration import Iterable
 
 _EQUALITIES = (operator.eq, operator.ne)
@@ -31,34 +31,36 @@ class HugeType(Value):
 imputils.lower_constant(HugeType)(lambda context, builder, kind, value: context.get_dummy_value())
 
 
-def _with_huge(operation: Any, left: Any, right: Any) -> Plan:
+def _with_huge(operation: Any, left: Any, right: Any) -> Emitter:
     huge, other = (left, right) if isinstance(left, HugeType) else (right, left)
     is_whole = numbers.is_number(other) and isinstance(numbers.promoted(other), types.Integer)
     if operation is operator.mod and is_whole and huge is right and huge.value == 2**64:
-        return Plan(numbers.UNSIGNED, lambda c, b, value, _: convert(c, b, value, other, numbers.UNSIGNED))
+        return Emitter(numbers.UNSIGNED, lambda c, b, value, _: convert(c, b, value, other, numbers.UNSIGNED))
     if is_whole and operation is not operator.truediv and operation not in scalars.COMPARISONS:
         raise Refusal(
             f"computes with {huge.value:#x}, which is past 64 bits",
             "Integers have 64 bits. To keep the low ones, write `& 0xFFFFFFFFFFFFFFFF`.",
         )
     operands = [
-        Plan(WEAK, lambda c, b, _, kind=kind: c.get_constant(types.float64, float(kind.value)))
+        Emitter(WEAK, lambda c, b, _, kind=kind: c.get_constant(types.float64, float(kind.value)))
         if isinstance(kind, HugeType)
         else unchanged(kind)
         for kind in (left, right)
     ]
-    return composed(binary(operation, *(plan.result for plan in operands)), operands)
+    return composed(binary(operation, *(emitter.result for emitter in operands)), operands)
 
 
-def _as_bool(plan: Plan) -> Plan:
-    return Plan(PYTHON_BOOL, lambda c, b, *v: convert(c, b, plan.emit(c, b, *v), plan.result, types.boolean))
+def _as_bool(emitter: Emitter) -> Emitter:
+    return Emitter(
+        PYTHON_BOOL, lambda c, b, *v: convert(c, b, emitter.emit(c, b, *v), emitter.result, types.boolean)
+    )
 
 
-def _constant(answer: bool) -> Plan:
-    return Plan(PYTHON_BOOL, lambda c, b, *values: I1(answer))
+def _constant(answer: bool) -> Emitter:
+    return Emitter(PYTHON_BOOL, lambda c, b, *values: I1(answer))
 
 
-def _with_optional(operation: Any, in_place: Any, *given: Any) -> Plan:
+def _with_optional(operation: Any, in_place: Any, *given: Any) -> Emitter:
     """None equals only None. Any other use of it raises TypeError, by way of the cast."""
     place = next(n for n, kind in enumerate(given) if isinstance(kind, types.Optional))
     inner = [kind.type if n == place else kind for n, kind in enumerate(given)]
@@ -70,14 +72,15 @@ def _with_optional(operation: Any, in_place: Any, *given: Any) -> Plan:
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         is_there = builder.trunc(context.make_helper(builder, given[place], values[place]).valid, I1)
         arms = (
-            functools.partial(_as_bool(plan).emit, context, builder, *values) for plan in (present, absent)
+            functools.partial(_as_bool(emitter).emit, context, builder, *values)
+            for emitter in (present, absent)
         )
         return numbers.either(builder, is_there, *arms)
 
-    return Plan(PYTHON_BOOL, emit)
+    return Emitter(PYTHON_BOOL, emit)
 
 
-def _compare_tuples(operation: Any, left: Any, right: Any) -> Plan:
+def _compare_tuples(operation: Any, left: Any, right: Any) -> Emitter:
     """The first pair that differs decides, and else the lengths do."""
     pairs = list(zip(left, right, strict=False))
     equals = [_as_bool(binary(operator.eq, *pair)) for pair in pairs]
@@ -94,13 +97,13 @@ def _compare_tuples(operation: Any, left: Any, right: Any) -> Plan:
             answer = builder.select(equals[place].emit(context, builder, *sides), answer, decided)
         return answer
 
-    return Plan(PYTHON_BOOL, emit)
+    return Emitter(PYTHON_BOOL, emit)
 
 
-def _on_lists(operation: Any, in_place: Any, left: Any, right: Any) -> Plan | None:
+def _on_lists(operation: Any, in_place: Any, left: Any, right: Any) -> Emitter | None:
     if isinstance(left, BufferType) and in_place is operator.iadd:
         extend = left.call_extend(right)
-        return Plan(
+        return Emitter(
             left, lambda c, b, own, items: extend.emit(c, b, own, items) or unchanged(left).emit(c, b, own)
         )
     if not all(isinstance(kind, types.List | BufferType) for kind in (left, right)):
@@ -113,7 +116,7 @@ def _on_lists(operation: Any, in_place: Any, left: Any, right: Any) -> Plan | No
     return calling_helper(python_builtins.joined, left, right) if is_join else None
 
 
-def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Plan:
+def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Emitter:
     given = left, right
     if numbers.is_number(left) and numbers.is_number(right):
         return scalars.binary(operation, left, right)
@@ -124,8 +127,8 @@ def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Plan:
     if any(map(arrays.is_array, given)):
         if not (in_place and arrays.is_array(left)):
             return arrays.ufunc(arrays.UFUNCS[operation], left, right)
-        plan = arrays.ufunc(arrays.UFUNCS[operation], left, right, left)
-        return Plan(left, lambda c, b, own, other: plan.emit(c, b, own, other, own))
+        emitter = arrays.ufunc(arrays.UFUNCS[operation], left, right, left)
+        return Emitter(left, lambda c, b, own, other: emitter.emit(c, b, own, other, own))
     is_vector = [isinstance(kind, vectors.VectorType) for kind in given]
     if operation in _EQUALITIES and (types.none in given or (any(is_vector) and left != right)):
         return _constant(operation(left, right))
@@ -144,26 +147,28 @@ def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Plan:
         else unchanged(kind)
         for kind in given
     ]
-    plan = calling(in_place if in_place and left.mutable else operation, *(each.result for each in operands))
-    return composed(_as_bool(plan) if plan.result == types.boolean else plan, operands)
+    emitter = calling(
+        in_place if in_place and left.mutable else operation, *(each.result for each in operands)
+    )
+    return composed(_as_bool(emitter) if emitter.result == types.boolean else emitter, operands)
 
 
-def augmented(in_place: Any, operation: Any, left: Any, right: Any) -> Plan:
+def augmented(in_place: Any, operation: Any, left: Any, right: Any) -> Emitter:
     """`left += right` and its like."""
     return binary(operation, left, right, in_place)
 
 
-def unary(operation: Any, given: Any) -> Plan:
+def unary(operation: Any, given: Any) -> Emitter:
     if operation is operator.not_:
         truth = scalars.truth(given)
-        return Plan(PYTHON_BOOL, lambda c, b, value: b.not_(truth.emit(c, b, value)))
+        return Emitter(PYTHON_BOOL, lambda c, b, value: b.not_(truth.emit(c, b, value)))
     if isinstance(given, types.Optional):
-        plan = unary(operation, given.type)
-        return Plan(plan.result, plan.emit, [given.type])
+        emitter = unary(operation, given.type)
+        return Emitter(emitter.result, emitter.emit, [given.type])
     return scalars.unary(operation, given) if numbers.is_number(given) else calling(operation, given)
 
 
-def contains(container: Any, item: Any) -> Plan:
+def contains(container: Any, item: Any) -> Emitter:
     """`item in container`, which is true where `==` is."""
     if isinstance(container, types.BaseTuple):
         tests = [_as_bool(binary(operator.eq, kind, item)) for kind in container]
@@ -174,25 +179,25 @@ def contains(container: Any, item: Any) -> Plan:
                 builder.or_, (t.emit(context, builder, i, value) for t, i in pairs), I1(0)
             )
 
-        return Plan(PYTHON_BOOL, emit)
+        return Emitter(PYTHON_BOOL, emit)
     if isinstance(container, types.Set | types.DictType):
         key = container.dtype if isinstance(container, types.Set) else container.key_type
-        return Plan(PYTHON_BOOL, calling(operator.contains, container, key).emit, [container, key])
+        return Emitter(PYTHON_BOOL, calling(operator.contains, container, key).emit, [container, key])
     if isinstance(container, types.Array | types.List | Iterable) and not hasattr(container, "op_contains"):
         search = python_builtins.array_contains if arrays.is_array(container) else python_builtins.contains
         return _as_bool(calling_helper(search, container, types.unliteral(item)))
     kinds = [container, numbers.settled(getattr(item, "dtype", item) if numbers.is_number(item) else item)]
-    return Plan(PYTHON_BOOL, calling(operator.contains, *kinds).emit, kinds)
+    return Emitter(PYTHON_BOOL, calling(operator.contains, *kinds).emit, kinds)
 
 
-def contains_exactly(container: Any, item: Any) -> Plan:
+def contains_exactly(container: Any, item: Any) -> Emitter:
     """`item in {...}` of constants. A set goes by hashes, so a float32 is not rounded to meet them."""
     has_single = numbers.is_number(item) and types.float32 in numbers.alternatives(item)
     widened = arrays.as_type(item, WEAK) if has_single else unchanged(item)
     return composed(contains(container, widened.result), [unchanged(container), widened])
 
 
-def as_index(given: Any) -> Plan:
+def as_index(given: Any) -> Emitter:
     """Whatever Python takes for an integer, as an int64. What is too large for one stays out of range."""
     if isinstance(given, types.Optional) and numbers.is_number(given.type):
         return composed(as_index(given.type), [_present(given)])
@@ -212,10 +217,10 @@ def as_index(given: Any) -> Plan:
             return value
         return builder.select(builder.icmp_unsigned("<", value, largest), value, largest)
 
-    return Plan(types.int64, emit)
+    return Emitter(types.int64, emit)
 
 
-def _subscript(container: Any, index: Any) -> Plan:
+def _subscript(container: Any, index: Any) -> Emitter:
     if isinstance(container, types.DictType):
         return cast(index, container.key_type) if type(container) is types.DictType else unchanged(index)
     if isinstance(container, Value) and not isinstance(container, BufferType | vectors.VectorType):
@@ -224,7 +229,7 @@ def _subscript(container: Any, index: Any) -> Plan:
     if arrays.is_array(container) and isinstance(index, types.BaseAnonymousTuple):
         parts = [_subscript(container, kind) for kind in index]
         result = types.Tuple([part.result for part in parts])
-        return Plan(
+        return Emitter(
             result,
             lambda c, b, value: c.make_tuple(
                 b, result, [part.emit(c, b, b.extract_value(value, n)) for n, part in enumerate(parts)]
@@ -235,11 +240,11 @@ def _subscript(container: Any, index: Any) -> Plan:
     return as_index(index)
 
 
-def _present(given: Any) -> Plan:
+def _present(given: Any) -> Emitter:
     return cast(given, given.type) if isinstance(given, types.Optional) else unchanged(given)
 
 
-def getitem(container: Any, index: Any) -> Plan:
+def getitem(container: Any, index: Any) -> Emitter:
     owner = _present(container)
     subscript = _subscript(owner.result, index)
     if isinstance(items := owner.result, types.BaseTuple):
@@ -247,7 +252,7 @@ def getitem(container: Any, index: Any) -> Plan:
             place = index.literal_value % len(items)
             item = unchanged(items[place])
             return composed(
-                Plan(item.result, lambda c, b, value, _: item.emit(c, b, b.extract_value(value, place))),
+                Emitter(item.result, lambda c, b, value, _: item.emit(c, b, b.extract_value(value, place))),
                 [owner, subscript],
             )
         owner = cast(container, numbers.uniform(items))
@@ -255,25 +260,25 @@ def getitem(container: Any, index: Any) -> Plan:
     return composed(arrays.checking_index(calling(operator.getitem, *kinds), *kinds), [owner, subscript])
 
 
-def as_list(wanted: Any, given: Any) -> Plan:
+def as_list(wanted: Any, given: Any) -> Emitter:
     """A new list of this type, with the items of any sequence."""
-    plan = calling_helper(python_builtins.joined, wanted, given)
+    emitter = calling_helper(python_builtins.joined, wanted, given)
 
     def emit(context: Any, builder: Any, items: Any) -> Any:
         empty = context.build_list(builder, wanted, [])
-        made = plan.emit(context, builder, empty, items)
+        made = emitter.emit(context, builder, empty, items)
         context.nrt.decref(builder, wanted, empty)
         return made
 
-    return Plan(wanted, emit)
+    return Emitter(wanted, emit)
 
 
-def delitem(container: Any, index: Any) -> Plan:
+def delitem(container: Any, index: Any) -> Emitter:
     subscript = _subscript(container, index)
     return composed(calling(operator.delitem, container, subscript.result), [unchanged(container), subscript])
 
 
-def setitem(container: Any, index: Any, given: Any) -> Plan:
+def setitem(container: Any, index: Any, given: Any) -> Emitter:
     owner = _present(container)
     kind, subscript, value = owner.result, _subscript(owner.result, index), unchanged(given)
     if arrays.is_array(kind):

@@ -4,7 +4,7 @@ No signal handler is installed. Once a native call has lasted a while, the main 
 Python's own flag, and `give_back` returns one as the call ends. A second press stops the main thread's run:
 its long loops see `should_stop`, and so do those of its helpers. Other threads' runs go on.
 
-Only the main thread writes `Presses`. Others read `stopped_crew`, and only compare it.
+Only the main thread writes `Presses`. Others read `stopped_pool_state`, and only compare it.
 """
 
 from __future__ import annotations
@@ -22,7 +22,7 @@ from numba.core import cgutils, types
 
 from ecsjobs.native.compiler import inline, outlined
 from ecsjobs.native.entry import entry
-from ecsjobs.native.extension import BYTES, I8, I32, I64, Plan, primitive
+from ecsjobs.native.extension import BYTES, I8, I32, I64, Emitter, primitive
 from ecsjobs.native.structs import Atomic, Pointer, Struct, address_of, words_at
 from ecsjobs.native.system import call_symbol, now, python_api, rarely, word_function
 
@@ -34,32 +34,32 @@ _COUNTER_BITS, _COUNTER_BYTES = 12, 64
 
 class Presses(Struct):
     main_thread: int
-    crew_key: int  # under which each helper thread keeps its crew's address
+    pool_state_key: int  # under which each helper thread keeps its pool's address
     counters: int  # see `worked`
     held: int  # those that Python has heard, and holds back until the frame ends
     taken: int  # by this native call
     listen_at: int  # 0 until this native call first polls
-    stopped_crew: Atomic
+    stopped_pool_state: Atomic
 
 
 presses = Presses(
-    crew_key=python_api("PyThread_tss_alloc", ctypes.c_void_p)(),
+    pool_state_key=python_api("PyThread_tss_alloc", ctypes.c_void_p)(),
     counters=np.zeros(_COUNTER_BYTES << _COUNTER_BITS, np.uint8),
     main_thread=threading.main_thread().ident,
 )
-python_api("PyThread_tss_create", ctypes.c_int, ctypes.c_void_p)(presses.crew_key)
+python_api("PyThread_tss_create", ctypes.c_int, ctypes.c_void_p)(presses.pool_state_key)
 llvm.add_symbol("ecsjobs_presses", address_of(presses))  # by name, so that cached code finds it
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=lambda: presses.link(main_thread=threading.get_ident(), held=0))
 
 
 @primitive
-def _presses() -> Plan:
+def _presses() -> Emitter:
     def emit(context: Any, builder: Any) -> Any:
         name, module = "ecsjobs_presses", builder.module
         return module.globals.get(name) or ir.GlobalVariable(module, I8, name)
 
-    return Plan(Pointer(Presses), emit)
+    return Emitter(Pointer(Presses), emit)
 
 
 def _emit_thread(builder: Any) -> Any:
@@ -111,9 +111,9 @@ def swap_action(new: int, old: int) -> int:
 
 
 @inline
-def join_crew(crew: int) -> None:
+def join_pool_state(pool_state: int) -> None:
     """For a helper thread, as it starts."""
-    _set_own(_presses().crew_key, crew)
+    _set_own(_presses().pool_state_key, pool_state)
 
 
 @outlined
@@ -121,8 +121,8 @@ def should_stop() -> bool:
     state = _presses()
     _share_gil()  # a frame that was expected to be brief holds it
     if _thread() != state.main_thread:
-        crew = state.stopped_crew.load()
-        return crew != 0 and crew == _get_own(state.crew_key)
+        pool_state = state.stopped_pool_state.load()
+        return pool_state != 0 and pool_state == _get_own(state.pool_state_key)
     time = now()
     if time > state.listen_at:
         state.taken += _take() if state.listen_at else 0
@@ -131,10 +131,10 @@ def should_stop() -> bool:
 
 
 @inline
-def listen_for(crew: int) -> None:
+def listen_for(pool_state: int) -> None:
     """For a caller that waits for its helpers."""
     if _thread() == _presses().main_thread and should_stop():
-        _presses().stopped_crew.store(crew)
+        _presses().stopped_pool_state.store(pool_state)
 
 
 @inline
@@ -172,4 +172,4 @@ def give_back() -> None:
         if state.taken:
             _press()
         state.taken = state.listen_at = 0
-        state.stopped_crew.store(0)
+        state.stopped_pool_state.store(0)

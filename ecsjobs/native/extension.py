@@ -1,6 +1,6 @@
 """Two small doors into numba: `primitive` for a function written in LLVM, `Value` for a new type.
 
-Both answer typing with a `Plan`: the result's type, and how to emit it.
+Both answer typing with an `Emitter`: the result's type, and how to emit it.
 """
 
 from __future__ import annotations
@@ -36,30 +36,32 @@ class Refusal(TypingError):
 
 
 @dataclass(frozen=True)
-class Plan:
+class Emitter:
     result: Any
     emit: Emit
     arguments: Sequence[Any] | None = None  # types to convert the arguments to first
-    callee: Any = None  # the type and signature of the function, if the plan is only a call of it
+    callee: Any = None  # the type and signature of the function, if the emitter is only a call of it
 
 
 class _Signature(templates.Signature):
-    __slots__ = ("plan",)
+    __slots__ = ("emitter",)
 
     def as_function(self) -> _Signature:
         if self.recvr is None:
             return self
-        return _signature(self.plan, (self.recvr, *self.args))
+        return _signature(self.emitter, (self.recvr, *self.args))
 
 
-def _signature(plan: Plan, arguments: Sequence[Any], receiver: Any = None, names: Any = None) -> _Signature:
-    signature = _Signature(plan.result, tuple(arguments), receiver, names)
-    signature.plan = plan
+def _signature(
+    emitter: Emitter, arguments: Sequence[Any], receiver: Any = None, names: Any = None
+) -> _Signature:
+    signature = _Signature(emitter.result, tuple(arguments), receiver, names)
+    signature.emitter = emitter
     return signature
 
 
-def _run(plan: Plan, context: Any, builder: Any, values: Sequence[Any]) -> Any:
-    result = plan.emit(context, builder, *values)
+def _run(emitter: Emitter, context: Any, builder: Any, values: Sequence[Any]) -> Any:
+    result = emitter.emit(context, builder, *values)
     return context.get_dummy_value() if result is None else result
 
 
@@ -68,7 +70,7 @@ _CALL = "ecsjobs.call"
 
 @imputils.lower_builtin(_CALL, types.VarArg(types.Any))
 def _lower_call(context: Any, builder: Any, signature: _Signature, values: Sequence[Any]) -> Any:
-    return _run(signature.plan, context, builder, values)
+    return _run(signature.emitter, context, builder, values)
 
 
 class _MembersModel(models.StructModel):
@@ -107,20 +109,20 @@ class Value(types.Type):
             return models.PrimitiveModel(manager, self, BYTES)
         return _MembersModel(manager, self, [(f"m{n}", member) for n, member in enumerate(members)])
 
-    def attribute(self, name: str) -> Plan | None:
+    def attribute(self, name: str) -> Emitter | None:
         if hasattr(self, f"call_{name}"):
             return bind(self, name)
         return None
 
-    def assign(self, name: str, given: Any) -> Plan | None:
+    def assign(self, name: str, given: Any) -> Emitter | None:
         return None
 
-    def method(self, name: str) -> Callable[..., Plan]:
+    def method(self, name: str) -> Callable[..., Emitter]:
         return getattr(self, f"call_{name}")
 
 
 class _Function(Value, types.Callable):
-    def plan(self, *arguments: Any, **keywords: Any) -> Plan | None:
+    def emitter(self, *arguments: Any, **keywords: Any) -> Emitter | None:
         raise NotImplementedError
 
     def receiver(self) -> Any:
@@ -128,13 +130,13 @@ class _Function(Value, types.Callable):
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
         keywords = dict(keywords)
-        plan = self.plan(*arguments, **keywords)
-        if plan is None:
+        emitter = self.emitter(*arguments, **keywords)
+        if emitter is None:
             return None
         given = [*arguments, *keywords.values()]
         shape = _shape(len(arguments), *keywords) if keywords else None
-        converted = given if plan.arguments is None else plan.arguments[-len(given) :] if given else ()
-        return _signature(plan, converted, self.receiver(), shape)
+        converted = given if emitter.arguments is None else emitter.arguments[-len(given) :] if given else ()
+        return _signature(emitter, converted, self.receiver(), shape)
 
     def get_call_signatures(self) -> Any:
         return (), True
@@ -160,11 +162,11 @@ def _checked_call(name: str, typer: Callable[..., Any], arguments: Any, keywords
 
 
 class FunctionType(_Function):
-    def __init__(self, name: str, typer: Callable[..., Plan | None], *identity: Any) -> None:
+    def __init__(self, name: str, typer: Callable[..., Emitter | None], *identity: Any) -> None:
         self.typer = typer
         super().__init__(name, *(identity or [typer]))
 
-    def plan(self, *arguments: Any, **keywords: Any) -> Plan | None:
+    def emitter(self, *arguments: Any, **keywords: Any) -> Emitter | None:
         return _checked_call(self.name, self.typer, arguments, keywords)
 
 
@@ -184,13 +186,13 @@ class _Method(_Function):
     def receiver(self) -> Any:
         return self
 
-    def plan(self, *arguments: Any, **keywords: Any) -> Plan | None:
+    def emitter(self, *arguments: Any, **keywords: Any) -> Emitter | None:
         return _checked_call(self.method_name, self.owner.method(self.method_name), arguments, keywords)
 
 
-def bind(owner: Value, name: str) -> Plan:
-    """`owner.name` as a method, whose plan's `emit` gets the owner's value first."""
-    return Plan(_Method(owner, name), lambda c, b, value: imputils.impl_ret_borrowed(c, b, owner, value))
+def bind(owner: Value, name: str) -> Emitter:
+    """`owner.name` as a method, whose emitter's `emit` gets the owner's value first."""
+    return Emitter(_Method(owner, name), lambda c, b, value: imputils.impl_ret_borrowed(c, b, owner, value))
 
 
 class Primitive:
@@ -198,13 +200,13 @@ class Primitive:
         self._numba_type_ = kind
 
 
-def primitive(typer: Callable[..., Plan | None]) -> Any:
-    """Make a function for compiled code from one that maps argument types to a `Plan`."""
+def primitive(typer: Callable[..., Emitter | None]) -> Any:
+    """Make a function for compiled code from one that maps argument types to an `Emitter`."""
     return Primitive(FunctionType(getattr(typer, "func", typer).__name__, typer))
 
 
-def calling(function: Any, *arguments: Any, **keywords: Any) -> Plan:
-    """The plan of calling anything that numba can call. `emit` takes values of the types given."""
+def calling(function: Any, *arguments: Any, **keywords: Any) -> Emitter:
+    """The emitter of calling anything that numba can call. `emit` takes values of the types given."""
     typing = cpu_target.typing_context
     kind = function if isinstance(function, types.Type) else typing.resolve_value_type(function)
     signature = typing.resolve_function_type(kind, arguments, keywords)
@@ -237,30 +239,30 @@ def calling(function: Any, *arguments: Any, **keywords: Any) -> Plan:
             )
         return context.get_function(kind, signature)(builder, converted)
 
-    return Plan(signature.return_type, emit, callee=(kind, signature))
+    return Emitter(signature.return_type, emit, callee=(kind, signature))
 
 
-def unchanged(kind: Any) -> Plan:
+def unchanged(kind: Any) -> Emitter:
     """A new reference to the value itself."""
-    return Plan(kind, lambda c, b, value: imputils.impl_ret_borrowed(c, b, kind, value))
+    return Emitter(kind, lambda c, b, value: imputils.impl_ret_borrowed(c, b, kind, value))
 
 
-def cast(given: Any, target: Any) -> Plan:
+def cast(given: Any, target: Any) -> Emitter:
     """A new reference to the value as another type. An optional value that is None raises TypeError."""
-    return Plan(target, lambda c, b, value: unchanged(target).emit(c, b, c.cast(b, value, given, target)))
+    return Emitter(target, lambda c, b, value: unchanged(target).emit(c, b, c.cast(b, value, given, target)))
 
 
-def composed(plan: Plan, operands: Sequence[Plan]) -> Plan:
-    """The plan, with each argument first passed through a plan of its own."""
+def composed(emitter: Emitter, operands: Sequence[Emitter]) -> Emitter:
+    """The emitter, with each argument first passed through an emitter of its own."""
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         made = [each.emit(context, builder, value) for each, value in zip(operands, values, strict=True)]
-        result = plan.emit(context, builder, *made)
+        result = emitter.emit(context, builder, *made)
         for each, value in zip(operands, made, strict=True):
             context.nrt.decref(builder, each.result, value)
         return result
 
-    return Plan(plan.result, emit)
+    return Emitter(emitter.result, emit)
 
 
 def raise_if(context: Any, builder: Any, condition: Any, error: type[BaseException], message: str) -> None:
@@ -278,8 +280,8 @@ class _Attributes(templates.AttributeTemplate):
     key = Value
 
     def generic_resolve(self, owner: Value, name: str) -> Any:
-        plan = None if name.startswith("__") else owner.attribute(name)
-        return plan and plan.result
+        emitter = None if name.startswith("__") else owner.attribute(name)
+        return emitter and emitter.result
 
 
 @imputils.lower_getattr_generic(Value)
@@ -294,7 +296,7 @@ def _lower_assignment(context: Any, builder: Any, signature: Any, values: Any, n
 
 
 def _forward(operation: Any, name: str) -> None:
-    def plan_of(arguments: Sequence[Any]) -> Plan | None:
+    def emitter_of(arguments: Sequence[Any]) -> Emitter | None:
         typer = getattr(arguments[0], f"op_{name}", None) if arguments else None
         return typer(*map(types.unliteral, arguments[1:])) if typer else None
 
@@ -302,15 +304,15 @@ def _forward(operation: Any, name: str) -> None:
         key = operation
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            plan = plan_of(arguments)
-            return plan and templates.signature(
-                plan.result, arguments[0], *map(types.unliteral, arguments[1:])
+            emitter = emitter_of(arguments)
+            return emitter and templates.signature(
+                emitter.result, arguments[0], *map(types.unliteral, arguments[1:])
             )
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        plan = plan_of(signature.args)
-        assert plan is not None
-        return _run(plan, context, builder, values)
+        emitter = emitter_of(signature.args)
+        assert emitter is not None
+        return _run(emitter, context, builder, values)
 
     (templates.infer if isinstance(operation, str) else templates.infer_global(operation))(Template)
     imputils.lower_builtin(operation, Value, types.VarArg(types.Any))(lower)

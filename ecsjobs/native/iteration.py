@@ -7,7 +7,7 @@ from typing import Any
 
 from numba.core import cgutils, imputils, types
 
-from ecsjobs.native.extension import BYTES, I64, Plan, Value, structure
+from ecsjobs.native.extension import BYTES, I64, Emitter, Value, structure
 from ecsjobs.native.structs import Items
 
 
@@ -38,11 +38,13 @@ class Iterable(Value, types.IterableType):
     def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
         raise NotImplementedError
 
-    def op_len(self) -> Plan:
-        return Plan(types.int64, self.length)
+    def op_len(self) -> Emitter:
+        return Emitter(types.int64, self.length)
 
-    def op_bool(self) -> Plan:
-        return Plan(types.boolean, lambda c, b, value: b.icmp_signed("!=", self.length(c, b, value), I64(0)))
+    def op_bool(self) -> Emitter:
+        return Emitter(
+            types.boolean, lambda c, b, value: b.icmp_signed("!=", self.length(c, b, value), I64(0))
+        )
 
 
 class _Iterator(Value, types.IteratorType):

@@ -7,7 +7,7 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ecsjobs.native.extension import I1, I8, I32, I64, Plan, Value, primitive
+from ecsjobs.native.extension import I1, I8, I32, I64, Emitter, Value, primitive
 from ecsjobs.native.system import call_symbol
 
 LANES = 8
@@ -48,12 +48,12 @@ def _floats(builder: Any, vector: Any) -> Any:
 
 
 @primitive
-def to_single(value: Any) -> Plan:
-    return Plan(types.float32, lambda c, b, rounded: rounded, [types.float32])
+def to_single(value: Any) -> Emitter:
+    return Emitter(types.float32, lambda c, b, rounded: rounded, [types.float32])
 
 
 @primitive
-def squared_gaps(values: Any, first: Any, centre: Any, wrap: Any, scale: Any) -> Plan:
+def squared_gaps(values: Any, first: Any, centre: Any, wrap: Any, scale: Any) -> Emitter:
     """For the floats from `first` on at an address: the shorter way to `centre`, times `scale`, squared.
 
     They, and the arithmetic, have the type of `scale`. A `wrap` of 0 takes the direct way.
@@ -71,16 +71,16 @@ def squared_gaps(values: Any, first: Any, centre: Any, wrap: Any, scale: Any) ->
         gaps = builder.fmul(builder.select(is_direct, signed, shorter), scales)
         return _floats(builder, builder.fmul(gaps, gaps))
 
-    return Plan(_Floats(scale), emit, [types.int64, types.int64, *[scale] * 3])
+    return Emitter(_Floats(scale), emit, [types.int64, types.int64, *[scale] * 3])
 
 
 @primitive
-def add_lanes(first: Any, second: Any) -> Plan:
-    return Plan(first, lambda c, b, *both: _floats(b, b.fadd(*(_vector(b, each) for each in both))))
+def add_lanes(first: Any, second: Any) -> Emitter:
+    return Emitter(first, lambda c, b, *both: _floats(b, b.fadd(*(_vector(b, each) for each in both))))
 
 
 @primitive
-def lanes_at_most(values: Any, limit: Any) -> Plan:
+def lanes_at_most(values: Any, limit: Any) -> Emitter:
     """A bit for each lane."""
 
     def emit(context: Any, builder: Any, floats: Any, most: Any) -> Any:
@@ -88,11 +88,11 @@ def lanes_at_most(values: Any, limit: Any) -> Plan:
         assert holds.type == ir.VectorType(I1, LANES)
         return builder.zext(builder.bitcast(holds, I8), I64)
 
-    return Plan(types.int64, emit, [values, values.item])
+    return Emitter(types.int64, emit, [values, values.item])
 
 
 @primitive
-def list_lanes(target: Any, bits: Any, first: Any) -> Plan:
+def list_lanes(target: Any, bits: Any, first: Any) -> Emitter:
     """Write `first` plus each set lane's number as int32s, and count them. `target` has room for eight."""
 
     def emit(context: Any, builder: Any, place: Any, chosen: Any, start: Any) -> Any:
@@ -103,4 +103,4 @@ def list_lanes(target: Any, bits: Any, first: Any) -> Plan:
         builder.store(listed, builder.inttoptr(place, _INDICES.as_pointer()), align=4)
         return builder.ctpop(chosen)
 
-    return Plan(types.int64, emit, [types.int64] * 3)
+    return Emitter(types.int64, emit, [types.int64] * 3)

@@ -17,7 +17,7 @@ import numpy as np
 from numba.core import types
 from numba.core.typing.typeof import typeof_impl
 
-from ecsjobs.native.extension import BYTES, I8, I64, Plan, Value, primitive
+from ecsjobs.native.extension import BYTES, I8, I64, Emitter, Value, primitive
 
 T = TypeVar("T")
 S = TypeVar("S", bound="Struct")
@@ -152,11 +152,11 @@ def put(builder: Any, base: Any, struct: type[Struct], name: str, value: Any) ->
 
 
 class _Nullable(Value):
-    def op_bool(self) -> Plan:
-        return Plan(types.boolean, lambda c, b, pointer: b.icmp_unsigned("!=", pointer, BYTES(None)))
+    def op_bool(self) -> Emitter:
+        return Emitter(types.boolean, lambda c, b, pointer: b.icmp_unsigned("!=", pointer, BYTES(None)))
 
-    def op_not(self) -> Plan:
-        return Plan(types.boolean, lambda c, b, pointer: b.icmp_unsigned("==", pointer, BYTES(None)))
+    def op_not(self) -> Emitter:
+        return Emitter(types.boolean, lambda c, b, pointer: b.icmp_unsigned("==", pointer, BYTES(None)))
 
 
 def _widened(kind: Any) -> Any:
@@ -184,18 +184,18 @@ class Items(_Nullable):
         self.item, self.size = item, getattr(item, "bitwidth", 64) // 8
         super().__init__(f"Many[{item}]", item)
 
-    def op_getitem(self, index: Any) -> Plan:
+    def op_getitem(self, index: Any) -> Emitter:
         def emit(context: Any, builder: Any, base: Any, at: Any) -> Any:
             return _load(context, builder, base, _distance(context, builder, at, index, self.size), self.item)
 
-        return Plan(_widened(self.item), emit)
+        return Emitter(_widened(self.item), emit)
 
-    def op_setitem(self, index: Any, given: Any) -> Plan:
+    def op_setitem(self, index: Any, given: Any) -> Emitter:
         def emit(context: Any, builder: Any, base: Any, at: Any, value: Any) -> None:
             distance = _distance(context, builder, at, index, self.size)
             _store(context, builder, base, distance, self.item, value, given)
 
-        return Plan(types.none, emit)
+        return Emitter(types.none, emit)
 
 
 class Pointer(_Nullable):
@@ -205,53 +205,53 @@ class Pointer(_Nullable):
         self.struct = struct
         super().__init__(struct.__name__, struct)
 
-    def attribute(self, name: str) -> Plan | None:
+    def attribute(self, name: str) -> Emitter | None:
         annotation = _field_annotations(self.struct).get(name)
         if annotation is None:
             return None
         distance = getattr(self.struct, name).offset
         if annotation is Atomic:
-            return Plan(_AtomicType("Atomic"), lambda c, b, base: offset(b, base, distance))
+            return Emitter(_AtomicType("Atomic"), lambda c, b, base: offset(b, base, distance))
         kind = numba_type(annotation)
-        return Plan(_widened(kind), lambda c, b, base: _load(c, b, base, distance, kind))
+        return Emitter(_widened(kind), lambda c, b, base: _load(c, b, base, distance, kind))
 
-    def assign(self, name: str, given: Any) -> Plan:
+    def assign(self, name: str, given: Any) -> Emitter:
         kind, distance = numba_type(_field_annotations(self.struct)[name]), getattr(self.struct, name).offset
-        return Plan(types.none, lambda c, b, base, value: _store(c, b, base, distance, kind, value, given))
+        return Emitter(types.none, lambda c, b, base, value: _store(c, b, base, distance, kind, value, given))
 
-    def op_getitem(self, index: Any) -> Plan:
+    def op_getitem(self, index: Any) -> Emitter:
         size = ctypes.sizeof(self.struct)
-        return Plan(self, lambda c, b, base, at: offset(b, base, _distance(c, b, at, index, size)))
+        return Emitter(self, lambda c, b, base, at: offset(b, base, _distance(c, b, at, index, size)))
 
 
 class _AtomicType(Value):
     @staticmethod
-    def _update(operation: str, returns: bool = True) -> Plan:
+    def _update(operation: str, returns: bool = True) -> Emitter:
         def emit(context: Any, builder: Any, cell: Any, value: Any) -> Any:
             before = builder.atomic_rmw(operation, offset(builder, cell, 0, I64), value, "seq_cst")
             return before if returns else None
 
-        return Plan(types.int64 if returns else types.none, emit, [types.int64])
+        return Emitter(types.int64 if returns else types.none, emit, [types.int64])
 
-    def call_load(self) -> Plan:
-        return Plan(types.int64, lambda c, b, cell: b.load_atomic(offset(b, cell, 0, I64), "seq_cst", 8))
+    def call_load(self) -> Emitter:
+        return Emitter(types.int64, lambda c, b, cell: b.load_atomic(offset(b, cell, 0, I64), "seq_cst", 8))
 
-    def call_store(self, value: Any) -> Plan:
+    def call_store(self, value: Any) -> Emitter:
         return self._update("xchg", returns=False)
 
-    def call_exchange(self, value: Any) -> Plan:
+    def call_exchange(self, value: Any) -> Emitter:
         return self._update("xchg")
 
-    def call_add(self, value: Any) -> Plan:
+    def call_add(self, value: Any) -> Emitter:
         return self._update("add")
 
-    def call_replace(self, expected: Any, value: Any) -> Plan:
+    def call_replace(self, expected: Any, value: Any) -> Emitter:
         def emit(context: Any, builder: Any, cell: Any, old: Any, new: Any) -> Any:
             return builder.extract_value(
                 builder.cmpxchg(offset(builder, cell, 0, I64), old, new, "seq_cst"), 1
             )
 
-        return Plan(types.boolean, emit, [types.int64] * 2)
+        return Emitter(types.boolean, emit, [types.int64] * 2)
 
 
 @typeof_impl.register(_StructType)
@@ -259,14 +259,14 @@ def _typeof_struct_class(struct: type, context: Any) -> Any:
     return types.TypeRef(Pointer(struct))
 
 
-def _viewer(kind: Any) -> Plan:
-    return Plan(kind, lambda c, b, address: b.inttoptr(address, BYTES), [types.int64])
+def _viewer(kind: Any) -> Emitter:
+    return Emitter(kind, lambda c, b, address: b.inttoptr(address, BYTES), [types.int64])
 
 
 @primitive
-def at(struct: Any, address: Any) -> Plan:
+def at(struct: Any, address: Any) -> Emitter:
     """`at(Table, address)`: the struct that lies there."""
-    return Plan(struct.instance_type, lambda c, b, _, a: b.inttoptr(a, BYTES), [struct, types.int64])
+    return Emitter(struct.instance_type, lambda c, b, _, a: b.inttoptr(a, BYTES), [struct, types.int64])
 
 
 def _items_at(item: Any) -> Any:
@@ -280,10 +280,10 @@ float32s_at, float64s_at = _items_at(types.float32), _items_at(types.float64)
 
 
 @primitive
-def address(pointer: Any) -> Plan:
-    return Plan(types.int64, lambda c, b, value: b.ptrtoint(value, I64))
+def address(pointer: Any) -> Emitter:
+    return Emitter(types.int64, lambda c, b, value: b.ptrtoint(value, I64))
 
 
 @primitive
-def size_of(struct: Any) -> Plan:
-    return Plan(types.int64, lambda c, b, _: I64(ctypes.sizeof(struct.instance_type.struct)))
+def size_of(struct: Any) -> Emitter:
+    return Emitter(types.int64, lambda c, b, _: I64(ctypes.sizeof(struct.instance_type.struct)))

@@ -15,7 +15,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ecsjobs.native.extension import BYTES, I1, I32, I64, Plan, primitive
+from ecsjobs.native.extension import BYTES, I1, I32, I64, Emitter, primitive
 
 _WORD = types.int64
 
@@ -26,8 +26,8 @@ def call_symbol(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
 
 
 def word_function(name: str, emit: Callable[..., Any], result: Any = _WORD) -> Any:
-    def typer(*arguments: Any) -> Plan:
-        return Plan(result, lambda c, b, *values: emit(b, *values), [_WORD] * len(arguments))
+    def typer(*arguments: Any) -> Emitter:
+        return Emitter(result, lambda c, b, *values: emit(b, *values), [_WORD] * len(arguments))
 
     typer.__name__ = name
     return primitive(typer)
@@ -101,15 +101,15 @@ prefetch = word_function(
 
 
 @primitive
-def rarely(condition: Any) -> Plan:
+def rarely(condition: Any) -> Emitter:
     """The condition, with a hint that keeps the spills around a rare call out of its loop."""
-    return Plan(
+    return Emitter(
         types.boolean, lambda c, b, value: call_symbol(b, "llvm.expect.i1", I1, value, I1(0)), [types.boolean]
     )
 
 
 @primitive
-def call(function: Any, *arguments: Any) -> Plan:
+def call(function: Any, *arguments: Any) -> Emitter:
     """Call the function at an address. Its arguments and result are words: integers or pointers."""
 
     def emit(context: Any, builder: Any, target: Any, *values: Any) -> Any:
@@ -117,7 +117,7 @@ def call(function: Any, *arguments: Any) -> Plan:
         signature = ir.FunctionType(I64, [I64] * len(words))
         return builder.call(builder.inttoptr(target, signature.as_pointer()), words)
 
-    return Plan(_WORD, emit, [_WORD, *(_WORD if isinstance(a, types.Integer) else a for a in arguments)])
+    return Emitter(_WORD, emit, [_WORD, *(_WORD if isinstance(a, types.Integer) else a for a in arguments)])
 
 
 def python_api(name: str, result: Any, *arguments: Any) -> Any:

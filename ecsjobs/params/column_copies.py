@@ -11,12 +11,12 @@ from ecsjobs.native.system import copy_bytes
 from ecsjobs.params.protocol import Prelude
 from ecsjobs.storage import buffers
 from ecsjobs.storage.query.views import BoundView
-from ecsjobs.storage.records import Column, Rows
+from ecsjobs.storage.records import Column, TableRecord
 from ecsjobs.storage.table import Table
 
 
 class Copy(Struct):
-    rows: Rows
+    rows: TableRecord
     source: Column
     target: Column
     item_size: int  # of a Buffer's items, else 0
@@ -48,22 +48,22 @@ def _release(shadow: Table) -> None:
             buffers.release(shadow.columns[layout][field.column])
 
 
-def _release_all(shadows: dict[object, Table]) -> None:
-    for shadow in shadows.values():
+def _release_all(copies: dict[object, Table]) -> None:
+    for shadow in copies.values():
         _release(shadow)
 
 
-class Shadows:
+class ColumnCopies:
     def __init__(self, view: BoundView) -> None:
         self.view, self.native = view, Copies()
         self.prelude = Prelude("copy", _copy.address, address_of(self.native), staged=True)
-        weakref.finalize(self, _release_all, view.shadows).atexit = False  # type: ignore[arg-type]
+        weakref.finalize(self, _release_all, view.copies).atexit = False  # type: ignore[arg-type]
 
     def refresh(self) -> None:
         copies = []
-        for (layout, live), shadow in list(self.view.shadows.items()):
+        for (layout, live), shadow in list(self.view.copies.items()):
             if live.native.retired:
-                _release(self.view.shadows.pop((layout, live)))
+                _release(self.view.copies.pop((layout, live)))
                 continue
             if shadow.capacity < live.capacity:
                 _release(shadow)

@@ -1,4 +1,4 @@
-"""`Commands`: structural changes, recorded now and applied at the next sync point (see `storage.sites`)."""
+"""`Commands`: structural changes, recorded now and applied at the next sync point (see `storage.shapes`)."""
 
 from __future__ import annotations
 
@@ -10,10 +10,10 @@ from numba.core import cgutils, types
 
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.bodies import in_body_dialect
-from ecsjobs.kernels.loops import Scope
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
 from ecsjobs.native.compiler import Native
-from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, Value, calling
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, put, words_at
 from ecsjobs.native.system import move_bytes
@@ -26,7 +26,7 @@ from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage.commands import encoding, shapes
-from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, Site, site_of
+from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, CommandShape, shape_of
 from ecsjobs.storage.turns import writes
 from ecsjobs.world.ids import one_id
 from ecsjobs.world.permissions import as_stored
@@ -56,9 +56,9 @@ class Call(Struct):
     flag: int  # FIRST_OF_CALL until it has given a command
 
 
-def _begin_command(call: Call, site: int, entity: int, size: int) -> int:
+def _begin_command(call: Call, shape: int, entity: int, size: int) -> int:
     command = claim(call.lane, size)
-    words_at(command)[0], words_at(command)[1] = site | call.flag, entity
+    words_at(command)[0], words_at(command)[1] = shape | call.flag, entity
     call.flag = 0
     return command + HEADER
 
@@ -67,26 +67,26 @@ _begin = Native(_begin_command, forceinline=True)
 _CALL = Pointer(Call)
 
 
-def _site_constant(builder: Any, site: Site) -> Any:
-    words = ir.Constant(ir.ArrayType(I64, len(site.words)), site.words.tolist())
-    constant = cgutils.global_constant(builder, "site", words)
+def _shape_constant(builder: Any, shape: CommandShape) -> Any:
+    words = ir.Constant(ir.ArrayType(I64, len(shape.words)), shape.words.tolist())
+    constant = cgutils.global_constant(builder, "shape", words)
     constant.align = 8
     return builder.ptrtoint(constant, I64)
 
 
 def _write_payload(
-    context: Any, builder: Any, site: Site, values: Sequence[Any], reserve: Callable[[Any], Any]
+    context: Any, builder: Any, shape: CommandShape, values: Sequence[Any], reserve: Callable[[Any], Any]
 ) -> Any:
-    lists, size = [], I64(site.payload_size)
-    for layout, record in zip(site.offsets, values, strict=True):
+    lists, size = [], I64(shape.payload_size)
+    for layout, record in zip(shape.offsets, values, strict=True):
         for field, items in records.buffer_items(context, builder, layout, record):
             length = builder.mul(items.nitems, items.itemsize)
-            lists.append((site.offsets[layout] + field.offset, size, items, length))
+            lists.append((shape.offsets[layout] + field.offset, size, items, length))
             size = builder.add(size, builder.and_(builder.add(length, I64(7)), I64(~7)))
     payload = reserve(builder.add(size, I64(HEADER)))
-    for place in site.shared_words:  # padding is part of a shared value's key
+    for place in shape.shared_words:  # padding is part of a shared value's key
         builder.store(I64(0), offset(builder, payload, place, I64), align=1)
-    for (layout, start), record in zip(site.offsets.items(), values, strict=True):
+    for (layout, start), record in zip(shape.offsets.items(), values, strict=True):
         records.pack(context, builder, layout, record, offset(builder, payload, start))
     for place, start, items, length in lists:
         builder.store(
@@ -96,11 +96,11 @@ def _write_payload(
         )
         move_bytes(builder, offset(builder, payload, start), items.data, length)
     if lists:
-        builder.store(builder.sub(size, I64(site.payload_size)), offset(builder, payload, 0, I64))
+        builder.store(builder.sub(size, I64(shape.payload_size)), offset(builder, payload, 0, I64))
     return payload
 
 
-def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = None) -> Plan:
+def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = None) -> Emitter:
     name, linking = shapes.NAMES[operation], target is not None
     for given in (
         given for given in (entity, target) if given is not None and not isinstance(given, types.Integer)
@@ -114,10 +114,10 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
     try:
         for layout in layouts if operation in (shapes.ENABLE, shapes.DISABLE) else ():
             require_enableable(layout)
-        site = shapes.site_for(operation, layouts)
+        shape = shapes.shape_for(operation, layouts)
     except DeclarationError as error:
         raise Refusal(f"calls `{name}` wrongly", str(error)) from None
-    makers = [records.as_record(given) for given in classes] if site.offsets else []
+    makers = [records.as_record(given) for given in classes] if shape.offsets else []
     begin = calling(_begin, _CALL, *[types.int64] * 3)
     provisional = calling(in_body_dialect(_next_provisional), _CALL)
 
@@ -133,10 +133,10 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
 
         def reserve(size: Any) -> Any:
             return builder.inttoptr(
-                begin.emit(context, builder, call, _site_constant(builder, site), subject, size), BYTES
+                begin.emit(context, builder, call, _shape_constant(builder, shape), subject, size), BYTES
             )
 
-        payload = _write_payload(context, builder, site, built, reserve)
+        payload = _write_payload(context, builder, shape, built, reserve)
         if linking or operation == shapes.CLONE:
             first = numbers.convert(context, builder, values[-1], target, types.int64) if linking else made
             builder.store(first, offset(builder, payload, 0, I64))
@@ -144,35 +144,35 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
             context.nrt.decref(builder, maker.result, record)
         return made
 
-    return Plan(types.int64 if operation <= shapes.CLONE else types.none, emit)
+    return Emitter(types.int64 if operation <= shapes.CLONE else types.none, emit)
 
 
 class _CommandsType(Value):
-    def call_spawn(self, *components: Any) -> Plan:
+    def call_spawn(self, *components: Any) -> Emitter:
         return _command(shapes.SPAWN, None, components)
 
-    def call_clone(self, entity: Any) -> Plan:
+    def call_clone(self, entity: Any) -> Emitter:
         return _command(shapes.CLONE, entity, ())
 
-    def call_despawn(self, entity: Any) -> Plan:
+    def call_despawn(self, entity: Any) -> Emitter:
         return _command(shapes.DESPAWN, entity, ())
 
-    def call_add(self, entity: Any, *components: Any) -> Plan:
+    def call_add(self, entity: Any, *components: Any) -> Emitter:
         return _command(shapes.ADD, entity, components)
 
-    def call_remove(self, entity: Any, *types: Any) -> Plan:
+    def call_remove(self, entity: Any, *types: Any) -> Emitter:
         return _command(shapes.REMOVE, entity, types)
 
-    def call_enable(self, entity: Any, component: Any) -> Plan:
+    def call_enable(self, entity: Any, component: Any) -> Emitter:
         return _command(shapes.ENABLE, entity, [component])
 
-    def call_disable(self, entity: Any, component: Any) -> Plan:
+    def call_disable(self, entity: Any, component: Any) -> Emitter:
         return _command(shapes.DISABLE, entity, [component])
 
-    def call_relate(self, source: Any, relation: Any, target: Any) -> Plan:
+    def call_relate(self, source: Any, relation: Any, target: Any) -> Emitter:
         return _command(shapes.RELATE, source, [relation], target)
 
-    def call_unrelate(self, source: Any, relation: Any, target: Any) -> Plan:
+    def call_unrelate(self, source: Any, relation: Any, target: Any) -> Emitter:
         return _command(shapes.UNRELATE, source, [relation], target)
 
 
@@ -187,18 +187,18 @@ class _PythonCall:
     def record(
         self, operation: int, entity: int, given: tuple[Any, ...] = (), first_word: int | None = None
     ) -> None:
-        owner, site = self.owner, site_of(operation, given)
+        owner, shape = self.owner, shape_of(operation, given)
         if owner.current is not self:
             raise BusyError(
                 "These Commands belong to a call that has ended. Use the parameter of the running one."
             )
-        values = list(map(as_stored, site.offsets, given))
+        values = list(map(as_stored, shape.offsets, given))
         if first_word is not None:
-            payload = encoding.pack_word(first_word) + b"".join(map(Layout.pack, site.offsets, values))
+            payload = encoding.pack_word(first_word) + b"".join(map(Layout.pack, shape.offsets, values))
         else:
-            payload = encoding.payload(owner.host.store, site, values) if site.offsets else b""
+            payload = encoding.payload(owner.host.store, shape, values) if shape.offsets else b""
         owner.journal.lane.append(
-            encoding.pack_header(site.address | self.flag, entity) + payload.ljust(site.payload_size, b"\0")
+            encoding.pack_header(shape.address | self.flag, entity) + payload.ljust(shape.payload_size, b"\0")
         )
         self.flag = 0
 
@@ -268,7 +268,7 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
     def type(self) -> Any:
         return _CommandsType("Commands")
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         builder = scope.builder
         call = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(Call.__annotations__)), BYTES)
         key, run = load_seed(builder, fetch(builder, slot, _Bound, "seed", BYTES))

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from ecsjobs.kernels.loops import Scope
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.fields import array_view
-from ecsjobs.kernels.values.rows import Row, Rows
+from ecsjobs.kernels.values.rows import ChunkType, RowType
 from ecsjobs.native.extension import structure
 from ecsjobs.params.protocol import Param, Visit
 from ecsjobs.schema import terms
@@ -20,7 +20,7 @@ from ecsjobs.storage.table import field_array
 from ecsjobs.storage.transfer import read_values
 from ecsjobs.world.columns import Columns, read_only
 from ecsjobs.world.handles import handle_maker
-from ecsjobs.world.permissions import Rights
+from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import values_of
 
 _IDS = types.Array(types.int64, 1, "C", readonly=True)
@@ -30,7 +30,7 @@ def optional(context: Any, builder: Any, kind: Any, value: Any, present: Any) ->
     return structure(context, builder, types.Optional(kind), [value, present])
 
 
-def _row(scope: Scope, kind: Any, places: list[Any]) -> Any:
+def _row(scope: LoopScope, kind: Any, places: list[Any]) -> Any:
     return kind.make(scope.context, scope.builder, places, *([scope.count] if scope.by_chunk else ()))
 
 
@@ -50,14 +50,14 @@ def _chunk(
             visit.afterwards.append(lambda: whole.__setitem__(rows, array))
         return array
 
-    return Columns(layout, Rights.BODY if writes else Rights.READ, len(rows), fetch)
+    return Columns(layout, Permission.BODY if writes else Permission.READ, len(rows), fetch)
 
 
 class IdParam(Param[terms.Id], serves=terms.Id):
     def type(self) -> Any:
         return _IDS if self.system.kind == "chunk_system" else types.int64
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         if scope.by_chunk:
             return lambda: array_view(scope.context, scope.builder, _IDS, scope.ids(), [scope.count])
         return scope.entity
@@ -66,17 +66,19 @@ class IdParam(Param[terms.Id], serves=terms.Id):
         assert visit.table is not None
         if self.system.kind == "chunk_system":
             return [read_only(visit.table.ids[visit.rows])]
-        return values_of(self.host.view, self.term, visit.table, visit.rows, Rights.BODY)
+        return values_of(self.host.view, self.term, visit.table, visit.rows, Permission.BODY)
 
 
 class DataParam(Param[terms.Data], serves=terms.Data):
     def _present_type(self) -> Any:
-        return (Rows if self.system.kind == "chunk_system" else Row)(self.term.layout, self.term.writes)
+        return (ChunkType if self.system.kind == "chunk_system" else RowType)(
+            self.term.layout, self.term.writes
+        )
 
     def type(self) -> Any:
         return types.Optional(self._present_type()) if self.term.optional else self._present_type()
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         layout, kind = self.term.layout, self._present_type()
 
         def value() -> Any:
@@ -93,7 +95,7 @@ class DataParam(Param[terms.Data], serves=terms.Data):
         view, layout, table = self.host.view, self.term.layout, visit.table
         assert table is not None
         if self.system.kind == "system":
-            return values_of(view, self.term, table, visit.rows, Rights.BODY)
+            return values_of(view, self.term, table, visit.rows, Permission.BODY)
         rows = view.rows_of(layout, table, visit.rows)
         if rows[0] < 0:
             return [None]
@@ -114,9 +116,9 @@ _SWITCH = layout_of(Enabled)
 
 class SwitchParam(Param[terms.Switch], serves=terms.Switch):
     def type(self) -> Any:
-        return (Rows if self.system.kind == "chunk_system" else Row)(_SWITCH, True)
+        return (ChunkType if self.system.kind == "chunk_system" else RowType)(_SWITCH, True)
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         layout = self.term.layout
         return lambda: _row(scope, self.type(), [scope.place(layout, layout.value_columns)])
 
@@ -126,5 +128,5 @@ class SwitchParam(Param[terms.Switch], serves=terms.Switch):
         rows, columns = view.rows_of(layout, table, visit.rows), view.columns(layout, table)[-1:]
         if self.system.kind == "chunk_system":
             return [_chunk(_SWITCH, columns, rows, True, visit)]
-        make = handle_maker(_SWITCH, Rights.BODY)
+        make = handle_maker(_SWITCH, Permission.BODY)
         return [make(view.store, e, columns, row, False) for e, row in zip(visit.entities, rows, strict=True)]

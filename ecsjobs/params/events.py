@@ -9,13 +9,13 @@ from typing import Any
 from numba.core import types
 
 from ecsjobs.kernels.arithmetic.arrays import checked_index
-from ecsjobs.kernels.loops import Scope
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
 from ecsjobs.kernels.values.buffers import require_index
-from ecsjobs.kernels.values.rows import Row
+from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native import iteration
 from ecsjobs.native.entry import entry
-from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, Value, calling
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
 from ecsjobs.native.log import Log, extend, reserve
 from ecsjobs.native.structs import Many, Struct, address_of, at, fetch, offset
 from ecsjobs.params.journal import LOG, Entries, Journal, Mark, claim, enter_lane
@@ -61,7 +61,7 @@ class _SenderType(Value):
         self.layout = layout
         super().__init__(f"Send[{layout.name}]", layout)
 
-    def call_send(self, event: Any) -> Plan:
+    def call_send(self, event: Any) -> Emitter:
         layout = self.layout
         if (given := records.declared(event, "event", "send")) is not layout:
             raise Refusal(f"sends a {given} through `{self}`", f"Take another parameter, `Send[{given}]`.")
@@ -78,7 +78,7 @@ class _SenderType(Value):
                 builder.store(place.type.pointee(0), place)
             context.nrt.decref(builder, record.result, value)
 
-        return Plan(types.none, emit)
+        return Emitter(types.none, emit)
 
 
 class _PythonSender:
@@ -104,7 +104,7 @@ class SendParam(Param[terms.Sender], serves=terms.Sender):
     def type(self) -> Any:
         return _SenderType(self.term.layout)
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         lane = enter_lane(scope, slot)
         return lambda: lane
 
@@ -128,7 +128,7 @@ class _InboxType(iteration.Iterable):
 
     def __init__(self, term: terms.Subscripted) -> None:
         is_event = term.word == "Receive"
-        self.item = Row(term.layout, False) if is_event else types.int64
+        self.item = RowType(term.layout, False) if is_event else types.int64
         self.item_size = I64(event_dtype(term.layout).itemsize if is_event else 8)
         super().__init__(repr(term), term.layout)
 
@@ -137,13 +137,13 @@ class _InboxType(iteration.Iterable):
 
     def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
         place = offset(builder, fetch(builder, value, Log, "data", BYTES), builder.mul(index, self.item_size))
-        if isinstance(self.item, Row):
+        if isinstance(self.item, RowType):
             return self.item.packed_at(context, builder, place)
         return builder.load(offset(builder, place, 0, I64))
 
-    def op_getitem(self, index: Any) -> Plan:
+    def op_getitem(self, index: Any) -> Emitter:
         require_index(index, self.name)
-        return Plan(
+        return Emitter(
             self.item,
             lambda c, b, log, at: self.item_at(
                 c, b, log, checked_index(c, b, at, index, self.length(c, b, log), self.name)
@@ -172,5 +172,5 @@ class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
         self.receiver.drop(self._taken)  # a World job may have added to its own inbox meanwhile
 
 
-class TransitionsParam(InboxParam, serves=terms.Transitions):
+class AddedOrRemovedParam(InboxParam, serves=terms.AddedOrRemoved):
     pass

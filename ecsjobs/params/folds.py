@@ -11,9 +11,9 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from ecsjobs.kernels.arithmetic import scalars
-from ecsjobs.kernels.loops import Scope, column_data
+from ecsjobs.kernels.loops import LoopScope, column_data
 from ecsjobs.kernels.values import fields
-from ecsjobs.kernels.values.rows import Row
+from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I8, I64
 from ecsjobs.native.log import Log, OwnedLog, extend, reserve
@@ -26,7 +26,7 @@ from ecsjobs.storage.records import Column
 from ecsjobs.storage.resources import ResourceEntry
 from ecsjobs.systems import misuse
 from ecsjobs.world.handles import resource_handle
-from ecsjobs.world.permissions import Rights
+from ecsjobs.world.permissions import Permission
 
 
 class Partials(Struct):
@@ -71,13 +71,13 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         return address_of(self.native)
 
     def type(self) -> Any:
-        return Row(self.term.layout, True)
+        return RowType(self.term.layout, True)
 
     def _record(self, builder: Any, partials: Any, unit: Any) -> Any:
         records = fetch(builder, fetch(builder, partials, Partials, "records", BYTES), Log, "data", BYTES)
         return offset(builder, records, builder.mul(unit, I64(self.term.layout.size)))
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         self._emit_combine(scope)
         builder, size = scope.builder, self.term.layout.size
         home = self._record(builder, slot, scope.unit)
@@ -86,7 +86,7 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         scope.epilogue.append(lambda: move_bytes(builder, home, partial, I64(size)))
         return lambda: self.type().packed_at(scope.context, builder, partial)
 
-    def _emit_combine(self, scope: Scope) -> None:
+    def _emit_combine(self, scope: LoopScope) -> None:
         function = scope.loop.module.export(self._symbol(), ir.FunctionType(I64, [BYTES, I64]))
         context = scope.context
         builder = ir.IRBuilder(function.append_basic_block())
@@ -138,7 +138,7 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         if visit.unit != self._chunk:
             self._combine()
             self._chunk = visit.unit
-        return [resource_handle(self.host.store, self._partial, Rights.BODY)] * len(visit.entities)
+        return [resource_handle(self.host.store, self._partial, Permission.BODY)] * len(visit.entities)
 
     def python_end(self) -> None:
         self._combine()

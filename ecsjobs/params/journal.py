@@ -10,7 +10,7 @@ from typing import Any
 
 from numba.core import types
 
-from ecsjobs.kernels.loops import Scope
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.native.compiler import allocating, inline, invoke
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, Logs, OwnedLog, reserve
@@ -70,7 +70,7 @@ def claim(lane: Log, size: int) -> int:
     return lane.data + lane.size - size
 
 
-def enter_lane(scope: Scope, entries: Any) -> Any:
+def enter_lane(scope: LoopScope, entries: Any) -> Any:
     """This worker's lane, for one call of the kernel."""
     context, builder, kinds = scope.context, scope.builder, [Pointer(Entries), types.int64]
     lane = invoke(context, builder, _lane, kinds, [entries, scope.worker])

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 from numba.core import cgutils, types
 
-from ecsjobs.kernels.loops import Scope
-from ecsjobs.kernels.values.rows import Row
+from ecsjobs.kernels.loops import LoopScope
+from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.compiler import allocating, inline, invoke
-from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, Value, calling
+from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, Value, calling
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch
 from ecsjobs.params import lookup
 from ecsjobs.params.data import optional
@@ -25,7 +25,7 @@ from ecsjobs.storage.query.views import BoundView, View
 from ecsjobs.storage.records import Relation, State, is_alive
 from ecsjobs.storage.relations.linking import IN, OUT, degree, first_link, next_link
 from ecsjobs.storage.table import Table
-from ecsjobs.world.permissions import Rights
+from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import query_over
 
 
@@ -47,18 +47,20 @@ def _others(linked: Linked, entity: int, side: int) -> np.ndarray:
 
 
 class _LinksType(Value):
-    def _side(self, entity: Any, side: int) -> Plan:
+    def _side(self, entity: Any, side: int) -> Emitter:
         if not isinstance(entity, types.Integer):
             raise Refusal(f"asks for the links of a {entity}", "Pass one entity's id.")
-        plan = calling(_others, Pointer(Linked), types.int64, types.int64)
-        return Plan(
-            plan.result, lambda c, b, linked, value: plan.emit(c, b, linked, value, I64(side)), [types.int64]
+        emitter = calling(_others, Pointer(Linked), types.int64, types.int64)
+        return Emitter(
+            emitter.result,
+            lambda c, b, linked, value: emitter.emit(c, b, linked, value, I64(side)),
+            [types.int64],
         )
 
-    def call_targets(self, entity: Any) -> Plan:
+    def call_targets(self, entity: Any) -> Emitter:
         return self._side(entity, OUT)
 
-    def call_sources(self, entity: Any) -> Plan:
+    def call_sources(self, entity: Any) -> Emitter:
         return self._side(entity, IN)
 
 
@@ -111,14 +113,14 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         self.view.refresh(random_access=True)
 
     def type(self) -> Any:
-        row = Row(self.term.layout, False)
+        row = RowType(self.term.layout, False)
         return types.Optional(row) if self.term.optional else row
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         context, builder, selection = scope.context, scope.builder, self.selection
         place = lookup.new_place(builder)
         view = fetch(builder, slot, Linked, "view", BYTES)
-        row = Row(self.term.layout, False)
+        row = RowType(self.term.layout, False)
 
         def seek() -> Any:
             kinds = [Pointer(Linked), lookup.PLACE, types.int64, types.boolean]
@@ -150,7 +152,7 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         ].tolist()
 
     def python_keeps(self, table: Table, rows: np.ndarray) -> np.ndarray:
-        query = query_over(self.view, Rights.BODY)
+        query = query_over(self.view, Permission.BODY)
         return (
             rows
             if self.term.optional
@@ -158,7 +160,7 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         )
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        query = query_over(self.view, Rights.BODY)
+        query = query_over(self.view, Permission.BODY)
         bare = self.term.layout is PREFAB
         return (
             None if p not in query else query[p] if bare else query[p][0]

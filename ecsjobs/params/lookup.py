@@ -8,7 +8,7 @@ from typing import Any
 from numba.core import cgutils, types
 
 from ecsjobs.kernels.loops import column_data, row_size, word
-from ecsjobs.kernels.values.rows import Row
+from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I64
 from ecsjobs.native.structs import Items, Many, Pointer, Struct, at, fetch, offset, words_at
@@ -17,7 +17,7 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.views import View, match_of, own_row, row_matches, stamp_written
-from ecsjobs.storage.records import Rows
+from ecsjobs.storage.records import TableRecord
 
 VIEW, MATCH = Pointer(View), Items(types.int64)
 
@@ -58,7 +58,7 @@ def advance(view: View, place: Place, filtered: bool) -> bool:
                 return False
             place.match = words_at(view.matches + place.next_match * view.match_size)
             place.next_match += 1
-            place.row, place.count = 0, at(Rows, place.match[0]).count
+            place.row, place.count = 0, at(TableRecord, place.match[0]).count
         if not filtered or row_matches(view, place.match, place.row):
             return True
 
@@ -66,7 +66,7 @@ def advance(view: View, place: Place, filtered: bool) -> bool:
 @inline
 def _note_write(view: View, place: Place) -> None:
     if view.state.watches:
-        table = at(Rows, place.match[0])
+        table = at(TableRecord, place.match[0])
         stamp_written(view, table, place.row >> table.chunk_shift, place.row >> table.chunk_shift)
 
 
@@ -77,7 +77,7 @@ def is_filtered(selection: Selection) -> bool:
 def term_type(term: terms.Term) -> Any:
     if not isinstance(term, terms.Data):
         return types.int64
-    row = Row(term.layout, term.writes)
+    row = RowType(term.layout, term.writes)
     return types.Optional(row) if term.optional else row
 
 
@@ -89,8 +89,8 @@ def item_type(selection: Selection) -> Any:
 def term_at(context: Any, builder: Any, selection: Selection, term: terms.Term, view: Any, place: Any) -> Any:
     match, row = fetch(builder, place, Place, "match", BYTES), fetch(builder, place, Place, "row")
     if not isinstance(term, terms.Data):
-        return word(builder, fetch(builder, word(builder, match, 0), Rows, "ids", BYTES), row, I64)
-    layout, kind = term.layout, Row(term.layout, term.writes)
+        return word(builder, fetch(builder, word(builder, match, 0), TableRecord, "ids", BYTES), row, I64)
+    layout, kind = term.layout, RowType(term.layout, term.writes)
     part = selection.parts.index(layout)
     if term.optional or layout.sparse:
         arguments = [view, match, I64(part), row, I64(int(term.optional and selection.tests_switch(layout)))]
@@ -118,7 +118,7 @@ def term_at(context: Any, builder: Any, selection: Selection, term: terms.Term, 
 
 def _packed_at(context: Any, builder: Any, term: terms.Term, record: Any) -> Any:
     if isinstance(term, terms.Data):
-        return Row(term.layout, term.writes).packed_at(context, builder, record)
+        return RowType(term.layout, term.writes).packed_at(context, builder, record)
     return builder.load(offset(builder, record, 0, I64), align=1)
 
 

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
-from ecsjobs.kernels.loops import Scope
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.schema.terms import Term
 from ecsjobs.storage.events.queues import Receiver
 from ecsjobs.storage.query.views import BoundView
@@ -31,7 +31,7 @@ Hook = tuple[int, int]
 
 @dataclass(frozen=True)
 class Prelude:
-    """A job of the plan that runs just before the system."""
+    """A job of the emitter that runs just before the system."""
 
     kind: str
     run: int
@@ -102,7 +102,7 @@ class Param(Generic[T]):
     def type(self) -> Any:
         raise NotImplementedError
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         return lambda: slot
 
     def python_begin(self) -> None:

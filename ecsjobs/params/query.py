@@ -10,14 +10,14 @@ from numba.core import cgutils, types
 
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.bodies import in_body_dialect
-from ecsjobs.kernels.loops import Scope, word
+from ecsjobs.kernels.loops import LoopScope, word
 from ecsjobs.native import iteration
 from ecsjobs.native.compiler import inline, invoke, native
-from ecsjobs.native.extension import BYTES, I1, I64, Plan, Refusal, calling, structure
+from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, structure
 from ecsjobs.native.structs import Pointer, address, at, fetch, offset
 from ecsjobs.native.system import call_symbol
 from ecsjobs.params import lookup
-from ecsjobs.params.column_copies import Shadows
+from ecsjobs.params.column_copies import ColumnCopies
 from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.protocol import Host, Param, Prelude, Visit
 from ecsjobs.schema import terms
@@ -26,9 +26,9 @@ from ecsjobs.schema.selection import Grid, QueryTerm
 from ecsjobs.storage import grid
 from ecsjobs.storage.grid import building, cells, search
 from ecsjobs.storage.query.views import BoundView, View, match_at, row_matches
-from ecsjobs.storage.records import Rows
+from ecsjobs.storage.records import TableRecord
 from ecsjobs.systems import misuse
-from ecsjobs.world.permissions import Rights
+from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import query_over
 
 INDEX, HITS = Pointer(cells.Index), Pointer(search.Hits)
@@ -39,7 +39,7 @@ def _count(view: View, filtered: bool) -> int:
     count = 0
     for number in range(view.count):
         match = match_at(view, number)
-        rows = at(Rows, match[0]).count
+        rows = at(TableRecord, match[0]).count
         count += 0 if filtered else rows
         for row in range(rows if filtered else 0):
             count += row_matches(view, match, row)
@@ -80,15 +80,17 @@ def _start_search(
     return index
 
 
-def _shortest(context: Any, builder: Any, plan: Plan, value: Any, kind: Any, wrap: float) -> Any:
+def _shortest(context: Any, builder: Any, emitter: Emitter, value: Any, kind: Any, wrap: float) -> Any:
     """`grid.shortest`, called only near a seam."""
-    direct = numbers.convert(context, builder, value, kind, plan.result)
+    direct = numbers.convert(context, builder, value, kind, emitter.result)
     result = cgutils.alloca_once_value(builder, direct)
     size = call_symbol(builder, f"llvm.fabs.{direct.type.intrinsic_name}", direct.type, direct)
     with builder.if_then(
         builder.fcmp_unordered(">=", size, direct.type(min(0.499 * wrap, 1e38))), likely=False
     ):
-        builder.store(plan.emit(context, builder, value, context.get_constant(types.float64, wrap)), result)
+        builder.store(
+            emitter.emit(context, builder, value, context.get_constant(types.float64, wrap)), result
+        )
     return builder.load(result)
 
 
@@ -124,7 +126,7 @@ class _Nearby(iteration.Iterable):
 
         return invoke(context, builder, search.has_next, [INDEX, HITS], [index, hits]), item
 
-    def op_len(self) -> Plan:
+    def op_len(self) -> Emitter:
         raise Refusal("takes the length of `within`", "Count as you loop over it, or use `nearest`.")
 
     op_bool = op_len
@@ -138,7 +140,7 @@ class _QueryType(iteration.Iterable):
         self.filtered = I1(lookup.is_filtered(term.selection))
         super().__init__(repr(term), term)
 
-    def attribute(self, name: str) -> Plan | None:
+    def attribute(self, name: str) -> Emitter | None:
         if name in ("entities", "column", "arrays", "to_arrow", "to_pandas"):
             raise Refusal(
                 f"calls `{name}` on a query, which only Python can",
@@ -166,11 +168,11 @@ class _QueryType(iteration.Iterable):
         if not isinstance(given, types.Integer):
             raise Refusal(f"looks a {given} up in a query", "A query is indexed by one entity's id.")
 
-    def op_contains(self, entity: Any) -> Plan:
+    def op_contains(self, entity: Any) -> Emitter:
         self._require_id(entity)
-        return Plan(types.boolean, lambda c, b, view, value: self._seek(c, b, view, value, entity)[0])
+        return Emitter(types.boolean, lambda c, b, view, value: self._seek(c, b, view, value, entity)[0])
 
-    def op_getitem(self, entity: Any) -> Plan:
+    def op_getitem(self, entity: Any) -> Emitter:
         self._require_id(entity)
 
         def emit(context: Any, builder: Any, view: Any, value: Any) -> Any:
@@ -184,9 +186,9 @@ class _QueryType(iteration.Iterable):
             )
             return lookup.item_at(context, builder, self.selection, view, place)
 
-        return Plan(self.item, emit)
+        return Emitter(self.item, emit)
 
-    def call_single(self) -> Plan:
+    def call_single(self) -> Emitter:
         def emit(context: Any, builder: Any, view: Any) -> Any:
             cursor = cgutils.alloca_once(builder, I64, size=self.cursor_words)
             problem = f"`single` needs one match of {self}"
@@ -198,7 +200,7 @@ class _QueryType(iteration.Iterable):
             _raise_unless(context, builder, alone, ValueError, f"{problem}, but there are several")
             return only
 
-        return Plan(self.item, emit)
+        return Emitter(self.item, emit)
 
     def _grid_call(
         self, method: str, given: Any, named: Any, *last: str, **options: Any
@@ -223,7 +225,7 @@ class _QueryType(iteration.Iterable):
         order = [place for place in order if place is not None]
         return index, [kinds[place] for place in order], lambda values: [values[place] for place in order]
 
-    def call_within(self, *given: Any, **named: Any) -> Plan:
+    def call_within(self, *given: Any, **named: Any) -> Emitter:
         index, kinds, ordered = self._grid_call("within", given, named, "radius")
         nearby = _Nearby(self.term, len(index.axes))
 
@@ -235,9 +237,9 @@ class _QueryType(iteration.Iterable):
                 context, builder, nearby, [view, points, I64(_precision(index, kinds)), *place_and_radius]
             )
 
-        return Plan(nearby, emit)
+        return Emitter(nearby, emit)
 
-    def call_nearest(self, *given: Any, **named: Any) -> Plan:
+    def call_nearest(self, *given: Any, **named: Any) -> Emitter:
         index, kinds, ordered = self._grid_call("nearest", given, named, "radius", exclude=None)
         targets = [*[types.float64] * (len(index.axes) + 1), types.int64]
 
@@ -255,36 +257,36 @@ class _QueryType(iteration.Iterable):
                 context, builder, search.nearest, [INDEX, HITS, types.int64], [built, cursor, exclude]
             )
 
-        return Plan(types.int64, emit)
+        return Emitter(types.int64, emit)
 
-    def call_offset(self, *given: Any, **named: Any) -> Plan:
+    def call_offset(self, *given: Any, **named: Any) -> Emitter:
         index, kinds, ordered = self._grid_call("offset", given, named, prefix="d")
         kinds = list(map(types.unliteral, kinds))
-        plans = (
+        emitters = (
             [calling(in_body_dialect(grid.shortest), kind, numbers.WEAK) for kind in kinds]
             if index.wrap
             else []
         )
-        result = types.Tuple([plan.result for plan in plans] or kinds)
+        result = types.Tuple([emitter.result for emitter in emitters] or kinds)
 
         def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
-            each = zip(plans, ordered(values), kinds, index.wrap or (), strict=False)
+            each = zip(emitters, ordered(values), kinds, index.wrap or (), strict=False)
             parts = [_shortest(context, builder, *axis) for axis in each]
             return context.make_tuple(builder, result, parts or ordered(values))
 
-        return Plan(result, emit)
+        return Emitter(result, emit)
 
 
 class QueryParam(Param[QueryTerm], serves=QueryTerm):
     def bind(self, host: Host) -> int:
         selection = self.term.selection
         self.view = BoundView(host.store, selection, host.memory, host.view.position)
-        self.shadows, self.index = None, None
-        copied = self.view.shadowed = frozenset(self.term.shadowed(self.system.accesses))
+        self.copies, self.index = None, None
+        copied = self.view.copied = frozenset(self.term.copied(self.system.accesses))
         host.stamps_late |= any(layout in copied for layouts in selection.changed for layout in layouts)
-        if self.view.shadowed:
-            self.shadows = Shadows(self.view)
-            host.preludes.append(self.shadows.prelude)
+        if self.view.copied:
+            self.copies = ColumnCopies(self.view)
+            host.preludes.append(self.copies.prelude)
         if self.term.grid:
             misuse.check_grid(self.system, self.term)
             self.index = grid.GridIndex(self.view, self.term.grid)
@@ -296,8 +298,8 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
 
     def refresh(self) -> None:
         self.view.refresh(random_access=True)
-        if self.shadows:
-            self.shadows.refresh()
+        if self.copies:
+            self.copies.refresh()
 
     def type(self) -> Any:
         return _QueryType(self.term)
@@ -318,14 +320,14 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             and all(isinstance(p.term, unordered | terms.LinkReader | QueryTerm) for p in system.parameters)
         )
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         if self._orders_rows and scope.row_order is None:
             found = [fetch(scope.builder, slot, View, "grid", BYTES), word(scope.builder, scope.match, 0)]
             scope.row_order = invoke(
-                scope.context, scope.builder, building.order_of, [INDEX, Pointer(Rows)], found
+                scope.context, scope.builder, building.order_of, [INDEX, Pointer(TableRecord)], found
             )
         return lambda: slot
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         index = self.index
-        return itertools.repeat(query_over(self.view, Rights.BODY, (lambda: index) if index else None))
+        return itertools.repeat(query_over(self.view, Permission.BODY, (lambda: index) if index else None))

@@ -9,15 +9,15 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from ecsjobs.kernels.loops import Scope, cell_type, column_data
-from ecsjobs.kernels.values.rows import Row
+from ecsjobs.kernels.loops import LoopScope, cell_type, column_data
+from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.extension import I64
 from ecsjobs.params.protocol import Host, Param, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.world.handles import resource_handle
-from ecsjobs.world.permissions import Rights
+from ecsjobs.world.permissions import Permission
 
 
 class ResourceParam(Param[terms.Resource], serves=terms.Resource):
@@ -26,9 +26,9 @@ class ResourceParam(Param[terms.Resource], serves=terms.Resource):
         return self.entry.address
 
     def type(self) -> Any:
-        return Row(self.term.layout, self.term.writes)
+        return RowType(self.term.layout, self.term.writes)
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         builder, layout, places = scope.builder, self.term.layout, []
         arrays = {
             f.column: 1 + f.type.length for f in layout.fields.values() if f.type.shape is Shape.NDARRAY
@@ -45,5 +45,5 @@ class ResourceParam(Param[terms.Resource], serves=terms.Resource):
         return lambda: self.type().make(scope.context, builder, places)
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        rights = Rights.BODY if self.term.writes else Rights.READ
-        return itertools.repeat(resource_handle(self.host.store, self.entry, rights))
+        permission = Permission.BODY if self.term.writes else Permission.READ
+        return itertools.repeat(resource_handle(self.host.store, self.entry, permission))

@@ -9,8 +9,8 @@ from typing import Any
 from numba.core import cgutils
 
 from ecsjobs.kernels.bodies import in_body_dialect
-from ecsjobs.kernels.loops import Scope
-from ecsjobs.native.extension import BYTES, I64, Plan, Value, calling
+from ecsjobs.kernels.loops import LoopScope
+from ecsjobs.native.extension import BYTES, I64, Emitter, Value, calling
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, put
 from ecsjobs.params import philox
 from ecsjobs.params.protocol import Host, Param, Visit
@@ -70,19 +70,19 @@ class Rng:
 
 
 class _RngType(Value):
-    def _draw(self, function: Any, *given: Any, **named: Any) -> Plan:
+    def _draw(self, function: Any, *given: Any, **named: Any) -> Emitter:
         return calling(in_body_dialect(function), Pointer(Stream), *given, **named)
 
-    def call_random(self) -> Plan:
+    def call_random(self) -> Emitter:
         return self._draw(philox.random)
 
-    def call_uniform(self, *given: Any, **named: Any) -> Plan:
+    def call_uniform(self, *given: Any, **named: Any) -> Emitter:
         return self._draw(philox.uniform, *given, **named)
 
-    def call_integers(self, a: Any, b: Any) -> Plan:
+    def call_integers(self, a: Any, b: Any) -> Emitter:
         return self._draw(philox.integers, a, b)
 
-    def call_normal(self, *given: Any, **named: Any) -> Plan:
+    def call_normal(self, *given: Any, **named: Any) -> Emitter:
         return self._draw(philox.normal, *given, **named)
 
 
@@ -94,7 +94,7 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
     def type(self) -> Any:
         return _RngType("Rng")
 
-    def enter(self, scope: Scope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         builder = scope.builder
         stream = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(Stream.__annotations__)), BYTES)
         key, run = load_seed(builder, slot)

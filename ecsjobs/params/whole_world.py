@@ -28,6 +28,6 @@ class WorldParam(Param[terms.WholeWorld], serves=terms.WholeWorld):
     def python_end(self) -> None:
         self.abandon()
         store = self.host.store
-        store.leases.stamp(store.state.version)
+        store.borrows.stamp(store.state.version)
         self.host.memory.seen = store.state.version  # what it wrote through the world is its own too
         store.state.version += 1

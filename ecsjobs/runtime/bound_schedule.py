@@ -20,7 +20,7 @@ from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.dispatch.job_builder import Merger
-from ecsjobs.runtime.groups import Navigator
+from ecsjobs.runtime.groups import GroupScheduler
 from ecsjobs.runtime.interpreter import failure, interpret
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, Recording, TableUse
@@ -33,7 +33,7 @@ from ecsjobs.storage.turns import READ, reads
 from ecsjobs.systems.system import System
 
 
-class Binding:
+class BoundSchedule:
     phase_type: type[BoundPhase] = BoundPhase
 
     def __init__(
@@ -47,11 +47,11 @@ class Binding:
         strict: bool = False,
     ) -> None:
         """A system with no kernel runs as Python. Without `mergers`, nothing is fused."""
-        self.store, self.workers, self.navigator = store, workers, Navigator(plan, store)
+        self.store, self.workers, self.group_scheduler = store, workers, GroupScheduler(plan, store)
         self.systems: list[BoundSystem] = []
         self.phases: dict[int, BoundPhase] = {}  # by address
         self._failures = (Failure * workers)()
-        groups = {system: self.navigator.groups.get(path) for system, path in plan.groups.items()}
+        groups = {system: self.group_scheduler.groups.get(path) for system, path in plan.groups.items()}
         gates = {system: group and group.gate for system, group in groups.items()}
         for number, phase in enumerate(plan.phases):
             bound = {}
@@ -76,14 +76,14 @@ class Binding:
         self.moves_rows = any(phase.commands for phase in self.phases.values())
         self._has_python = any(phase.in_python for phase in self.phases.values())
         # If so, it returns to Python only between frames, where Ctrl-C and errors can do no harm.
-        self.is_simple = not (self.moves_rows or self._has_python or self.navigator.groups)
+        self.is_simple = not (self.moves_rows or self._has_python or self.group_scheduler.groups)
         # A body that prints, or calls what we cannot see into, may wait, and other threads should not.
         self.keeps_gil = self.is_simple and all(kernel.is_self_contained for kernel in kernels.values())
         self.advance_holding_gil, self.alone = frames.advance.call_holding_gil, Pool(1)
-        self.shape, self._measured_at = -1, 0
+        self.tables_epoch, self._measured_at = -1, 0
 
     def _follow(self, words: list[int]) -> None:
-        self.program.link(itinerary=np.array(words, np.int64), length=len(words) // 2)
+        self.program.link(instructions=np.array(words, np.int64), length=len(words) // 2)
 
     def refresh(self) -> None:
         for phase in self.phases.values():
@@ -96,7 +96,7 @@ class Binding:
             self._measured_at = population
             for phase in self.phases.values():
                 phase.graph.cost = UNMEASURED
-        self.shape = self.store.shape
+        self.tables_epoch = self.store.tables_epoch
 
     def refuse_inside_a_loop(self) -> None:
         """For a caller that holds one of the store's locks itself."""
@@ -117,8 +117,8 @@ class Binding:
             if recording is not None:
                 if self._label.number not in recording.labels:
                     self.store.turn.lend(recording.note_binding, self._label, self._labels, self._table_uses)
-                pool.tape[0] = recording.tape_address
-                if self.is_simple and self.shape == store.shape and not store.leases.held:
+                pool.span_log[0] = recording.span_log_address
+                if self.is_simple and self.tables_epoch == store.tables_epoch and not store.borrows.held:
                     while count:  # as when nothing is recorded: the rest would cost more than the spans do
                         store.epoch += 1
                         status = self.advance(self.address, pool.address, workers, count)
@@ -126,9 +126,11 @@ class Binding:
                     return
             with HeldInterrupt() as interrupt:
                 while count:
-                    if self.navigator.groups:
-                        self._follow(self.navigator.itinerary(world, self._addresses))
-                    batch = 1 if self.navigator.groups or self._has_python or store.leases.held else count
+                    if self.group_scheduler.groups:
+                        self._follow(self.group_scheduler.instructions(world, self._addresses))
+                    batch = (
+                        1 if self.group_scheduler.groups or self._has_python or store.borrows.held else count
+                    )
                     dropped = store.state.dropped
                     count -= self._frames(world, pool, workers, batch, interrupt, recording)
                     if store.state.dropped != dropped and store.objects:
@@ -136,7 +138,7 @@ class Binding:
                     interrupt.release()
         finally:
             if recording is not None:
-                pool.tape[0] = 0
+                pool.span_log[0] = 0
                 recording.writing.release()
 
     def _frames(
@@ -150,8 +152,8 @@ class Binding:
     ) -> int:
         """Run up to `count` frames, and say how many."""
         store, program = self.store, self.program
-        store.leases.stamp(store.state.version)
-        if self.shape != store.shape:
+        store.borrows.stamp(store.state.version)
+        if self.tables_epoch != store.tables_epoch:
             self.refresh()
         store.turn.close()
         structure = store.state.epoch
@@ -167,7 +169,7 @@ class Binding:
                     self._help_playback()
                 if interrupt.pending:
                     count, program.frames_left = count - program.frames_left + 1, 1
-                if self.shape != store.shape:
+                if self.tables_epoch != store.tables_epoch:
                     if status == frames.PLAYBACK and program.status != row_steps.CHORES:
                         store.state.chores |= (
                             side_effects.REBIND
@@ -239,7 +241,7 @@ class Binding:
                 changes.provide(store, status)
             except (DeadEntityError, CycleError) as error:
                 system = self.phases[self.program.raw("phase")].commands[self.program.journal].system
-                name = shapes.site_at(store.state.needs_site).name
+                name = shapes.shape_at(store.state.needs_shape).name
                 raise type(error)(
                     f"{system.kind} `{system.name}` gave the command `{name}`. {error}"
                 ) from None

@@ -10,7 +10,7 @@ from ecsjobs.jobs.execute import SPINNING_NS, execute
 from ecsjobs.jobs.graph import Graph
 from ecsjobs.jobs.parallel import DONE
 from ecsjobs.jobs.spans import note
-from ecsjobs.jobs.state import CALLER, Crew
+from ecsjobs.jobs.state import CALLER, PoolState
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.entry import entry, long_entry
@@ -44,7 +44,7 @@ class Phase(Struct):
 
 class Program(Struct):
     state: State
-    itinerary: Many[int]
+    instructions: Many[int]
     length: int
     dt: Many[float]  # the world's Time
     elapsed: Many[float]
@@ -99,7 +99,7 @@ def synchronize(program: Program, phase: Phase) -> int:
 
 
 @inline
-def _end_frame(program: Program, crew: Crew) -> int:
+def _end_frame(program: Program, pool_state: PoolState) -> int:
     state = program.state
     if program.dt[0] != 0:
         program.elapsed[0] += program.dt[0]
@@ -107,16 +107,24 @@ def _end_frame(program: Program, crew: Crew) -> int:
     program.frames_left -= 1
     program.stage = BEGIN_FRAME
     behind = call(state.turn_mail, state, FRAME_ENDS) if state.topic_count else 0
-    if crew.tape:
-        note(crew.tape, CALLER, program.label, program.frame_start, now(), state.alive, crew.limit)
-        crew.tape.frame += 1
+    if pool_state.span_log:
+        note(
+            pool_state.span_log,
+            CALLER,
+            program.label,
+            program.frame_start,
+            now(),
+            state.alive,
+            pool_state.limit,
+        )
+        pool_state.span_log.frame += 1
     return behind
 
 
 @inline
-def _advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
+def _advance(program: Program, pool_state: PoolState, workers: int, frames: int) -> int:
     state = program.state
-    crew.limit = workers
+    pool_state.limit = workers
     if frames:
         program.frames_left = frames
     deadline = now() + PAUSE_NS if program.frames_left > 1 else 0
@@ -125,17 +133,24 @@ def _advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
         if program.stage == BEGIN_FRAME:
             if state.topic_count:
                 call(state.turn_mail, state, FRAME_BEGINS)
-            program.stage, program.position, program.frame_start = NEXT, 0, now() if crew.tape else 0
+            program.stage, program.position, program.frame_start = (
+                NEXT,
+                0,
+                now() if pool_state.span_log else 0,
+            )
             program.cost = 0.0
         elif program.stage == NEXT and program.position == program.length:
-            if _end_frame(program, crew):
+            if _end_frame(program, pool_state):
                 return BACKLOG
             if program.frames_left == 0:
                 return BRIEF if program.cost < 2 * SPINNING_NS else FINISHED
             if now() > deadline:
                 return PAUSED
         elif program.stage == NEXT:
-            place, word = program.itinerary[2 * program.position], program.itinerary[2 * program.position + 1]
+            place, word = (
+                program.instructions[2 * program.position],
+                program.instructions[2 * program.position + 1],
+            )
             program.position += 1
             if place:
                 words_at(place)[0] = word
@@ -143,21 +158,21 @@ def _advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
                 program.phase, program.stage, state.base = at(Phase, word), JOBS, state.version
                 state.version += program.phase.versions
         elif program.stage == JOBS:
-            result = execute(crew, phase.graph)
+            result = execute(pool_state, phase.graph)
             if ctrl_c.was_stopped() and result < 0:  # even if it is DONE: a body may have caught the error
                 return INTERRUPTED
             if result != DONE:
                 return result if result >= 0 else FAILED
             program.stage, program.journal, program.unit = SYNC, 0, 0
             program.cost += phase.graph.cost
-            program.sync_start, program.played = crew.last_end, state.played
+            program.sync_start, program.played = pool_state.last_end, state.played
         else:
             program.status = call(phase.sync, program, phase) if phase.sync else 0
             if program.status:
                 return PLAYBACK
-            if crew.tape:
+            if pool_state.span_log:
                 note(
-                    crew.tape,
+                    pool_state.span_log,
                     CALLER,
                     phase.label,
                     program.sync_start,
@@ -169,8 +184,8 @@ def _advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
 
 
 @long_entry
-def advance(program: Program, crew: Crew, workers: int, frames: int) -> int:
+def advance(program: Program, pool_state: PoolState, workers: int, frames: int) -> int:
     """Start `frames` frames; or, given 0, go on from where the last call returned."""
-    status = _advance(program, crew, workers, frames)
+    status = _advance(program, pool_state, workers, frames)
     ctrl_c.give_back()
     return status

@@ -56,7 +56,7 @@ class BoundGroup:
         return ((step, number * step, number) for number in range(done, done + count))
 
 
-class Navigator:
+class GroupScheduler:
     def __init__(self, plan: Plan, store: Store) -> None:
         paths = dict.fromkeys(
             path[:depth] for path in plan.groups.values() for depth in range(1, len(path) + 1)
@@ -65,7 +65,7 @@ class Navigator:
         self._turn = store.turn
         self._frame, self._time = plan.frame, store.resource(TIME).columns
 
-    def itinerary(self, world: Any, phases: Mapping[int, int]) -> list[int]:
+    def instructions(self, world: Any, phases: Mapping[int, int]) -> list[int]:
         """One frame's words. `phases` gives the address of each, by `id`."""
         allowed: set[Groups] = {()}
         for path, bound in self.groups.items():

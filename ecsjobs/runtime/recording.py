@@ -55,7 +55,7 @@ class Recording:
 
     def __init__(self, spans_per_worker: int) -> None:
         self.buffers = SpanBuffers(limits.WORKERS, spans_per_worker)
-        self.tape_address = address_of(self.buffers.tape)
+        self.span_log_address = address_of(self.buffers.span_log)
         # Held by the run being recorded. Another run's pool would write the same buffers from other threads.
         self.writing = threading.Lock()
         self.unrecorded_runs = 0

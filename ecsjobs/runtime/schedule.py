@@ -17,7 +17,7 @@ from ecsjobs.planning.items import flatten
 from ecsjobs.planning.plan import Plan, PlanView
 from ecsjobs.runtime import frames as program
 from ecsjobs.runtime import recording
-from ecsjobs.runtime.bound_schedule import Binding
+from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.debug import stepping, watching
 from ecsjobs.runtime.dispatch.job_builder import Merger
 from ecsjobs.runtime.workers import borrow_pool, checked_workers, default_workers
@@ -48,7 +48,7 @@ class _Ready:
     asked_fuse: Any
     asked_compiled: Any
     workers: int
-    binding: Binding
+    binding: BoundSchedule
     brief_plan: Plan | None = None  # `plan`, while its frames are brief
 
 
@@ -88,7 +88,7 @@ class Schedule:
         for run in (run for runs in self._plan.fused for run in runs if len(run) > 1):
             self._mergers[run[0]].consider(_visitors(world, [kernels[system] for system in run]))
         # Binding and a borrowed pool bring in the runtime's own compiled code.
-        Binding(self._plan, kernels, self._mergers, World()._store, 0, 1).refresh()
+        BoundSchedule(self._plan, kernels, self._mergers, World()._store, 0, 1).refresh()
         pool.idle.append(borrow_pool(default_workers()))
         if any(system.takes(terms.CommandBuffer) for system in self._plan.systems.values()):
             changes.load_playback()
@@ -106,7 +106,7 @@ class Schedule:
         bindings, key = world._bindings.setdefault(self, {}), (compiled and bool(fuse), compiled)
         if key not in bindings or bindings[key].workers < workers:
             kernels, mergers = self._compiled() if compiled else {}, self._mergers if key[0] else None
-            bindings[key] = Binding(
+            bindings[key] = BoundSchedule(
                 self._plan, kernels, mergers, world._store, world.seed, workers, world.strict
             )
         return _Ready(self._plan, asked, *asked, workers, bindings[key])
@@ -152,7 +152,11 @@ class Schedule:
             turn.allows = READ
             binding = ready.binding
             try:
-                if binding.shape == store.shape and not store.leases.held and not turn.in_frame:
+                if (
+                    binding.tables_epoch == store.tables_epoch
+                    and not store.borrows.held
+                    and not turn.in_frame
+                ):
                     binding.dt[0] = dt
                     store.epoch += 1
                     advance = binding.advance_holding_gil
@@ -200,15 +204,15 @@ class Schedule:
             borrowed, recorder = borrow_pool(workers), _recording()
             if (
                 binding.is_simple
-                and binding.shape == store.shape
-                and not store.leases.held
+                and binding.tables_epoch == store.tables_epoch
+                and not store.borrows.held
                 and recorder is None
             ):
                 while frames:  # no row moves, and Python runs only between frames, so the turn stays open
                     store.epoch += 1
                     status = binding.advance(binding.address, borrowed.address, workers, frames)
                     frames = 0 if status >= _FINISHED else binding.conclude(status)
-                if status == _BRIEF and binding.keeps_gil and (workers == 1 or not borrowed.crew.eager):
+                if status == _BRIEF and binding.keeps_gil and (workers == 1 or not borrowed.pool_state.eager):
                     ready.brief_plan = self._plan
             else:
                 binding.run(world, borrowed, workers, frames, recorder)

@@ -210,7 +210,7 @@ class QueryTerm(terms.Term):
         if self.grid:
             yield Access(self.grid.layout, Mode.READ, self.selection.scope)
 
-    def shadowed(self, own: Iterable[Access]) -> tuple[Layout, ...]:
+    def copied(self, own: Iterable[Access]) -> tuple[Layout, ...]:
         """What it must read from a copy, in a system with these accesses, to see the world as that began."""
         writes = [access for access in own if access.mode is Mode.WRITE]
         reads = () if self.selection.written else self.selection.accesses()

@@ -142,7 +142,7 @@ class Receiver(Subscripted):
         return [Access(self.layout, Mode.READ)]
 
 
-class Transitions(Subscripted):
+class AddedOrRemoved(Subscripted):
     """`Added[C]` or `Removed[C]`. They change only at sync points, so they conflict with nothing."""
 
     kinds = ("job",)

@@ -172,8 +172,8 @@ else:
     Enabled = _word("Enabled", _switch, "`Enabled[C]`: this entity's switch, as `.value`.")
     Send = _word("Send", _of(terms.Sender, "event"), "`Send[E]`: sends events with `.send(event)`.")
     Receive = _word("Receive", _of(terms.Receiver, "event"), "`Receive[E]`: the events not yet seen.")
-    Added = _word("Added", _of(terms.Transitions, "component"), "`Added[C]`: the ids that gained C.")
-    Removed = _word("Removed", _of(terms.Transitions, "component"), "`Removed[C]`: the ids that lost C.")
+    Added = _word("Added", _of(terms.AddedOrRemoved, "component"), "`Added[C]`: the ids that gained C.")
+    Removed = _word("Removed", _of(terms.AddedOrRemoved, "component"), "`Removed[C]`: the ids that lost C.")
     Links = _word("Links", _of(terms.LinkReader, "relation"), "`Links[R]`: `.targets(e)` and `.sources(e)`.")
     Parent: _SameClass = _word(
         "Parent",

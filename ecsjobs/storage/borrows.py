@@ -17,7 +17,7 @@ class _Anchor:
         self.array, self.__array_interface__ = array, array.__array_interface__
 
 
-class Leases:
+class Borrows:
     def __init__(self) -> None:
         self.held: dict[tuple[Table, Any, int | None], list[weakref.ref[np.ndarray]]] = {}
 

@@ -11,7 +11,7 @@ from ecsjobs.schema.limits import GENERATIONS
 
 NOWHERE = -1
 MIX = 0x2545F4914F6CDD1D
-STREAK_BLOCK = 512
+BATCH_BLOCK = 512
 AHEAD = 24  # how many entities early a slot is asked for
 ARRIVALS = 0  # the watch that records entities arriving in a chunk
 
@@ -32,7 +32,7 @@ class Column(Struct):
     size: int  # bytes a row; 0 for a shared value, which every row reads
 
 
-class Rows(Struct):
+class TableRecord(Struct):
     """An archetype's table, or the dense half of a sparse set."""
 
     count: int
@@ -69,7 +69,7 @@ class Topic(Struct):
 
 class Component(Struct):
     positions: Many[Int32]  # sparse only: by entity index, the dense row plus one
-    dense: Rows
+    dense: TableRecord
     value_columns: int
     kinds: Many[int]
     switched: int  # its last column is the on/off byte
@@ -109,7 +109,7 @@ class Fill(Struct):
     offset: int
 
 
-class Part(Struct):
+class SideEffect(Struct):
     """A component that needs more than its bytes copied: it is sparse, watched, switched, or owns memory."""
 
     action: int
@@ -119,22 +119,22 @@ class Part(Struct):
     fresh: int
 
 
-class Move(Struct):
-    """What one site does to the entities of one table; see `moves`."""
+class Transition(Struct):
+    """What one command shape does to the entities of one table; see `transitions`."""
 
-    site: int
-    source: Rows
-    target: Rows  # null if the entity is gone afterwards
+    shape: int
+    source: TableRecord
+    target: TableRecord  # null if the entity is gone afterwards
     carries: Many[Carry]
     carry_count: int
     fills: Many[Fill]
     fill_count: int
-    parts: Many[Part]
-    part_count: int
+    effects: Many[SideEffect]
+    effect_count: int
     relation: Relation
     refused: int  # the entity is dead, and this is not a removal of cleanup components
     in_python: int
-    streak: int  # the address of a function in `streaks`, once it has been repeated enough
+    batch: int  # the address of a function in `batches`, once it has been repeated enough
     repeats: int  # how many more times before that; 0 if it can have none
     onward: Many[int]  # for each column of the source, the target's `Column`, or 0
 
@@ -161,8 +161,8 @@ class State(Struct):
     inbox_count: int
     turn_mail: int  # the address of `mail.turn`, once there is mail
     # Playback.
-    moves: Many[int]
-    move_mask: int
+    transitions: Many[int]
+    transition_mask: int
     cursor: int
     end: int
     request: int
@@ -173,23 +173,23 @@ class State(Struct):
     spawned: Log
     doomed: Log  # entities that die with one already despawned
     doomed_cursor: int
-    despawn_site: int
+    despawn_shape: int
     stack: Log
     released: Log  # tickets of objects that Python should let go
     chores: int
-    last_move: Move
-    streak_rows: Many[int]
-    parts_function: int
+    last_transition: Transition
+    batch_rows: Many[int]
+    effects_function: int
     links_function: int
     # Why playback stopped.
     needs: int
-    needs_site: int
+    needs_shape: int
     needs_entity: int
 
 
 @inline
-def table_of(state: State, slot: Slot) -> Rows:
-    return at(Rows, state.tables[slot.table])
+def table_of(state: State, slot: Slot) -> TableRecord:
+    return at(TableRecord, state.tables[slot.table])
 
 
 @inline
@@ -215,13 +215,13 @@ def find(state: State, entity: int) -> Slot:
 
 @inline
 def lookup(state: State, first: int, second: int) -> int:
-    """What `moves.MoveIndex` holds under a key, or 0."""
+    """What `transitions.TransitionIndex` holds under a key, or 0."""
     place = (first ^ second * MIX) * MIX >> 32
     while True:
-        place &= state.move_mask
-        held = state.moves[3 * place]
-        if held == 0 or (held == first and state.moves[3 * place + 1] == second):
-            return state.moves[3 * place + 2]
+        place &= state.transition_mask
+        held = state.transitions[3 * place]
+        if held == 0 or (held == first and state.transitions[3 * place + 1] == second):
+            return state.transitions[3 * place + 2]
         place += 1
 
 
@@ -254,5 +254,5 @@ def prefetch_slot(slots: Many[Slot], entity: int) -> None:
 
 
 @inline
-def stamp(state: State, table: Rows, row: int, watch: int, version: int) -> None:
+def stamp(state: State, table: TableRecord, row: int, watch: int, version: int) -> None:
     table.versions[(row >> table.chunk_shift) * state.watches + watch] = version

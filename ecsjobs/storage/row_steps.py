@@ -5,11 +5,11 @@ from __future__ import annotations
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.structs import bytes_at, int32s_at, words_at
 from ecsjobs.native.system import copy_bytes
-from ecsjobs.storage.records import Rows
+from ecsjobs.storage.records import TableRecord
 
 OK = 0
 # A command that returns one of these has changed nothing, and can be played again.
-NEEDS_MOVE, NEEDS_ROWS, NEEDS_SLOTS, NEEDS_LINKS, NEEDS_PYTHON, NEEDS_STREAK = range(-1, -7, -1)
+NEEDS_TRANSITION, NEEDS_ROWS, NEEDS_SLOTS, NEEDS_LINKS, NEEDS_PYTHON, NEEDS_BATCH = range(-1, -7, -1)
 NO_MEMORY, DEAD, CYCLE = range(-7, -10, -1)
 CHORES = -10  # all played; Python has objects to release or tables to retire
 
@@ -27,7 +27,7 @@ def copy_item(target: int, source: int, size: int) -> None:
 
 
 @inline
-def close_gap(table: Rows, row: int) -> int:
+def close_gap(table: TableRecord, row: int) -> int:
     """Drop a row by moving the last one into it. Returns the entity that moved, or 0."""
     last = table.count - 1
     table.count = last

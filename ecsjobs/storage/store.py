@@ -20,11 +20,11 @@ from ecsjobs.schema.errors import LimitError
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.redeclaring import warn_if_mixed
 from ecsjobs.storage import buffers
-from ecsjobs.storage.borrows import Leases
+from ecsjobs.storage.borrows import Borrows
 from ecsjobs.storage.commands import shapes
-from ecsjobs.storage.commands.transitions import MoveIndex
+from ecsjobs.storage.commands.transitions import TransitionIndex
 from ecsjobs.storage.events.queues import PostOffice, Receiver, Subject
-from ecsjobs.storage.records import NOWHERE, STREAK_BLOCK, State
+from ecsjobs.storage.records import BATCH_BLOCK, NOWHERE, State
 from ecsjobs.storage.registry import ComponentEntry, RelationEntry, extended
 from ecsjobs.storage.relations.linking import change_links
 from ecsjobs.storage.resources import ResourceEntry
@@ -48,11 +48,11 @@ class Store:
         self.owner: Callable[[], Any] = object  # gives the world, for the objects that refer to it
         self.spawned, self.doomed, self.released = OwnedLog(), OwnedLog(), OwnedLog()
         self.state = State(spawned=self.spawned, doomed=self.doomed, released=self.released, stack=OwnedLog())
-        self.state.link(version=1, refuses_dead=1, despawn_site=shapes.site_for(shapes.DESPAWN).address)
-        self.state.link(streak_rows=np.zeros(2 * STREAK_BLOCK, np.int64))
+        self.state.link(version=1, refuses_dead=1, despawn_shape=shapes.shape_for(shapes.DESPAWN).address)
+        self.state.link(batch_rows=np.zeros(2 * BATCH_BLOCK, np.int64))
         self.address = address_of(self.state)
         self.epoch = 0  # advances whenever rows may have moved
-        self.shape = 0  # advances whenever compiled systems must look at the tables again
+        self.tables_epoch = 0  # advances whenever compiled systems must look at the tables again
         self.retirements = 0
         self.turn = Turn()
         self.locks: set[object] = set()  # FRAME, and each loop under way: while there are any, rows stay put
@@ -72,9 +72,9 @@ class Store:
         self.last_ticket = 0
         self.memories: dict[str, Memory] = {}
         self.group_memories: dict[str, dict[str, float]] = {}
-        self.moves = MoveIndex(self.state)
+        self.transitions = TransitionIndex(self.state)
         self.mail = PostOffice(self.state)
-        self.leases = Leases()
+        self.borrows = Borrows()
         self.set_request_size(1024)
         weakref.finalize(self, _free_buffers, self.tables, self.sparse, self.resources).atexit = False
 
@@ -94,7 +94,7 @@ class Store:
                 self.sparse[layout] = entry
                 listed = [entry.native for entry in self.sparse.values()]
                 self.state.link(sparse=pointers_to(listed), sparse_count=len(listed))
-                self.moves.clear()
+                self.transitions.clear()
         return self.components[layout]
 
     def relation(self, layout: Layout) -> RelationEntry:
@@ -127,8 +127,8 @@ class Store:
             self.watched.append(layout)
             entry.watch = entry.native.watch = watches - 1
             self.state.watches = watches
-            self.shape += 1
-            self.moves.clear()
+            self.tables_epoch += 1
+            self.transitions.clear()
 
     def receiver(self, subject: Subject, name: str) -> Receiver:
         """The named receiver. A new one starts with the last frame's events, or with all that have it."""
@@ -141,7 +141,7 @@ class Store:
                 subject, name, mailing.recent.items(np.uint8)[mailing.native.began :].tobytes()
             )
         self.component(layout).native.link(**{word.lower(): mailing.native})
-        self.moves.clear()
+        self.transitions.clear()
         return self.mail.subscribe(subject, name, self.holders(layout).tobytes() if word == "Added" else b"")
 
     def table(self, layouts: Collection[Layout], values: Mapping[Layout, bytes], dead: bool = False) -> Table:
@@ -161,8 +161,8 @@ class Store:
         for layout in layouts:
             self.component(layout).tables.append(table)
         self.tables[key] = table
-        self.shape += 1
-        table.serial = self.shape
+        self.tables_epoch += 1
+        table.serial = self.tables_epoch
         return table
 
     def retire_empty_shared_tables(self) -> None:
@@ -179,18 +179,18 @@ class Store:
             entry = self.components[layout]
             entry.tables = [table for table in entry.tables if table not in emptied]
         if len(self._retired) > 16 + len(self.tables):
-            self.moves.clear()
+            self.transitions.clear()
             for table in self._retired:
                 self.numbered[table.number] = None
                 self._free_numbers.append(table.number)
             self._retired.clear()
-        self.shape += bool(emptied)
+        self.tables_epoch += bool(emptied)
         self.retirements += bool(emptied)
 
     def reserve_rows(self, table: Table, extra: int) -> None:
         if len(table) + extra > table.capacity:
             table.resize(grown(table.capacity, len(table) + extra))
-            self.shape += 1
+            self.tables_epoch += 1
             self.epoch += 1
 
     def check_room(self, extra: int) -> int:

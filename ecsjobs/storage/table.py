@@ -11,7 +11,7 @@ from ecsjobs.native.structs import address_of
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage.records import Rows
+from ecsjobs.storage.records import TableRecord
 
 CACHE_LINE, PAGE = 64, 4096
 ID = np.dtype(np.int64)
@@ -84,7 +84,7 @@ class Table:
         self.chunk_shift = max(chunk_bytes // self.row_bytes, 1).bit_length() - 1
         self._directory = np.zeros((len(self._dtypes) + 1, 2), np.int64)  # `Column` records
         self._directory_address = address_of(self._directory)
-        self.native = Rows(
+        self.native = TableRecord(
             columns=self._directory,
             column_count=len(self._dtypes),
             chunk_shift=self.chunk_shift,

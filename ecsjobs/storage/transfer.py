@@ -17,7 +17,7 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import buffers
 from ecsjobs.storage.commands import changes, shapes
 from ecsjobs.storage.commands.encoding import copying_memo
-from ecsjobs.storage.commands.shapes import site_for
+from ecsjobs.storage.commands.shapes import shape_for
 from ecsjobs.storage.registry import RelationEntry
 from ecsjobs.storage.relations.linking import IN, OUT
 from ecsjobs.storage.store import Store
@@ -93,16 +93,16 @@ class _Copier:
     def _write(self, groups: list[Any], later: list[Any]) -> np.ndarray:
         self.target.reserve_slots(self.new.size)
         for places, held in groups:
-            site = site_for(shapes.SPAWN, tuple(held))
+            shape = shape_for(shapes.SPAWN, tuple(held))
             values = {layout: read[0] for layout, read in held.items()}
-            spawned = changes.spawn_many(self.target, site, self.count * len(places), values)
+            spawned = changes.spawn_many(self.target, shape, self.count * len(places), values)
             self.new[:, places] = spawned.reshape(self.count, -1)
         for places, layout, values, switches in later:
             ids = self.new[:, places].ravel()
             if self._remap_fields(layout, values, len(places)) or layout.sparse:
-                changes.apply_many(self.target, site_for(shapes.ADD, (layout,)), ids, {layout: values})
+                changes.apply_many(self.target, shape_for(shapes.ADD, (layout,)), ids, {layout: values})
             if switches is not None:
-                changes.apply_many(self.target, site_for(shapes.DISABLE, (layout,)), ids[~switches], {})
+                changes.apply_many(self.target, shape_for(shapes.DISABLE, (layout,)), ids[~switches], {})
         self._copy_links()
         return self.new
 
@@ -152,5 +152,5 @@ class _Copier:
             values = {name: relation.data[name][repeated] for name in layout.fields}
             self._remap_fields(layout, values, len(links))
             changes.apply_many(
-                self.target, site_for(shapes.RELATE, (layout,)), ends[:, OUT], {layout: values}, ends[:, IN]
+                self.target, shape_for(shapes.RELATE, (layout,)), ends[:, OUT], {layout: values}, ends[:, IN]
             )

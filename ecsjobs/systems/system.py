@@ -84,7 +84,7 @@ class System:
         for query in (p.term for p in self.parameters if isinstance(p.term, QueryTerm)):
             found += [
                 Access(layout, Mode.READ, Scope() if layout.sparse else query.selection.scope)
-                for layout in query.shadowed(found)
+                for layout in query.copied(found)
                 if layout.buffers
             ]
         return tuple(dict.fromkeys(found))

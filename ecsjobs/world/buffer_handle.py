@@ -13,7 +13,7 @@ from ecsjobs.schema.fields import Field
 from ecsjobs.storage import buffers
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import field_views
-from ecsjobs.world.permissions import Rights, checked_value, refuse_write
+from ecsjobs.world.permissions import Permission, checked_value, refuse_write
 
 if TYPE_CHECKING:
     from ecsjobs.world.handles import Cursor
@@ -24,9 +24,9 @@ _STORE = "self._cursor.store"
 class BufferHandle(MutableSequence[Any]):
     """A Buffer field as a live list. A copy or a pickle of it is a plain list."""
 
-    def __init__(self, cursor: Cursor, field: Field, rights: Rights) -> None:
-        self._cursor, self._field, self._rights = cursor, field, rights
-        if rights is Rights.BODY:
+    def __init__(self, cursor: Cursor, field: Field, permission: Permission) -> None:
+        self._cursor, self._field, self._permission = cursor, field, permission
+        if permission is Permission.BODY:
             field_views.track(self, field, cursor.columns[field.column], cursor.row)
 
     def is_at(self, cells: np.ndarray, row: int) -> bool:
@@ -46,9 +46,9 @@ class BufferHandle(MutableSequence[Any]):
         return buffers.items(cursor.columns[self._field.column], cursor.row, self._field.type.dtype)
 
     def _checked(self, values: Iterable[Any]) -> np.ndarray:
-        if self._rights is Rights.READ:
+        if self._permission is Permission.READ:
             refuse_write(self._field, self._cursor.layout)
-        return checked_value(self._field, self._rights, list(values))
+        return checked_value(self._field, self._permission, list(values))
 
     def _assign(self, stored: np.ndarray, start: int = 0) -> None:
         cursor = self._cursor.current()

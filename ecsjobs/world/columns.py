@@ -12,22 +12,22 @@ from ecsjobs.schema.errors import FieldError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout
 from ecsjobs.world import field_views
-from ecsjobs.world.permissions import Rights, for_body, refuse_write
+from ecsjobs.world.permissions import Permission, for_body, refuse_write
 
 
 class Columns:
     """Assigning to a field fills its array, so `pos.x += 1` and `pos.x = 0` both write in place."""
 
     def __init__(
-        self, layout: Layout, rights: Rights, count: int, fetch: Callable[[Field], np.ndarray]
+        self, layout: Layout, permission: Permission, count: int, fetch: Callable[[Field], np.ndarray]
     ) -> None:
         arrays = {name: fetch(field) for name, field in layout.fields.items() if field not in layout.buffers}
-        if rights is Rights.READ:
+        if permission is Permission.READ:
             arrays = {name: read_only(array) for name, array in arrays.items()}
         vars(self).update(
-            arrays, _ecs_layout=layout, _ecs_rights=rights, _ecs_count=count, _ecs_arrays=arrays
+            arrays, _ecs_layout=layout, _ecs_permission=permission, _ecs_count=count, _ecs_arrays=arrays
         )
-        for name in arrays if rights is Rights.BODY else ():
+        for name in arrays if permission is Permission.BODY else ():
             self._ecs_view(name)
 
     def _ecs_view(self, name: str) -> None:
@@ -48,11 +48,11 @@ class Columns:
 
     def __setattr__(self, name: str, value: Any) -> None:
         field = self._ecs_layout.field(name)
-        if self._ecs_rights is Rights.READ:
+        if self._ecs_permission is Permission.READ:
             refuse_write(field, self._ecs_layout)
         if value is getattr(self, name) and not field.type.enum:
             return
-        array, in_body = self._ecs_arrays[name], self._ecs_rights is Rights.BODY
+        array, in_body = self._ecs_arrays[name], self._ecs_permission is Permission.BODY
         stored = field.many(for_body(field, value) if in_body and not field.type.enum else value, len(array))
         if in_body and field_views.replaces(value, array):
             field_views.detach_all(array, 0)

@@ -23,7 +23,7 @@ from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import field_views
 from ecsjobs.world.buffer_handle import BufferHandle
-from ecsjobs.world.permissions import Rights, checked_value, for_body, refuse_write
+from ecsjobs.world.permissions import Permission, checked_value, for_body, refuse_write
 
 _STORE = "handle._ecs_cursor.store"
 
@@ -87,7 +87,7 @@ class _ResourceHome:
         self._store = store  # which frees the entry's buffers when it goes
 
 
-def _reader(field: Field, layout: Layout, rights: Rights) -> Callable[[Any], Any]:
+def _reader(field: Field, layout: Layout, permission: Permission) -> Callable[[Any], Any]:
     column, kind, convert = field.column, field.type, field.item_to_python
 
     def number(handle: Any) -> Any:
@@ -112,46 +112,46 @@ def _reader(field: Field, layout: Layout, rights: Rights) -> Callable[[Any], Any
             if kind.shape is Shape.NDARRAY
             else cursor.columns[column][cursor.row]
         )
-        if rights is Rights.READ:
+        if permission is Permission.READ:
             items = items.view()
             items.flags.writeable = False
         elif cursor.stamps:
             table, row = store.place(cursor.entity)
-            items = store.leases.lend(items, table, store.components[layout], row >> table.chunk_shift)
-        if rights is Rights.BODY and kind.shape is Shape.ARRAY:
+            items = store.borrows.lend(items, table, store.components[layout], row >> table.chunk_shift)
+        if permission is Permission.BODY and kind.shape is Shape.ARRAY:
             return field_views.track(
                 items.view(field_views.FieldArray), field, cursor.columns[column], cursor.row
             )
         return items
 
     if kind.shape is Shape.BUFFER:
-        return lambda handle: BufferHandle(handle._ecs_cursor, field, rights)
+        return lambda handle: BufferHandle(handle._ecs_cursor, field, permission)
     if kind.shape is Shape.SCALAR:
         read = reads(_STORE)(number)
         return read if kind.dtype.kind == "f" and not kind.weak else lambda handle: convert(read(handle))
     return reads(_STORE)(vector if kind.shape is Shape.VECTOR else array)
 
 
-def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, Any], None]:
+def _writer(field: Field, layout: Layout, permission: Permission) -> Callable[[Cursor, Any], None]:
     column, kind = field.column, field.type
     low, high = field.exact_range
     quick = {"f": (float, int, kind.dtype.type), "b": (bool,)}.get(kind.dtype.kind, (int, Entity))
 
     def scalar(cursor: Cursor, value: Any) -> None:
         if kind.enum or type(value) not in quick or not low <= value <= high:
-            value = checked_value(field, rights, value)
+            value = checked_value(field, permission, value)
         cursor.columns[column][cursor.row] = value
 
     def other(cursor: Cursor, value: Any) -> None:
         if kind.shape is Shape.NDARRAY:
             old = cursor.store.entry.arrays[field.name]
-            if rights is Rights.BODY and np.isscalar(value):
+            if permission is Permission.BODY and np.isscalar(value):
                 old[...] = for_body(field, value)
             elif value is not old:
-                cursor.store.entry.write(field, checked_value(field, rights, value).copy())
+                cursor.store.entry.write(field, checked_value(field, permission, value).copy())
             return
-        stored = checked_value(field, rights, value)
-        if rights is Rights.BODY and kind.shape is not Shape.VECTOR:
+        stored = checked_value(field, permission, value)
+        if permission is Permission.BODY and kind.shape is not Shape.VECTOR:
             cells, row = cursor.columns[column], cursor.row
             if isinstance(value, BufferHandle) and value.is_at(cells, row):
                 return
@@ -164,7 +164,7 @@ def _writer(field: Field, layout: Layout, rights: Rights) -> Callable[[Cursor, A
             for number, part in enumerate(stored if kind.shape is Shape.VECTOR else [stored], column):
                 cursor.columns[number][cursor.row] = part
 
-    if rights is Rights.READ:
+    if permission is Permission.READ:
         return lambda cursor, value: refuse_write(field, layout)
     return scalar if kind.shape is Shape.SCALAR else other
 
@@ -182,9 +182,9 @@ def detached(handle: Any) -> Any:
 
 
 @functools.cache
-def handle_maker(layout: Layout, rights: Rights) -> Callable[[Any, int, Any, int, bool], Any]:
-    rights = Rights.READ if layout.shared else rights
-    writers = {name: _writer(field, layout, rights) for name, field in layout.fields.items()}
+def handle_maker(layout: Layout, permission: Permission) -> Callable[[Any, int, Any, int, bool], Any]:
+    permission = Permission.READ if layout.shared else permission
+    writers = {name: _writer(field, layout, permission) for name, field in layout.fields.items()}
 
     @writes(_STORE)
     def assign(handle: Any, name: str, value: Any) -> None:
@@ -204,7 +204,7 @@ def handle_maker(layout: Layout, rights: Rights) -> Callable[[Any, int, Any, int
         return layout.cls(*values, **{name: copy.copy(value) for name, value in named.items()})
 
     body: dict[str, Any] = {
-        name: property(_reader(field, layout, rights)) for name, field in layout.fields.items()
+        name: property(_reader(field, layout, permission)) for name, field in layout.fields.items()
     }
     body |= {
         "__slots__": ("_ecs_cursor",),
@@ -233,10 +233,10 @@ def handle_maker(layout: Layout, rights: Rights) -> Callable[[Any, int, Any, int
 def getter(component: type) -> tuple[Layout, Any]:
     """The layout, and what makes its writable handles; an object component has none."""
     layout = layout_of(component, "component")
-    return layout, None if layout.is_object else handle_maker(layout, Rights.WRITE)
+    return layout, None if layout.is_object else handle_maker(layout, Permission.WRITE)
 
 
-def resource_handle(store: Store, entry: ResourceEntry, rights: Rights) -> Any:
+def resource_handle(store: Store, entry: ResourceEntry, permission: Permission) -> Any:
     if entry.layout.is_object:
         return entry.object if entry.has_object else store.turn.lend(lambda: entry.object)
-    return handle_maker(entry.layout, rights)(_ResourceHome(store, entry), 0, entry.columns, 0, False)
+    return handle_maker(entry.layout, permission)(_ResourceHome(store, entry), 0, entry.columns, 0, False)

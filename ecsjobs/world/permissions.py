@@ -12,7 +12,7 @@ from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout
 
 
-class Rights(enum.IntEnum):
+class Permission(enum.IntEnum):
     READ = 0
     WRITE = 1  # a value that does not fit raises
     BODY = 2  # an integer wraps, as it does in a compiled body
@@ -50,8 +50,10 @@ def as_stored(layout: Layout, value: Any) -> Any:
     return value
 
 
-def checked_value(field: Field, rights: Rights, value: Any) -> np.ndarray:
-    return field.one(for_body(field, value) if rights is Rights.BODY and not field.type.enum else value)
+def checked_value(field: Field, permission: Permission, value: Any) -> np.ndarray:
+    return field.one(
+        for_body(field, value) if permission is Permission.BODY and not field.type.enum else value
+    )
 
 
 def refuse_write(field: Field, layout: Layout) -> NoReturn:

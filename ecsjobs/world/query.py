@@ -26,7 +26,7 @@ from ecsjobs.storage.turns import reads
 from ecsjobs.world.columns import Columns, read_only
 from ecsjobs.world.handles import handle_maker
 from ecsjobs.world.ids import one_id
-from ecsjobs.world.permissions import Rights
+from ecsjobs.world.permissions import Permission
 
 Ts = TypeVarTuple("Ts")
 _BLOCK = 4096
@@ -34,7 +34,7 @@ _STORE = "self._store"
 
 
 def values_of(
-    matcher: Matcher, term: terms.Term, table: Table, rows: np.ndarray, rights: Rights
+    matcher: Matcher, term: terms.Term, table: Table, rows: np.ndarray, permission: Permission
 ) -> list[Any]:
     """A data term's value at each of some matching rows."""
     ids, store = table.ids[rows].tolist(), matcher.store
@@ -46,7 +46,10 @@ def values_of(
     columns = matcher.columns(layout, table)
     if layout.is_object:
         return [None if row < 0 else store.objects[columns[0].item(row)] for row in own_rows]
-    make, stamps = handle_maker(layout, rights if term.writes else Rights.READ), rights is Rights.WRITE
+    make, stamps = (
+        handle_maker(layout, permission if term.writes else Permission.READ),
+        permission is Permission.WRITE,
+    )
     return [
         None if row < 0 else make(store, entity, columns, row, stamps)
         for entity, row in zip(ids, own_rows, strict=True)
@@ -67,7 +70,7 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     _matcher: Matcher
     _store: Store
     _selection: Selection
-    _rights: Rights
+    _permission: Permission
     _grid: Callable[[], GridIndex] | None
 
     def __init__(self, *terms: Any) -> None:
@@ -98,14 +101,18 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         """Handles stamp as they are written. A system, or an object, is taken to write what it is given."""
         matcher = self._matcher
         for layout in self._selection.written if self._store.watched else ():
-            if (watch := matcher.entries[layout].watch) and (self._rights is Rights.BODY or layout.is_object):
-                in_system = isinstance(matcher, BoundView) and self._rights is Rights.BODY
+            if (watch := matcher.entries[layout].watch) and (
+                self._permission is Permission.BODY or layout.is_object
+            ):
+                in_system = isinstance(matcher, BoundView) and self._permission is Permission.BODY
                 version = matcher.version if in_system else self._store.state.version  # type: ignore[attr-defined]
                 table.versions[rows >> table.chunk_shift, watch] = version
 
     def _items(self, table: Table, rows: np.ndarray) -> Any:
         self._stamp(table, rows)
-        values = [values_of(self._matcher, term, table, rows, self._rights) for term in self._selection.data]
+        values = [
+            values_of(self._matcher, term, table, rows, self._permission) for term in self._selection.data
+        ]
         return values[0] if len(values) == 1 else list(zip(*values, strict=True))
 
     def _loop(self, blocks: Iterator[Iterable[Any]]) -> Iterator[Any]:
@@ -172,7 +179,9 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     def column(self, component: type, field: str) -> Any:
         """A copy of one field, in the order of `entities()`. A Buffer field gives a list of arrays."""
         layout = layout_of(component, "component")
-        if self._rights is Rights.BODY and all(t.layout is not layout for t in self._selection.components):
+        if self._permission is Permission.BODY and all(
+            t.layout is not layout for t in self._selection.components
+        ):
             raise DeclarationError(
                 f"This query does not read {layout}, so another system may be writing it. "
                 f"Add `Read[{layout}]` to the query."
@@ -238,10 +247,12 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         def fetch(field: Field) -> np.ndarray:
             array = field_array(field, columns)[run]
             return (
-                self._store.leases.lend(array, table, self._matcher.entries[layout]) if term.writes else array
+                self._store.borrows.lend(array, table, self._matcher.entries[layout])
+                if term.writes
+                else array
             )
 
-        return Columns(layout, self._rights if term.writes else Rights.READ, int(count), fetch)
+        return Columns(layout, self._permission if term.writes else Permission.READ, int(count), fetch)
 
     @reads(_STORE)
     def to_arrow(self) -> Any:
@@ -303,10 +314,12 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         return tuple(map(shortest, parts, grid.wrap)) if grid.wrap else tuple(parts)
 
 
-def query_over(matcher: Matcher, rights: Rights, grid: Callable[[], GridIndex] | None = None) -> Query:
+def query_over(
+    matcher: Matcher, permission: Permission, grid: Callable[[], GridIndex] | None = None
+) -> Query:
     query = object.__new__(Query)
     query._matcher, query._store, query._selection = matcher, matcher.store, matcher.selection
-    query._rights, query._grid = rights, grid
+    query._permission, query._grid = permission, grid
     return query
 
 

@@ -11,7 +11,7 @@ from ecsjobs.storage.grid import GridIndex
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.store import Memory, Store
-from ecsjobs.world.permissions import Rights
+from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query, query_over
 
 _KEPT = 1024  # filters by value are without number
@@ -37,7 +37,7 @@ class Queries:
             if len(self._matchers) > _KEPT:
                 self._matchers.clear()
             self._matchers[term] = Matcher(self._store, term.selection)
-        return query_over(self._matchers[term], Rights.WRITE)
+        return query_over(self._matchers[term], Permission.WRITE)
 
 
 def _indexed_query(store: Store, term: QueryTerm) -> Query:
@@ -53,4 +53,4 @@ def _indexed_query(store: Store, term: QueryTerm) -> Query:
             built[0] = store.epoch
         return index
 
-    return query_over(view, Rights.WRITE, current)
+    return query_over(view, Permission.WRITE, current)

@@ -139,7 +139,7 @@ def _table_image(store: Store, table: Table) -> TableImage:
 
 def capture(store: Store, seed: int, strict: bool) -> Image:
     state = store.state
-    store.leases.stamp(state.version)
+    store.borrows.stamp(state.version)
     vacant = store.free[: state.free_count].astype(np.int64)
     if sum(map(len, store.tables.values())) + state.free_count < state.slot_count:  # some slots are retired
         unplaced = np.flatnonzero(store.slots[: state.slot_count, TABLE] == NOWHERE)

@@ -17,20 +17,20 @@ from ecsjobs.schema.layout import layout_of
 from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage import transfer
 from ecsjobs.storage.commands import changes, encoding, shapes
-from ecsjobs.storage.commands.shapes import site_of
+from ecsjobs.storage.commands.shapes import shape_of
 from ecsjobs.storage.relations.linking import IN, OUT
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import audit, digest, links, snapshot
 from ecsjobs.world.handles import getter, locate, resource_handle, stamp
 from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
-from ecsjobs.world.permissions import Rights
+from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query
 from ecsjobs.world.querying import Queries
 
 T = TypeVar("T")
 _STORE = "self._store"
-_DESPAWN = shapes.site_for(shapes.DESPAWN)
+_DESPAWN = shapes.shape_for(shapes.DESPAWN)
 
 
 class World:
@@ -112,20 +112,20 @@ class World:
     @writes(_STORE)
     def spawn(self, *components: Any) -> Entity:
         """Make one entity. Each component is an instance, or a class for its defaults."""
-        store, site = self._store, site_of(shapes.SPAWN, components)
+        store, shape = self._store, shape_of(shapes.SPAWN, components)
         if store.locks:
             self._refuse_change("spawn")
-        return Entity(changes.apply_one(store, site, 0, encoding.payload(store, site, components)))
+        return Entity(changes.apply_one(store, shape, 0, encoding.payload(store, shape, components)))
 
     @writes(_STORE)
     def spawn_batch(self, count: int, *components: Any) -> np.ndarray:
         """Make `count` entities. A field is one value for all, or an array or list with one for each."""
-        store, site, count = self._store, site_of(shapes.SPAWN, components), whole_number("count", count, 0)
+        store, shape, count = self._store, shape_of(shapes.SPAWN, components), whole_number("count", count, 0)
         if store.locks:
             self._refuse_change("spawn_batch")
         store.check_room(count)
         return changes.spawn_many(
-            store, site, count, encoding.checked_values(store, site.layouts, components, count)
+            store, shape, count, encoding.checked_values(store, shape.layouts, components, count)
         )
 
     @writes(_STORE)
@@ -143,31 +143,31 @@ class World:
     @writes(_STORE)
     def add(self, entities: Ids, *components: Any) -> None:
         """Give components, overwriting those already there. Fields are as in `spawn_batch`."""
-        store, site = self._store, site_of(shapes.ADD, components)
+        store, shape = self._store, shape_of(shapes.ADD, components)
         if store.locks:
             self._refuse_change("add")
         if type(entities) is Entity or is_one(entities):
             entity = entities if type(entities) is Entity else one_id(entities)
-            if not site.is_simple:  # or an object would be left with a ticket and no entity
+            if not shape.is_simple:  # or an object would be left with a ticket and no entity
                 self._living_one(entity, "add to")
-            changes.apply_one(store, site, entity, encoding.payload(store, site, components))
+            changes.apply_one(store, shape, entity, encoding.payload(store, shape, components))
         else:
             ids = living_ids(store, entities, "add to")
             changes.apply_many(
-                store, site, ids, encoding.checked_values(store, site.layouts, components, len(ids))
+                store, shape, ids, encoding.checked_values(store, shape.layouts, components, len(ids))
             )
 
     @writes(_STORE)
     def remove(self, entities: Ids, *types: type) -> None:
         """Take components away. One that is absent is ignored."""
-        store, site = self._store, site_of(shapes.REMOVE, types)
+        store, shape = self._store, shape_of(shapes.REMOVE, types)
         if store.locks:
             self._refuse_change("remove")
         if type(entities) is Entity or is_one(entities):
-            changes.apply_one(store, site, entities if type(entities) is Entity else one_id(entities))
+            changes.apply_one(store, shape, entities if type(entities) is Entity else one_id(entities))
         else:
-            ids = living_ids(store, entities, "remove from", all(layout.cleanup for layout in site.layouts))
-            changes.apply_many(store, site, ids[np.sort(np.unique(ids, return_index=True)[1])], {})
+            ids = living_ids(store, entities, "remove from", all(layout.cleanup for layout in shape.layouts))
+            changes.apply_many(store, shape, ids[np.sort(np.unique(ids, return_index=True)[1])], {})
 
     @reads(_STORE)
     def alive(self, entity: int) -> bool:
@@ -205,12 +205,12 @@ class World:
 
     @writes(_STORE)
     def _switch(self, operation: int, entities: Any, component: type) -> None:
-        store, site = self._store, site_of(operation, (component,))
+        store, shape = self._store, shape_of(operation, (component,))
         if self._store.turn.in_frame and store.locks:
-            self._refuse_change(site.name)
-        (layout,) = site.layouts
+            self._refuse_change(shape.name)
+        (layout,) = shape.layouts
         ids = living_ids(
-            store, [one_id(entities)] if is_one(entities) else entities, f"{site.name} {layout} on"
+            store, [one_id(entities)] if is_one(entities) else entities, f"{shape.name} {layout} on"
         )
         changes.set_switches(store, layout, ids, operation == shapes.ENABLE)
         store.epoch += 1  # a kept query's index must not offer what is now off
@@ -261,7 +261,7 @@ class World:
     def resource(self, resource: type[T]) -> T:
         """A live handle. A resource that was never set has its defaults."""
         return resource_handle(
-            self._store, self._store.resource(layout_of(resource, "resource")), Rights.WRITE
+            self._store, self._store.resource(layout_of(resource, "resource")), Permission.WRITE
         )
 
     @writes(_STORE)
@@ -307,15 +307,15 @@ class World:
 
     @writes(_STORE)
     def _link(self, operation: int, source: Any, relation: Any, target: Any) -> None:
-        store, site = self._store, site_of(operation, (relation,))
+        store, shape = self._store, shape_of(operation, (relation,))
         if store.locks:
-            self._refuse_change(site.name)
-        (layout,), carries = site.layouts, operation == shapes.RELATE
+            self._refuse_change(shape.name)
+        (layout,), carries = shape.layouts, operation == shapes.RELATE
         if is_one(source) and is_one(target):
             payload = encoding.pack_word(one_id(target)) + (layout.pack(relation) if carries else b"")
-            changes.apply_one(store, site, one_id(source), payload)
+            changes.apply_one(store, shape, one_id(source), payload)
         else:
-            links.change_many(store, site, source, relation, target)
+            links.change_many(store, shape, source, relation, target)
 
     @reads(_STORE)
     def _linked(self, relation: type, entity: int, side: int) -> np.ndarray:

@@ -91,7 +91,7 @@ def test_a_failure_in_one_chunk_stops_the_frame_and_nothing_else(world, workers)
     assert (caught.value.system, caught.value.entity) == ("divide", ids[437])
     assert isinstance(caught.value.__cause__, ZeroDivisionError)
     assert not world.query(Position).column(Position, "y").any(), "a successor ran"
-    assert pool.idle[-1].crew.raw("inside") == 0 == pool.idle[-1].crew.raw("graph")
+    assert pool.idle[-1].pool_state.raw("inside") == 0 == pool.idle[-1].pool_state.raw("graph")
     world.get(ids[437], Health).points = 10
     schedule.run(world, workers=workers, fuse=False)
     assert world.query(Position).column(Position, "y").tolist() == [1] * 800
@@ -105,6 +105,7 @@ def test_work_is_spread_over_workers():
 
 
 def test_a_dropped_pool_stops_its_threads():
+    gc.collect()
     pool.close_idle()
     before = threading.active_count()
     ecs.Schedule(move).run(moving(5000), workers=8)

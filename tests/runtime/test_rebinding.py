@@ -4,7 +4,7 @@ from kit import Health, Material, Tally
 
 import ecsjobs as ecs
 from ecsjobs import Commands, Read, Sum
-from ecsjobs.runtime.bound_schedule import Binding
+from ecsjobs.runtime.bound_schedule import BoundSchedule
 
 
 @ecs.job
@@ -19,7 +19,7 @@ def count(health: Read[Health], tally: Sum[Tally]):
 
 
 def test_the_next_system_sees_fifty_new_tables_after_one_refresh(world, run, monkeypatch):
-    seen, refresh = [], Binding.refresh
-    monkeypatch.setattr(Binding, "refresh", lambda binding: (seen.append(len(world)), refresh(binding)))
+    seen, refresh = [], BoundSchedule.refresh
+    monkeypatch.setattr(BoundSchedule, "refresh", lambda binding: (seen.append(len(world)), refresh(binding)))
     run(scatter, ecs.sync, count)
     assert (seen, world.resource(Tally).value) == ([0, 50], 50)

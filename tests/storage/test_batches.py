@@ -70,9 +70,9 @@ def count_changes(health: Write[Health]):
 SCHEDULES = [ecs.Schedule(obey, point_at_one_spawn), ecs.Schedule(obey, point_at_one_spawn, count_changes)]
 
 
-def outcome(schedule, orders, streak_after):
+def outcome(schedule, orders, batch_after):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(transitions, "STREAK_AFTER", streak_after)
+        patch.setattr(transitions, "BATCH_AFTER", batch_after)
         world = ecs.World(chunk_bytes=1024)
         world.spawn_batch(1500, Health(np.arange(1500)), Body(weights=np.arange(4500).reshape(-1, 3)))
         world.spawn_batch(1300, Health(np.arange(1300)), Frozen)
@@ -88,14 +88,14 @@ def outcome(schedule, orders, streak_after):
     st.sampled_from(SCHEDULES),
     st.lists(st.tuples(st.integers(0, 9), st.sampled_from([0.1, 0.6, 1.0])), min_size=2, max_size=8),
 )
-def test_streaks_change_nothing_but_the_time(schedule, orders):
+def test_batches_change_nothing_but_the_time(schedule, orders):
     assert outcome(schedule, orders, 1) == outcome(schedule, orders, 10**9)
 
 
-def test_each_kind_of_streak_is_reached(monkeypatch):
-    taken, choose = set(), transitions.streak_function
+def test_each_kind_of_batch_is_reached(monkeypatch):
+    taken, choose = set(), transitions.batch_function
     monkeypatch.setattr(
-        "ecsjobs.storage.commands.changes.streak_function", lambda m: taken.add(choose(m)) or choose(m)
+        "ecsjobs.storage.commands.changes.batch_function", lambda m: taken.add(choose(m)) or choose(m)
     )
     outcome(SCHEDULES[0], [(0, 1.0), (2, 1.0), (3, 1.0), (8, 1.0)], 1)
     assert taken == {

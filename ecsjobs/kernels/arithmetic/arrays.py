@@ -18,7 +18,17 @@ from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loo
 
 from ecsjobs.kernels.arithmetic import integers, numbers, scalars
 from ecsjobs.native.compiler import allocating
-from ecsjobs.native.extension import I1, I64, Plan, Refusal, calling, composed, primitive, raise_if, unchanged
+from ecsjobs.native.extension import (
+    I1,
+    I64,
+    Emitter,
+    Refusal,
+    calling,
+    composed,
+    primitive,
+    raise_if,
+    unchanged,
+)
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,
@@ -52,8 +62,8 @@ def _item(kind: Any) -> Any:
 
 
 @primitive
-def as_item(value: Any, array: Any) -> Plan:
-    return Plan(array.dtype, lambda c, b, item, _: numbers.convert(c, b, item, value, array.dtype))
+def as_item(value: Any, array: Any) -> Emitter:
+    return Emitter(array.dtype, lambda c, b, item, _: numbers.convert(c, b, item, value, array.dtype))
 
 
 @allocating
@@ -66,14 +76,14 @@ def _converted(array: Any, dtype: Any) -> np.ndarray:
     return copy
 
 
-def as_type(given: Any, item: Any) -> Plan:
+def as_type(given: Any, item: Any) -> Emitter:
     """A number, or an array's items, converted as a field would store them."""
     if not is_array(given):
-        return Plan(item, lambda c, b, value: numbers.convert(c, b, value, given, item))
+        return Emitter(item, lambda c, b, value: numbers.convert(c, b, value, given, item))
     if _item(given) == item:
         return unchanged(given)
-    plan = calling(_converted, given, types.NumberClass(item))
-    return Plan(plan.result, lambda c, b, array: plan.emit(c, b, array, c.get_dummy_value()))
+    emitter = calling(_converted, given, types.NumberClass(item))
+    return Emitter(emitter.result, lambda c, b, array: emitter.emit(c, b, array, c.get_dummy_value()))
 
 
 def _dtypes(given: Sequence[Any], unsigned: bool) -> list[Any]:
@@ -116,8 +126,8 @@ def _loop_types(function: Any, given: Sequence[Any], output: Any) -> tuple[Any, 
     return tuple(types.float32 if each == np.float16 else from_dtype(each) for each in loop)
 
 
-def _operands(function: Any, given: Sequence[Any], output: Any = None) -> list[Plan]:
-    """Plans that make each operand one for which numba picks the loop that NumPy would."""
+def _operands(function: Any, given: Sequence[Any], output: Any = None) -> list[Emitter]:
+    """Emitters that make each operand one for which numba picks the loop that NumPy would."""
     choices = itertools.product(*(k.alternatives if isinstance(k, numbers.Union) else [k] for k in given))
     loops = {_loop_types(function, choice, output) for choice in choices}
     loop = _loop_types(function, [numbers.settled(kind) for kind in given], output)
@@ -126,21 +136,21 @@ def _operands(function: Any, given: Sequence[Any], output: Any = None) -> list[P
     numbas = isinstance(function, np.ufunc) and ufunc_find_matching_loop(function, items)
     numba_agrees = function is np.where or (numbas and tuple(numbas.inputs) == loop)
 
-    def plan(kind: Any, item: Any) -> Plan:
+    def emitter(kind: Any, item: Any) -> Emitter:
         if not is_array(kind):
             if len(loops) == 1:
                 return as_type(kind, next(iter(loops))[given.index(kind)])
-            return Plan(item, lambda c, b, value: c.cast(b, value, kind, item))
+            return Emitter(item, lambda c, b, value: c.cast(b, value, kind, item))
         return unchanged(kind) if numba_agrees else as_type(kind, item)
 
-    return [plan(*pair) for pair in zip(given, loop, strict=True)]
+    return [emitter(*pair) for pair in zip(given, loop, strict=True)]
 
 
 def _is_numeric(kind: Any) -> bool:
     return numbers.is_number(_item(kind))
 
 
-def ufunc(function: np.ufunc, *given: Any) -> Plan:
+def ufunc(function: np.ufunc, *given: Any) -> Emitter:
     """A ufunc of arrays or numbers, with or without an array for its output."""
     inputs, outputs = given[: function.nin], given[function.nin :]
     if not all(map(_is_numeric, given)) or len(inputs) < function.nin or len(outputs) > 1:
@@ -148,7 +158,7 @@ def ufunc(function: np.ufunc, *given: Any) -> Plan:
     if numbers.has_union(given) and not any(map(is_array, given)):
         return numbers.branching(functools.partial(ufunc, function), *given)
     operands = _operands(function, inputs, *outputs)
-    kinds = [numbers.strong(plan.result) for plan in operands]
+    kinds = [numbers.strong(emitter.result) for emitter in operands]
     fresh = calling(function, *kinds)
     operation = _operator_in_place_of(function, inputs, _item(fresh.result))
     if operation:
@@ -167,17 +177,17 @@ def ufunc(function: np.ufunc, *given: Any) -> Plan:
         )
     if operation:
         return _by_way_of_copy(composed(fresh, operands), output)
-    sources = [_apart(plan, output) for plan in operands]
+    sources = [_apart(emitter, output) for emitter in operands]
     into = calling(function, *kinds, numbers.strong(output))
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         paired = [
-            Plan(source.result, lambda c, b, value, source=source: source.emit(c, b, value, values[-1]))
+            Emitter(source.result, lambda c, b, value, source=source: source.emit(c, b, value, values[-1]))
             for source in sources
         ]
         return composed(into, [*paired, unchanged(output)]).emit(context, builder, *values)
 
-    return Plan(output, emit)
+    return Emitter(output, emit)
 
 
 def _operator_in_place_of(function: Any, given: Sequence[Any], item: Any) -> Any:
@@ -189,7 +199,7 @@ def _operator_in_place_of(function: Any, given: Sequence[Any], item: Any) -> Any
     return None if is_short else shift
 
 
-def _item_by_item(operation: Any, kinds: Sequence[Any], numbas: Plan) -> Plan:
+def _item_by_item(operation: Any, kinds: Sequence[Any], numbas: Emitter) -> Emitter:
     """numba's ufunc checks the shapes and makes the result, whose items are then computed again."""
     item = _item(numbas.result)
     scalar = numbers.converting(item, [*map(_item, kinds)], scalars.binary(operation, item, item))
@@ -206,10 +216,10 @@ def _item_by_item(operation: Any, kinds: Sequence[Any], numbas: Plan) -> Plan:
             arrayobj.store_item(context, builder, numbas.result, compute(context, builder, *items), place)
         return result
 
-    return Plan(numbas.result, emit if is_array(numbas.result) else compute)
+    return Emitter(numbas.result, emit if is_array(numbas.result) else compute)
 
 
-def _by_way_of_copy(fresh: Plan, output: Any) -> Plan:
+def _by_way_of_copy(fresh: Emitter, output: Any) -> Emitter:
     store = fill(output, fresh.result)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
@@ -218,17 +228,17 @@ def _by_way_of_copy(fresh: Plan, output: Any) -> Plan:
         context.nrt.decref(builder, fresh.result, made)
         return imputils.impl_ret_borrowed(context, builder, output, values[-1])
 
-    return Plan(output, emit)
+    return Emitter(output, emit)
 
 
-def choosing(function: Any, *given: Any) -> Plan:
+def choosing(function: Any, *given: Any) -> Emitter:
     """`np.where` or `np.clip`, whose result has the type in which its values meet."""
     places = [n for n, kind in enumerate(given) if _is_numeric(kind) and (n or function is np.clip)]
-    plans = [as_type(k, numbers.settled(k)) if numbers.is_number(k) else unchanged(k) for k in given]
+    emitters = [as_type(k, numbers.settled(k)) if numbers.is_number(k) else unchanged(k) for k in given]
     if places:
-        for place, plan in zip(places, _operands(function, [given[n] for n in places]), strict=True):
-            plans[place] = plan
-    return composed(calling(function, *(numbers.strong(plan.result) for plan in plans)), plans)
+        for place, emitter in zip(places, _operands(function, [given[n] for n in places]), strict=True):
+            emitters[place] = emitter
+    return composed(calling(function, *(numbers.strong(emitter.result) for emitter in emitters)), emitters)
 
 
 def require_writable(array: Any) -> None:
@@ -243,8 +253,8 @@ def _extent(context: Any, builder: Any, kind: Any, value: Any) -> tuple[Any, Any
 
 
 @primitive
-def _extents_meet(first: Any, second: Any) -> Plan:
-    return Plan(
+def _extents_meet(first: Any, second: Any) -> Emitter:
+    return Emitter(
         types.boolean,
         lambda c, b, x, y: arrayobj.extents_may_overlap(
             c, b, *_extent(c, b, first, x), *_extent(c, b, second, y)
@@ -264,7 +274,7 @@ def _columns_meet(first: Any, second: Any) -> bool:
     return False
 
 
-def may_overlap(first: Any, second: Any) -> Plan:
+def may_overlap(first: Any, second: Any) -> Emitter:
     by_column = first.ndim == second.ndim == 2 and "A" in (first.layout, second.layout)
     return calling(_columns_meet if by_column else _extents_meet, first, second)
 
@@ -308,11 +318,11 @@ def copied_if(context: Any, builder: Any, condition: Any, kind: Any, value: Any)
     )
 
 
-def _apart(operand: Plan, output: Any) -> Plan:
+def _apart(operand: Emitter, output: Any) -> Emitter:
     """An input that fits the output's shape, copied if writing the output could change it."""
     kind = operand.result
     if not is_array(kind):
-        return Plan(kind, lambda c, b, value, target: operand.emit(c, b, value))
+        return Emitter(kind, lambda c, b, value, target: operand.emit(c, b, value))
     if kind.ndim > output.ndim:
         raise Refusal(f"puts a {kind.ndim}-D result into a {output.ndim}-D array", "Give them one shape.")
     overlap = may_overlap(kind, output)
@@ -337,17 +347,17 @@ def _apart(operand: Plan, output: Any) -> Plan:
         context.nrt.decref(builder, kind, value)
         return result
 
-    return Plan(kind, emit)
+    return Emitter(kind, emit)
 
 
-def checking_index(plan: Plan, container: Any, index: Any) -> Plan:
+def checking_index(emitter: Emitter, container: Any, index: Any) -> Emitter:
     """The subscript, with two checks that numba leaves out: a mask's shape, and an index into `flat`."""
 
     def emit(context: Any, builder: Any, owner: Any, subscript: Any, *others: Any) -> Any:
         if not is_array(container):
             size = calling(len, container).emit(context, builder, owner)
             subscript = checked_index(context, builder, subscript, index, size, "the array")
-            return plan.emit(context, builder, owner, subscript, *others)
+            return emitter.emit(context, builder, owner, subscript, *others)
         sizes = _shape(context, builder, container, owner)
         for kind, part in zip(
             parts, [subscript] if is_array(index) else cgutils.unpack_tuple(builder, subscript), strict=True
@@ -359,13 +369,15 @@ def checking_index(plan: Plan, container: Any, index: Any) -> Plan:
                     raise_if(
                         context, builder, misfits, IndexError, "the mask has another shape than the array"
                     )
-        return plan.emit(context, builder, owner, subscript, *others)
+        return emitter.emit(context, builder, owner, subscript, *others)
 
     parts = list(index) if isinstance(index, types.BaseTuple) else [index]
     has_mask = (
         is_array(container) and any(map(_is_mask, parts)) and not {types.ellipsis, types.none} & {*parts}
     )
-    return Plan(plan.result, emit) if has_mask or isinstance(container, types.NumpyFlatType) else plan
+    return (
+        Emitter(emitter.result, emit) if has_mask or isinstance(container, types.NumpyFlatType) else emitter
+    )
 
 
 def _is_mask(kind: Any) -> bool:
@@ -385,7 +397,7 @@ def checked_index(context: Any, builder: Any, index: Any, given: Any, length: An
     return index
 
 
-def setitem(array: Any, index: Any, given: Any) -> Plan:
+def setitem(array: Any, index: Any, given: Any) -> Emitter:
     """`array[index] = value`, with numbers stored as a field stores them."""
     require_writable(array)
     item, parts = _item(array), list(index) if isinstance(index, types.BaseTuple) else [index]
@@ -399,7 +411,7 @@ def setitem(array: Any, index: Any, given: Any) -> Plan:
             filling.emit(context, builder, target, value)
             context.nrt.decref(builder, view.result, target)
 
-        return Plan(types.none, emit)
+        return Emitter(types.none, emit)
     elif is_array(given) and any(map(is_array, parts)) and _item(given) == item:
         source = calling(np.copy, given)  # numba looks for an overlap only when the index is of slices
     else:
@@ -408,13 +420,13 @@ def setitem(array: Any, index: Any, given: Any) -> Plan:
     return composed(store, [unchanged(array), unchanged(index), source])
 
 
-def fill(array: Any, given: Any) -> Plan:
+def fill(array: Any, given: Any) -> Emitter:
     """`array[...] = value`. numba's own takes seconds to compile, and its loop is not vectorized."""
     if is_array(given) and given.ndim > array.ndim:  # it may have leading dimensions of one
         everything = calling(
             operator.setitem, array, types.ellipsis, (items := as_type(given, _item(array))).result
         )
-        store = Plan(
+        store = Emitter(
             types.none, lambda c, b, target, value: everything.emit(c, b, target, c.get_dummy_value(), value)
         )
         return composed(store, [unchanged(array), items])
@@ -428,7 +440,7 @@ def fill(array: Any, given: Any) -> Plan:
             arrayobj.store_item(context, builder, array, item, _place(context, builder, array, target, index))
         context.nrt.decref(builder, given, value)
 
-    return Plan(types.none, emit)
+    return Emitter(types.none, emit)
 
 
 def _place(context: Any, builder: Any, kind: Any, value: Any, index: Sequence[Any]) -> Any:

@@ -15,7 +15,7 @@ from numba.core import cgutils, types
 
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.arithmetic.numbers import UNSIGNED, WEAK, convert
-from ecsjobs.native.extension import I64, Plan, calling, raise_if
+from ecsjobs.native.extension import I64, Emitter, calling, raise_if
 
 I128 = ir.IntType(128)
 _EITHER_SIGN = numbers.union(types.int64, UNSIGNED)
@@ -67,7 +67,7 @@ def _divide_exactly(builder: Any, left: Any, right: Any) -> tuple[Any, Any]:
     )
 
 
-def _with_unsigned(operation: Any, left: Any, right: Any) -> Plan:
+def _with_unsigned(operation: Any, left: Any, right: Any) -> Emitter:
     if operation is operator.mod:
         is_signed = can_be_negative(right)
     else:
@@ -83,7 +83,7 @@ def _with_unsigned(operation: Any, left: Any, right: Any) -> Plan:
             value = _divide_exactly(builder, *sides)[operation is operator.mod]
         return _from_exact(context, builder, value, result)
 
-    return Plan(result, emit)
+    return Emitter(result, emit)
 
 
 def _type_of_base(base: Any, count: Any) -> Any:
@@ -91,7 +91,7 @@ def _type_of_base(base: Any, count: Any) -> Any:
     return types.uint64 if count == types.uint64 else numbers.promoted(base)
 
 
-def _shift(operation: Any, left: Any, right: Any) -> Plan:
+def _shift(operation: Any, left: Any, right: Any) -> Emitter:
     kind = _type_of_base(left, right)
 
     def emit(context: Any, builder: Any, value: Any, bits: Any) -> Any:
@@ -105,7 +105,7 @@ def _shift(operation: Any, left: Any, right: Any) -> Plan:
         shifted = builder.shl(value, bits) if operation is operator.lshift else builder.lshr(value, bits)
         return builder.select(within, shifted, I64(0))
 
-    return numbers.converting(kind, (left, right), Plan(kind, emit))
+    return numbers.converting(kind, (left, right), Emitter(kind, emit))
 
 
 def _whole_power(builder: Any, base: Any, exponent: Any) -> Any:
@@ -120,37 +120,39 @@ def _whole_power(builder: Any, base: Any, exponent: Any) -> Any:
     return builder.load(result)
 
 
-def _power(left: Any, right: Any) -> Plan:
+def _power(left: Any, right: Any) -> Emitter:
     kind, given = _type_of_base(left, right), (left, right)
-    whole = numbers.converting(kind, given, Plan(kind, lambda c, b, *sides: _whole_power(b, *sides)))
+    whole = numbers.converting(kind, given, Emitter(kind, lambda c, b, *sides: _whole_power(b, *sides)))
     if not can_be_negative(right):
         return whole
-    floats = Plan(WEAK, calling(operator.pow, types.float64, types.float64).emit)
+    floats = Emitter(WEAK, calling(operator.pow, types.float64, types.float64).emit)
     fraction = _checking_zero(numbers.converting(WEAK, given, floats), 0, left, "0 to a negative power")
     if isinstance(right, types.IntegerLiteral):
         return fraction
     result = numbers.union(kind, WEAK, settling_as=[kind])
 
     def emit(context: Any, builder: Any, *sides: Any) -> Any:
-        def arm(plan: Plan) -> Any:
-            return lambda: convert(context, builder, plan.emit(context, builder, *sides), plan.result, result)
+        def arm(emitter: Emitter) -> Any:
+            return lambda: convert(
+                context, builder, emitter.emit(context, builder, *sides), emitter.result, result
+            )
 
         is_negative = builder.icmp_signed("<", sides[1], sides[1].type(0))
         return numbers.either(builder, is_negative, arm(fraction), arm(whole))
 
-    return Plan(result, emit)
+    return Emitter(result, emit)
 
 
-def _checking_zero(plan: Plan, place: int, kind: Any, message: str) -> Plan:
+def _checking_zero(emitter: Emitter, place: int, kind: Any, message: str) -> Emitter:
     def emit(context: Any, builder: Any, *sides: Any) -> Any:
         is_zero = builder.not_(convert(context, builder, sides[place], kind, types.boolean))
         raise_if(context, builder, is_zero, ZeroDivisionError, message)
-        return plan.emit(context, builder, *sides)
+        return emitter.emit(context, builder, *sides)
 
-    return Plan(plan.result, emit)
+    return Emitter(emitter.result, emit)
 
 
-def binary(operation: Any, left: Any, right: Any) -> Plan:
+def binary(operation: Any, left: Any, right: Any) -> Emitter:
     """Any arithmetic operator, on two integers, bools or enums."""
     given, kind = (left, right), numbers.promoted(left, right)
     if operation is operator.pow:
@@ -158,24 +160,30 @@ def binary(operation: Any, left: Any, right: Any) -> Plan:
     if operation in (operator.lshift, operator.rshift):
         return _shift(operation, left, right)
     if operation is operator.truediv:
-        plan = numbers.converting(WEAK, given, Plan(WEAK, lambda c, b, *sides: b.fdiv(*sides)))
+        emitter = numbers.converting(WEAK, given, Emitter(WEAK, lambda c, b, *sides: b.fdiv(*sides)))
     elif kind == UNSIGNED:
-        plan = _with_unsigned(operation, left, right)
+        emitter = _with_unsigned(operation, left, right)
     elif operation in INSTRUCTIONS:
         name = INSTRUCTIONS[operation]
-        plan = numbers.converting(kind, given, Plan(kind, lambda c, b, *sides: getattr(b, name)(*sides)))
+        emitter = numbers.converting(
+            kind, given, Emitter(kind, lambda c, b, *sides: getattr(b, name)(*sides))
+        )
     else:
-        plan = numbers.converting(kind, given, calling(operation, kind, kind))
-    return plan if operation in INSTRUCTIONS else _checking_zero(plan, 1, right, "integer division by zero")
+        emitter = numbers.converting(kind, given, calling(operation, kind, kind))
+    return (
+        emitter
+        if operation in INSTRUCTIONS
+        else _checking_zero(emitter, 1, right, "integer division by zero")
+    )
 
 
-def unary(operation: Any, given: Any) -> Plan:
+def unary(operation: Any, given: Any) -> Emitter:
     """`-`, `~`, `+` or `abs`."""
     kind = numbers.promoted(given)
     if operation is operator.pos or (operation is abs and not can_be_negative(given)):
-        return numbers.converting(kind, [given], Plan(kind, lambda c, b, value: value))
+        return numbers.converting(kind, [given], Emitter(kind, lambda c, b, value: value))
     if operation is abs:
         return numbers.converting(kind, [given], calling(abs, kind))
     start = 0 if operation is operator.neg else -1
     difference = binary(operator.sub, types.int64, given)
-    return Plan(difference.result, lambda c, b, value: difference.emit(c, b, I64(start), value))
+    return Emitter(difference.result, lambda c, b, value: difference.emit(c, b, I64(start), value))

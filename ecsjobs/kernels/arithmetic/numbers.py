@@ -19,7 +19,7 @@ from numba.core.pythonapi import box
 from numba.core.typeconv import Conversion
 from numba.core.typing.typeof import typeof_impl
 
-from ecsjobs.native.extension import I1, I8, I64, FunctionType, Plan, Value, raise_if
+from ecsjobs.native.extension import I1, I8, I64, Emitter, FunctionType, Value, raise_if
 from ecsjobs.native.system import call_symbol
 
 
@@ -267,57 +267,57 @@ def select(builder: Any, condition: Any, first: Any, second: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [builder.select(condition, *pair) for pair in pairs])
 
 
-def converting(kind: Any, given: Sequence[Any], plan: Plan) -> Plan:
-    """The plan, with its operands first converted to `kind`."""
+def converting(kind: Any, given: Sequence[Any], emitter: Emitter) -> Emitter:
+    """The emitter, with its operands first converted to `kind`."""
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         pairs = zip(values, given, strict=True)
-        return plan.emit(context, builder, *(convert(context, builder, *pair, kind) for pair in pairs))
+        return emitter.emit(context, builder, *(convert(context, builder, *pair, kind) for pair in pairs))
 
-    return Plan(plan.result, emit)
+    return Emitter(emitter.result, emit)
 
 
 def has_union(kinds: Iterable[Any]) -> bool:
     return any(isinstance(kind, Union) for kind in kinds)
 
 
-def branching(plan_for: Callable[..., Plan], *given: Any) -> Plan:
+def branching(emitter_for: Callable[..., Emitter], *given: Any) -> Emitter:
     """A branch for each alternative of the first union among the operands.
 
-    An alternative that `plan_for` refuses raises TypeError if it is reached, as it would in Python.
+    An alternative that `emitter_for` refuses raises TypeError if it is reached, as it would in Python.
     """
     place, split = next((n, kind) for n, kind in enumerate(given) if isinstance(kind, Union))
-    plans, refusals = {}, []
+    emitters, refusals = {}, []
     for kind in split.alternatives:
         try:
-            plans[kind] = plan_for(*given[:place], kind, *given[place + 1 :])
+            emitters[kind] = emitter_for(*given[:place], kind, *given[place + 1 :])
         except TypingError as refusal:
             refusals.append(refusal)
-    if not plans:
+    if not emitters:
         raise refusals[-1]
-    results = [plan.result for plan in plans.values()]
-    expected = [plan.result for kind, plan in plans.items() if kind not in _unexpected(split)]
+    results = [emitter.result for emitter in emitters.values()]
+    expected = [emitter.result for kind, emitter in emitters.items() if kind not in _unexpected(split)]
     result = _joined(results, expected or results)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         tagged = values[place]
-        for kind in (kind for kind in split.alternatives if kind not in plans):
+        for kind in (kind for kind in split.alternatives if kind not in emitters):
             message = f"this operation cannot take a {kind}"
             raise_if(context, builder, holds(builder, tagged, kind), TypeError, message)
 
         def branches(kind: Any, *others: Any) -> Any:
             def own() -> Any:
                 operands = *values[:place], _slot(builder, tagged, kind), *values[place + 1 :]
-                made = plans[kind].emit(context, builder, *operands)
-                return made if made is None else context.cast(builder, made, plans[kind].result, result)
+                made = emitters[kind].emit(context, builder, *operands)
+                return made if made is None else context.cast(builder, made, emitters[kind].result, result)
 
             if not others:
                 return own()
             return either(builder, holds(builder, tagged, kind), own, lambda: branches(*others))
 
-        return branches(*plans)
+        return branches(*emitters)
 
-    return Plan(result, emit)
+    return Emitter(result, emit)
 
 
 def either(builder: Any, condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
@@ -380,7 +380,7 @@ def _as_dtype(context: Any, builder: Any, source: Any, target: Any, value: Any) 
 
 @box(Union)
 def _box(kind: Union, value: Any, boxer: Any) -> Any:
-    def boxed(own: Any) -> Plan:
-        return Plan(types.pyobject, lambda c, b, number: boxer.box(own, number))
+    def boxed(own: Any) -> Emitter:
+        return Emitter(types.pyobject, lambda c, b, number: boxer.box(own, number))
 
     return branching(boxed, kind).emit(boxer.context, boxer.builder, value)

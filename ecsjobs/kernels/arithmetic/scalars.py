@@ -17,7 +17,7 @@ from numba.core.typing import templates
 
 from ecsjobs.kernels.arithmetic import integers, numbers
 from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, Union, convert, converting
-from ecsjobs.native.extension import I1, Plan, Refusal, calling, primitive
+from ecsjobs.native.extension import I1, Emitter, Refusal, calling, primitive
 
 COMPARISONS = {
     operator.lt: "<",
@@ -60,19 +60,21 @@ def _compare_floats(builder: Any, symbol: str, *sides: Any) -> Any:
     return (builder.fcmp_unordered if symbol == "!=" else builder.fcmp_ordered)(symbol, *sides)
 
 
-def _compare(symbol: str, *given: Any) -> Plan:
+def _compare(symbol: str, *given: Any) -> Emitter:
     kind = numbers.promoted(*given)
     result = types.boolean if any(map(_is_numpys, (kind, *given))) else PYTHON_BOOL
     if kind == types.int64:
-        return converting(kind, given, Plan(result, lambda c, b, *sides: b.icmp_signed(symbol, *sides)))
+        return converting(kind, given, Emitter(result, lambda c, b, *sides: b.icmp_signed(symbol, *sides)))
 
     def exactly(context: Any, builder: Any, *values: Any) -> Any:
         pairs = zip(values, given, strict=True)
         return builder.icmp_signed(symbol, *(integers.exact(context, builder, *pair) for pair in pairs))
 
     if isinstance(kind, types.Integer):
-        return Plan(result, exactly)
-    rounded = converting(kind, given, Plan(result, lambda c, b, *sides: _compare_floats(b, symbol, *sides)))
+        return Emitter(result, exactly)
+    rounded = converting(
+        kind, given, Emitter(result, lambda c, b, *sides: _compare_floats(b, symbol, *sides))
+    )
     place = next((n for n, each in enumerate(given) if kind == WEAK and _may_round(each)), None)
     if place is None:
         return rounded
@@ -95,7 +97,7 @@ def _compare(symbol: str, *given: Any) -> Plan:
             rounded.emit(context, builder, *values),
         )
 
-    return Plan(result, emit)
+    return Emitter(result, emit)
 
 
 def _may_round(kind: Any) -> bool:
@@ -112,7 +114,7 @@ def _refuse_float(operation: Any) -> Refusal:
 
 
 @functools.cache
-def binary(operation: Any, left: Any, right: Any) -> Plan:
+def binary(operation: Any, left: Any, right: Any) -> Emitter:
     given, kind = (left, right), numbers.promoted(left, right)
     if numbers.has_union(given) and not _needs_no_tag(given):
         return numbers.branching(functools.partial(binary, operation), *given)
@@ -121,40 +123,40 @@ def binary(operation: Any, left: Any, right: Any) -> Plan:
     if operation in _LOGICAL and all(isinstance(each, types.Boolean) for each in given):
         name = integers.INSTRUCTIONS[operation]
         result = types.boolean if types.boolean in given else PYTHON_BOOL
-        return Plan(result, lambda c, b, *sides: getattr(b, name)(*sides))
+        return Emitter(result, lambda c, b, *sides: getattr(b, name)(*sides))
     if isinstance(kind, types.Integer):
         return integers.binary(operation, left, right)
     if operation in _FOR_INTEGERS:
         raise _refuse_float(operation)
     if name := _FLOAT_INSTRUCTIONS.get(operation, ""):
-        return converting(kind, given, Plan(kind, lambda c, b, *sides: getattr(b, name)(*sides)))
-    return converting(kind, given, Plan(kind, calling(operation, *[numbers.strong(kind)] * 2).emit))
+        return converting(kind, given, Emitter(kind, lambda c, b, *sides: getattr(b, name)(*sides)))
+    return converting(kind, given, Emitter(kind, calling(operation, *[numbers.strong(kind)] * 2).emit))
 
 
 @functools.cache
-def unary(operation: Any, given: Any) -> Plan:
+def unary(operation: Any, given: Any) -> Emitter:
     """`-`, `+`, `~` or `abs`."""
     if isinstance(given, Union):
         return numbers.branching(functools.partial(unary, operation), given)
     if operation is operator.invert and given == types.boolean:
-        return Plan(given, lambda c, b, value: b.not_(value))
+        return Emitter(given, lambda c, b, value: b.not_(value))
     if not isinstance(given, types.Float):
         return integers.unary(operation, given)
     if operation is operator.invert:
         raise _refuse_float(operation)
     if operation is abs:
-        return Plan(given, calling(abs, numbers.strong(given)).emit)
-    return Plan(given, lambda c, b, value: b.fneg(value) if operation is operator.neg else value)
+        return Emitter(given, calling(abs, numbers.strong(given)).emit)
+    return Emitter(given, lambda c, b, value: b.fneg(value) if operation is operator.neg else value)
 
 
-def truth(given: Any) -> Plan:
+def truth(given: Any) -> Emitter:
     """`bool(value)` of anything, as an `if` tests it."""
     if numbers.is_number(given):
-        return Plan(PYTHON_BOOL, lambda c, b, value: convert(c, b, value, given, types.boolean))
+        return Emitter(PYTHON_BOOL, lambda c, b, value: convert(c, b, value, given, types.boolean))
     if given == types.none:
-        return Plan(PYTHON_BOOL, lambda c, b, value: I1(0))
+        return Emitter(PYTHON_BOOL, lambda c, b, value: I1(0))
     if not isinstance(given, types.Optional):
-        return Plan(PYTHON_BOOL, calling(bool, given).emit)
+        return Emitter(PYTHON_BOOL, calling(bool, given).emit)
     inner = truth(given.type)
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
@@ -164,13 +166,13 @@ def truth(given: Any) -> Plan:
             builder, is_there, lambda: inner.emit(context, builder, optional.data), lambda: I1(0)
         )
 
-    return Plan(PYTHON_BOOL, emit)
+    return Emitter(PYTHON_BOOL, emit)
 
 
-def extreme(function: Any, *given: Any) -> Plan:
+def extreme(function: Any, *given: Any) -> Emitter:
     """`min` or `max` as Python does it: the first of equals, and a NaN only if it comes first."""
     *earlier, last = given
-    so_far = extreme(function, *earlier) if len(earlier) > 1 else Plan(given[0], lambda c, b, value: value)
+    so_far = extreme(function, *earlier) if len(earlier) > 1 else Emitter(given[0], lambda c, b, value: value)
     beats = binary(operator.lt if function is min else operator.gt, last, so_far.result)
     result = numbers.union(so_far.result, last)
 
@@ -184,14 +186,14 @@ def extreme(function: Any, *given: Any) -> Plan:
             convert(context, builder, best, so_far.result, result),
         )
 
-    return Plan(result, emit)
+    return Emitter(result, emit)
 
 
-def _as_numba_compares(operation: Any, *given: Any) -> Plan:
-    plan = binary(operation, *given)
-    return Plan(
+def _as_numba_compares(operation: Any, *given: Any) -> Emitter:
+    emitter = binary(operation, *given)
+    return Emitter(
         types.boolean,
-        lambda c, b, *values: convert(c, b, plan.emit(c, b, *values), plan.result, types.boolean),
+        lambda c, b, *values: convert(c, b, emitter.emit(c, b, *values), emitter.result, types.boolean),
     )
 
 

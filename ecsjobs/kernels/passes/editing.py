@@ -9,7 +9,7 @@ from typing import Any
 from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
 
-from ecsjobs.native.extension import FunctionType, Plan, Primitive
+from ecsjobs.native.extension import Emitter, FunctionType, Primitive
 
 
 def compiler_pass(run: Callable[[Any], None]) -> Any:
@@ -29,7 +29,7 @@ def compiler_pass(run: Callable[[Any], None]) -> Any:
 
 
 @functools.cache
-def specialized(typer: Callable[..., Plan], *fixed: Any) -> Primitive:
+def specialized(typer: Callable[..., Emitter], *fixed: Any) -> Primitive:
     """The primitive whose first arguments are fixed. It is named for the first, if that is a function."""
     name = getattr(fixed[0] if fixed else typer, "__name__", typer.__name__)
     return Primitive(FunctionType(name, functools.partial(typer, *fixed), typer, *fixed))

@@ -18,7 +18,7 @@ from ecsjobs.kernels.arithmetic import arrays
 from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, statements, typed_call
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.rows import Replacing
-from ecsjobs.native.extension import Plan, Refusal, primitive, unchanged
+from ecsjobs.native.extension import Emitter, Refusal, primitive, unchanged
 from ecsjobs.schema.fields import Field
 
 _REPLACED = "ecsjobs_replaced"  # in a function's metadata: the fields that it or its helpers assign
@@ -41,14 +41,14 @@ def _may_hold_view(kind: Any) -> bool:
     return isinstance(kind, types.Array | BufferType | types.IteratorType)
 
 
-def _kept(replacing: Replacing, held: Any, owner: Any, given: Any) -> Plan:
+def _kept(replacing: Replacing, held: Any, owner: Any, given: Any) -> Emitter:
     """The variable's value, copied if it views the field that is about to be assigned."""
     reader = replacing.reader
     if not _may_view(held, reader.result):
-        return Plan(held, lambda c, b, value, *_: unchanged(held).emit(c, b, value))
+        return Emitter(held, lambda c, b, value, *_: unchanged(held).emit(c, b, value))
     if isinstance(held, types.BaseTuple):
         parts = [_kept(replacing, kind, owner, given) for kind in held]
-        return Plan(
+        return Emitter(
             held,
             lambda c, b, value, *others: c.make_tuple(
                 b,
@@ -72,11 +72,11 @@ def _kept(replacing: Replacing, held: Any, owner: Any, given: Any) -> Plan:
         is_lost = builder.and_(changes, arrays.starts_in(context, builder, held, value, reader.result, field))
         return arrays.copied_if(context, builder, is_lost, held, value)
 
-    return Plan(held, emit)
+    return Emitter(held, emit)
 
 
 def _replaced_by_helper(callee: Any, signature: Any) -> frozenset[Field]:
-    callee, signature = getattr(getattr(signature, "plan", None), "callee", None) or (callee, signature)
+    callee, signature = getattr(getattr(signature, "emitter", None), "callee", None) or (callee, signature)
     compiled = isinstance(callee, types.Dispatcher) and callee.dispatcher.overloads.get(signature.args)
     return compiled.metadata.get(_REPLACED, frozenset()) if compiled else frozenset()
 
@@ -128,8 +128,8 @@ def keep_views(state: Any) -> None:
     for statement in statements(state.func_ir):
         if isinstance(statement, ir.Assign) and is_expression(call := statement.value, "call"):
             signature = state.calltypes[call]
-            if isinstance(plan := getattr(signature, "plan", None), Replacing):
-                direct[id(statement)], replaced[id(statement)] = plan, frozenset([plan.field])
+            if isinstance(emitter := getattr(signature, "emitter", None), Replacing):
+                direct[id(statement)], replaced[id(statement)] = emitter, frozenset([emitter.field])
             elif fields := _replaced_by_helper(state.typemap[call.func.name], signature):
                 replaced[id(statement)] = fields
     state.metadata[_REPLACED] = frozenset().union(*replaced.values())
@@ -138,16 +138,16 @@ def keep_views(state: Any) -> None:
     state.func_ir._definitions = build_definitions(state.func_ir.blocks)
     for block, statement, needed in _in_use_after(state.func_ir):
         for name in sorted(needed) if id(statement) in replaced else ():
-            kind, plan = state.typemap[name], direct.get(id(statement))
-            if plan and _may_view(kind, plan.reader.result):
+            kind, emitter = state.typemap[name], direct.get(id(statement))
+            if emitter and _may_view(kind, emitter.reader.result):
                 variable = ir.Var(block.scope, name, statement.loc)
-                keep = primitive(functools.partial(_kept, plan))
+                keep = primitive(functools.partial(_kept, emitter))
                 copy = typed_call(
                     state, block.scope, statement.loc, variable, keep, variable, *statement.value.args
                 )
                 place = next(n for n, each in enumerate(block.body) if each is statement)
                 block.body[place:place] = copy
-            elif _may_hold_view(kind) and not (plan and arrays.is_array(kind)):
+            elif _may_hold_view(kind) and not (emitter and arrays.is_array(kind)):
                 for field in replaced[id(statement)]:
                     if _comes_from(state, name, field, set()):
                         raise Refusal(

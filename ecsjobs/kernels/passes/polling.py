@@ -22,7 +22,7 @@ from numba.core.compiler_machinery import FunctionPass, register_pass
 
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import invoke, outlined
-from ecsjobs.native.extension import I1, I64, Plan, calling, primitive
+from ecsjobs.native.extension import I1, I64, Emitter, calling, primitive
 from ecsjobs.native.iteration import Iterable
 
 _SHORT = 128  # LLVM may unroll a loop of so many turns, and then vectorize the loop around it
@@ -47,12 +47,12 @@ def _poll(context: Any, builder: Any, amount: Any, worked: Any = _worked_in_a_lo
 
 
 @primitive
-def _step() -> Plan:
-    return Plan(types.none, lambda c, b: _poll(c, b, I64(1), ctrl_c.worked))
+def _step() -> Emitter:
+    return Emitter(types.none, lambda c, b: _poll(c, b, I64(1), ctrl_c.worked))
 
 
 @primitive
-def _begin(items: Any) -> Plan:
+def _begin(items: Any) -> Emitter:
     ours = isinstance(items, Iterable)
     is_search = ours and type(items).item_at is Iterable.item_at  # its length is not at hand
     length = None
@@ -67,11 +67,11 @@ def _begin(items: Any) -> Plan:
             with builder.if_then(builder.icmp_signed(">", turns, I64(_SHORT)), likely=False):
                 _poll(context, builder, turns)
 
-    return Plan(types.none, emit)
+    return Emitter(types.none, emit)
 
 
 @primitive
-def _turn(turns: Any, huge: Any = None, *ends: Any) -> Plan:
+def _turn(turns: Any, huge: Any = None, *ends: Any) -> Emitter:
     """Count a turn. `ends` are the loop's range, or the numbers that it counts from and to, if it does."""
 
     def emit(context: Any, builder: Any, before: Any, most: Any = None, *values: Any) -> Any:
@@ -91,7 +91,7 @@ def _turn(turns: Any, huge: Any = None, *ends: Any) -> Plan:
             _poll(context, builder, I64(ctrl_c.WORK_PER_POLL // 2))
         return after
 
-    return Plan(types.int64, emit, [types.int64, *[types.int64] * bool(ends), *map(types.unliteral, ends)])
+    return Emitter(types.int64, emit, [types.int64, *[types.int64] * bool(ends), *map(types.unliteral, ends)])
 
 
 def _call(block: Any, target: Any, function: Any, *arguments: Any) -> list[Any]:

@@ -23,8 +23,8 @@ from ecsjobs.kernels.arithmetic import scalars
 from ecsjobs.kernels.helpers import translated
 from ecsjobs.kernels.passes.editing import call, compiler_pass, is_expression, specialized, statements
 from ecsjobs.kernels.values import fields
-from ecsjobs.kernels.values.rows import Replacing, Row
-from ecsjobs.native.extension import Plan, Refusal, Value
+from ecsjobs.kernels.values.rows import Replacing, RowType
+from ecsjobs.native.extension import Emitter, Refusal, Value
 from ecsjobs.schema.fieldtypes import Shape
 
 _NAMED = (ir.Global, ir.FreeVar, ir.Const)
@@ -32,45 +32,47 @@ _VALUES = (int, float, complex, str, bytes, np.ndarray, np.generic, list, dict, 
 _NOTHING = object()
 
 
-def _unwrapped(owner: Any, given: Any, plan_for: Callable[[Any], Plan]) -> Plan:
+def _unwrapped(owner: Any, given: Any, emitter_for: Callable[[Any], Emitter]) -> Emitter:
     inner = owner.type if isinstance(owner, types.Optional) else owner
-    plan = plan_for(inner)
-    return dataclasses.replace(plan, arguments=[inner, given])
+    emitter = emitter_for(inner)
+    return dataclasses.replace(emitter, arguments=[inner, given])
 
 
-def _assign(name: str, owner: Any, given: Any) -> Plan:
-    def plan_for(inner: Any) -> Plan:
-        if plan := isinstance(inner, Value) and inner.assign(name, given):
-            return plan
+def _assign(name: str, owner: Any, given: Any) -> Emitter:
+    def emitter_for(inner: Any) -> Emitter:
+        if emitter := isinstance(inner, Value) and inner.assign(name, given):
+            return emitter
         raise Refusal(
             f"sets `{name}` of a {inner}",
             "Globals are constants in a compiled body. Keep state in a resource.",
         )
 
-    return _unwrapped(owner, given, plan_for)
+    return _unwrapped(owner, given, emitter_for)
 
 
-def _store_back(name: str, owner: Any, given: Any) -> Plan:
+def _store_back(name: str, owner: Any, given: Any) -> Emitter:
     """The end of `owner.name += value`. An array or Buffer has been changed in place, and needs no store."""
-    plan = _assign(name, owner, given)
-    if not isinstance(plan, Replacing) or given != plan.reader.result:
-        return plan
-    return Plan(types.none, lambda c, b, _, items: fields.check_member(c, b, plan.field, items, given))
+    emitter = _assign(name, owner, given)
+    if not isinstance(emitter, Replacing) or given != emitter.reader.result:
+        return emitter
+    return Emitter(types.none, lambda c, b, _, items: fields.check_member(c, b, emitter.field, items, given))
 
 
-def _assign_within(outer: str, name: str, owner: Any, given: Any) -> Plan:
+def _assign_within(outer: str, name: str, owner: Any, given: Any) -> Emitter:
     """`owner.outer.name = value`, which writes one part if `outer` is a vector field."""
 
-    def plan_for(inner: Any) -> Plan:
-        field = inner.layout.fields.get(outer) if isinstance(inner, Row) else None
+    def emitter_for(inner: Any) -> Emitter:
+        field = inner.layout.fields.get(outer) if isinstance(inner, RowType) else None
         if field is not None and field.type.shape is Shape.VECTOR:
             return inner.assign_part(outer, name, given)
         reader = inner.attribute(outer) if isinstance(inner, Value) else None
         writer = _assign(name, reader.result if reader else inner, given)
         assert reader is not None
-        return Plan(types.none, lambda c, b, value, item: writer.emit(c, b, reader.emit(c, b, value), item))
+        return Emitter(
+            types.none, lambda c, b, value, item: writer.emit(c, b, reader.emit(c, b, value), item)
+        )
 
-    return _unwrapped(owner, given, plan_for)
+    return _unwrapped(owner, given, emitter_for)
 
 
 def _holds_constants(value: Any) -> bool:

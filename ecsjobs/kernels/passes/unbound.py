@@ -11,12 +11,12 @@ from numba.core import ir, types
 from numba.core.ir_utils import build_definitions
 
 from ecsjobs.kernels.passes.editing import call, compiler_pass, is_expression, specialized, statements
-from ecsjobs.native.extension import Plan, raise_if
+from ecsjobs.native.extension import Emitter, raise_if
 
 
-def _require_bound(name: str, flag: Any) -> Plan:
+def _require_bound(name: str, flag: Any) -> Emitter:
     message = f"cannot access local variable '{name}' where it is not associated with a value"
-    return Plan(
+    return Emitter(
         types.none, lambda c, b, is_bound: raise_if(c, b, b.not_(is_bound), UnboundLocalError, message)
     )
 

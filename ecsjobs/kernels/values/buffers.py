@@ -14,7 +14,7 @@ from ecsjobs.kernels.arithmetic.arrays import checked_index
 from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.kernels.values import fields
 from ecsjobs.native.compiler import invoke
-from ecsjobs.native.extension import BYTES, I64, Plan, Refusal, calling, raise_if, structure, unchanged
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, calling, raise_if, structure, unchanged
 from ecsjobs.native.iteration import Iterable
 from ecsjobs.native.structs import Items, offset
 from ecsjobs.native.system import free, move_bytes
@@ -106,14 +106,14 @@ class BufferType(Iterable):
         )
         raise_if(context, builder, builder.not_(done), MemoryError, f"no memory to grow {self.field}")
 
-    def op_getitem(self, index: Any) -> Plan:
+    def op_getitem(self, index: Any) -> Emitter:
         require_index(index, str(self.field))
-        return Plan(
+        return Emitter(
             self.item,
             lambda c, b, buffer, at: self.item_at(c, b, buffer, self._checked(c, b, buffer, at, index)),
         )
 
-    def op_setitem(self, index: Any, given: Any) -> Plan:
+    def op_setitem(self, index: Any, given: Any) -> Emitter:
         self._require_writable()
         require_index(index, str(self.field))
         fields.require_number(self.field, given)
@@ -122,9 +122,9 @@ class BufferType(Iterable):
             place = self._place(builder, buffer, self._checked(context, builder, buffer, at, index))
             fields.store_item(context, builder, self.field, place, value, given)
 
-        return Plan(types.none, emit)
+        return Emitter(types.none, emit)
 
-    def call_append(self, item: Any) -> Plan:
+    def call_append(self, item: Any) -> Emitter:
         self._require_writable()
         fields.require_number(self.field, item)
 
@@ -133,9 +133,9 @@ class BufferType(Iterable):
             self._resize(context, builder, buffer, builder.add(length, I64(1)))
             fields.store_item(context, builder, self.field, self._place(builder, buffer, length), value, item)
 
-        return Plan(types.none, emit)
+        return Emitter(types.none, emit)
 
-    def call_pop(self, index: Any = None) -> Plan:
+    def call_pop(self, index: Any = None) -> Emitter:
         self._require_writable()
         if index is not None:
             require_index(index, str(self.field))
@@ -152,19 +152,19 @@ class BufferType(Iterable):
             self._resize(context, builder, buffer, last)
             return item
 
-        return Plan(self.item, emit)
+        return Emitter(self.item, emit)
 
-    def call_copy(self) -> Plan:
+    def call_copy(self) -> Emitter:
         return calling_helper(python_builtins.listed, self)
 
-    def call_clear(self) -> Plan:
+    def call_clear(self) -> Emitter:
         self._require_writable()
-        return Plan(types.none, lambda c, b, buffer: self._resize(c, b, buffer, I64(0)))
+        return Emitter(types.none, lambda c, b, buffer: self._resize(c, b, buffer, I64(0)))
 
-    def call_extend(self, items: Any) -> Plan:
+    def call_extend(self, items: Any) -> Emitter:
         return self._put(items, keep=True)
 
-    def replaced_by(self, items: Any) -> Plan:
+    def replaced_by(self, items: Any) -> Emitter:
         put = self._put(items, keep=False)
 
         def emit(context: Any, builder: Any, buffer: Any, value: Any) -> None:
@@ -172,9 +172,9 @@ class BufferType(Iterable):
             with builder.if_then(builder.not_(is_itself)):  # as after `+=`
                 put.emit(context, builder, buffer, value)
 
-        return Plan(types.none, emit)
+        return Emitter(types.none, emit)
 
-    def _put(self, items: Any, keep: bool) -> Plan:
+    def _put(self, items: Any, keep: bool) -> Emitter:
         self._require_writable()
         copied = fields.copied_items(self.field, items)  # first, since the items may be this buffer's own
 
@@ -192,4 +192,4 @@ class BufferType(Iterable):
                 )
             context.nrt.decref(builder, copied.result, copy)
 
-        return Plan(types.none, emit)
+        return Emitter(types.none, emit)

@@ -16,7 +16,7 @@ from numba.np.arrayobj import populate_array
 from ecsjobs.kernels.arithmetic import arrays, numbers, scalars
 from ecsjobs.kernels.arithmetic.arrays import as_item
 from ecsjobs.native.compiler import allocating
-from ecsjobs.native.extension import I64, Plan, Refusal, calling, cast, composed, raise_if
+from ecsjobs.native.extension import I64, Emitter, Refusal, calling, cast, composed, raise_if
 from ecsjobs.native.structs import offset
 from ecsjobs.schema.errors import FieldError
 from ecsjobs.schema.fields import Field
@@ -121,12 +121,12 @@ def _filled(item: Any, count: int, dtype: Any) -> np.ndarray:
     return copy
 
 
-def as_array(given: Any, item: Any) -> Plan:
+def as_array(given: Any, item: Any) -> Emitter:
     """A new array of the numbers in a sequence."""
     source = cast(given, numbers.uniform(given))
-    plan = calling(_copied, source.result, types.NumberClass(item))
+    emitter = calling(_copied, source.result, types.NumberClass(item))
     return composed(
-        Plan(plan.result, lambda c, b, items: plan.emit(c, b, items, c.get_dummy_value())), [source]
+        Emitter(emitter.result, lambda c, b, items: emitter.emit(c, b, items, c.get_dummy_value())), [source]
     )
 
 
@@ -134,7 +134,7 @@ def items_type(field: Field) -> Any:
     return types.Array(stored_type(field), 1, "C", readonly=True)
 
 
-def copied_items(field: Field, given: Any) -> Plan:
+def copied_items(field: Field, given: Any) -> Emitter:
     """A new array of the field's items, from a sequence; or from one number, if the length is fixed."""
     stored, fixed = stored_type(field), field.item_shape
     dtype = types.NumberClass(stored)
@@ -144,11 +144,11 @@ def copied_items(field: Field, given: Any) -> Plan:
         kinds = None
     item = getattr(getattr(given, "iterator_type", None), "yield_type", None)
     if numbers.is_number(given) and fixed:
-        plan, extra = calling(_filled, types.unliteral(given), types.int64, dtype), [I64(fixed[0])]
+        emitter, extra = calling(_filled, types.unliteral(given), types.int64, dtype), [I64(fixed[0])]
     elif kinds == []:
-        plan, extra = calling(_filled, types.int64, types.int64, dtype), [I64(0)]
+        emitter, extra = calling(_filled, types.int64, types.int64, dtype), [I64(0)]
     elif numbers.is_number(item):
-        plan, extra = calling(_copied, given, dtype), []
+        emitter, extra = calling(_copied, given, dtype), []
     else:
         raise Refusal(
             f"gives {field}, which is {field.type}, a {types.unliteral(given)}",
@@ -160,14 +160,14 @@ def copied_items(field: Field, given: Any) -> Plan:
             pairs = zip(cgutils.unpack_tuple(builder, value, len(kinds)), kinds, strict=True)
             items = [numbers.convert(context, builder, *pair, stored) for pair in pairs]
             value = context.make_tuple(builder, given, items) if items else I64(0)
-        array = plan.emit(context, builder, value, *extra, context.get_dummy_value())
+        array = emitter.emit(context, builder, value, *extra, context.get_dummy_value())
         if fixed:
-            count = context.make_array(plan.result)(context, builder, array).nitems
+            count = context.make_array(emitter.result)(context, builder, array).nitems
             with builder.if_then(builder.icmp_signed("!=", count, I64(fixed[0])), likely=False):
-                context.nrt.decref(builder, plan.result, array)
+                context.nrt.decref(builder, emitter.result, array)
                 context.call_conv.return_user_exc(
                     builder, ValueError, (f"{field} holds exactly {fixed[0]} items",)
                 )
         return array
 
-    return Plan(items_type(field), emit)
+    return Emitter(items_type(field), emit)

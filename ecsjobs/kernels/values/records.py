@@ -10,9 +10,9 @@ from numba.core import cgutils, imputils, types
 
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.values import fields
-from ecsjobs.kernels.values.rows import Fielded, Row
+from ecsjobs.kernels.values.rows import Fielded, RowType
 from ecsjobs.kernels.values.vectors import VectorType
-from ecsjobs.native.extension import I64, FunctionType, Plan, Refusal, structure
+from ecsjobs.native.extension import I64, Emitter, FunctionType, Refusal, structure
 from ecsjobs.native.structs import offset
 from ecsjobs.native.system import move_bytes
 from ecsjobs.schema.errors import suggestion
@@ -27,7 +27,7 @@ def _member_type(field: Field) -> Any:
     return VectorType(field.type.length) if field.type.shape is Shape.VECTOR else fields.items_type(field)
 
 
-def _member(field: Field, given: Any) -> Plan:
+def _member(field: Field, given: Any) -> Emitter:
     """A value as the field would hold it."""
     if field.type.shape is Shape.VECTOR:
         return VectorType(field.type.length).parts_of(given)
@@ -42,7 +42,7 @@ def _member(field: Field, given: Any) -> Plan:
             context, builder, numbers.convert(context, builder, value, given, stored), stored, kind
         )
 
-    return Plan(kind, emit)
+    return Emitter(kind, emit)
 
 
 def _constant_member(context: Any, builder: Any, field: Field, value: Any) -> Any:
@@ -65,13 +65,13 @@ class Record(Fielded):
     def make(self, context: Any, builder: Any, members: Sequence[Any]) -> Any:
         return structure(context, builder, self, members or [I64(0)])
 
-    def read(self, field: Field) -> Plan:
+    def read(self, field: Field) -> Emitter:
         kind, place = _member_type(field), list(self.layout.fields).index(field.name)
-        return Plan(
+        return Emitter(
             kind, lambda c, b, record: imputils.impl_ret_borrowed(c, b, kind, b.extract_value(record, place))
         )
 
-    def write(self, name: str, given: Any) -> Plan:
+    def write(self, name: str, given: Any) -> Emitter:
         raise Refusal(
             f"sets `{name}` of a {self.layout} that it built itself",
             f"Give the value when you build it, as in `{self.layout}({name}=...)`.",
@@ -98,7 +98,7 @@ class RecordClass(FunctionType):
         self.layout = layout
         super().__init__(f"class {layout.name}", self._construct, layout)
 
-    def _construct(self, /, *given: Any, **named: Any) -> Plan:
+    def _construct(self, /, *given: Any, **named: Any) -> Emitter:
         layout = self.layout
         if layout.is_object or hasattr(layout.cls, "__post_init__") or layout.role == "resource":
             raise Refusal(f"builds a {layout}, which only Python can", "Add `python=True` to the system.")
@@ -109,28 +109,28 @@ class RecordClass(FunctionType):
             raise Refusal(
                 f"gives {layout} too many values", f"Its fields are: {', '.join(layout.fields) or 'none'}."
             )
-        plans = [
+        emitters = [
             _member(layout.fields[name], kind)
             for name, kind in zip(names, (*given, *named.values()), strict=True)
         ]
 
         def emit(context: Any, builder: Any, *values: Any) -> Any:
             members = {
-                name: plan.emit(context, builder, v)
-                for name, plan, v in zip(names, plans, values, strict=True)
+                name: emitter.emit(context, builder, v)
+                for name, emitter, v in zip(names, emitters, values, strict=True)
             }
             for name, field in layout.fields.items():
                 if name not in members:
                     members[name] = _constant_member(context, builder, field, getattr(layout.cls, name))
             return Record(layout).make(context, builder, [members[name] for name in layout.fields])
 
-        return Plan(Record(layout), emit)
+        return Emitter(Record(layout), emit)
 
 
 def declared(given: Any, role: str, call: str) -> Layout:
     """The class of a value, a row or a bare class that is passed to `call`."""
     given = given.type if isinstance(given, types.Optional) else given
-    if isinstance(given, Record | Row | RecordClass) and given.layout.role == role:
+    if isinstance(given, Record | RowType | RecordClass) and given.layout.role == role:
         return given.layout
     raise Refusal(
         f"passes `{call}` a {types.unliteral(given)}",
@@ -138,13 +138,15 @@ def declared(given: Any, role: str, call: str) -> Layout:
     )
 
 
-def as_record(given: Any) -> Plan:
+def as_record(given: Any) -> Emitter:
     """A value, a row or a bare class as a record of its own, which the caller must release."""
     if isinstance(given, types.Optional):
         inner = as_record(given.type)
-        return Plan(inner.result, lambda c, b, value: inner.emit(c, b, c.cast(b, value, given, given.type)))
+        return Emitter(
+            inner.result, lambda c, b, value: inner.emit(c, b, c.cast(b, value, given, given.type))
+        )
     if isinstance(given, Record):
-        return Plan(given, lambda c, b, value: imputils.impl_ret_borrowed(c, b, given, value))
+        return Emitter(given, lambda c, b, value: imputils.impl_ret_borrowed(c, b, given, value))
     readers = (
         []
         if isinstance(given, RecordClass)
@@ -152,7 +154,7 @@ def as_record(given: Any) -> Plan:
     )
     build = RecordClass(given.layout).typer(*(reader.result for reader in readers))
     assert build is not None
-    return Plan(
+    return Emitter(
         build.result, lambda c, b, value: build.emit(c, b, *(reader.emit(c, b, value) for reader in readers))
     )
 

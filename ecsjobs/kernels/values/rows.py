@@ -22,7 +22,7 @@ from ecsjobs.native.extension import (
     BYTES,
     I1,
     I64,
-    Plan,
+    Emitter,
     Refusal,
     Value,
     bind,
@@ -41,11 +41,11 @@ ADDRESS = Items(types.uint8)
 
 
 @dataclass(frozen=True, kw_only=True)
-class Replacing(Plan):
+class Replacing(Emitter):
     """An assignment that gives an array or Buffer field other items; see `views`."""
 
     field: Field
-    reader: Plan
+    reader: Emitter
 
 
 class Fielded(Value):
@@ -53,14 +53,14 @@ class Fielded(Value):
 
     layout: Layout
 
-    def read(self, field: Field) -> Plan:
+    def read(self, field: Field) -> Emitter:
         raise NotImplementedError
 
-    def write(self, name: str, given: Any) -> Plan:
+    def write(self, name: str, given: Any) -> Emitter:
         raise NotImplementedError
 
-    def op_bool(self) -> Plan:
-        return Plan(types.boolean, lambda c, b, value: I1(1))
+    def op_bool(self) -> Emitter:
+        return Emitter(types.boolean, lambda c, b, value: I1(1))
 
     def field(self, name: str, verb: str) -> Field:
         if name not in self.layout.fields:
@@ -69,7 +69,7 @@ class Fielded(Value):
             )
         return self.layout.fields[name]
 
-    def attribute(self, name: str) -> Plan | None:
+    def attribute(self, name: str) -> Emitter | None:
         member = None if name in self.layout.fields else inspect.getattr_static(self.layout.cls, name, None)
         if member is None:
             return self.read(self.field(name, "reads"))
@@ -79,26 +79,26 @@ class Fielded(Value):
             return bind(self, name)
         constant = translated(getattr(self.layout.cls, name))
         kind = cpu_target.typing_context.resolve_value_type(constant)
-        return Plan(kind, lambda c, b, value: c.get_constant_generic(b, kind, constant))
+        return Emitter(kind, lambda c, b, value: c.get_constant_generic(b, kind, constant))
 
-    def method(self, name: str) -> Callable[..., Plan]:
+    def method(self, name: str) -> Callable[..., Emitter]:
         return lambda *given, **named: calling_helper(getattr(self.layout.cls, name), self, *given, **named)
 
-    def assign(self, name: str, given: Any) -> Plan:
+    def assign(self, name: str, given: Any) -> Emitter:
         member = None if name in self.layout.fields else inspect.getattr_static(self.layout.cls, name, None)
         if not isinstance(member, property):
-            plan = self.write(name, given)
+            emitter = self.write(name, given)
             field = self.layout.fields[name]
             reader = self.read(field)
             if numbers.is_number(given) or not isinstance(reader.result, types.Array | BufferType):
-                return plan
-            return Replacing(plan.result, plan.emit, field=field, reader=reader)
+                return emitter
+            return Replacing(emitter.result, emitter.emit, field=field, reader=reader)
         if member.fset is None:
             raise Refusal(f"sets {self.layout}.{name}, a property with no setter", f"Add a `@{name}.setter`.")
         return calling_helper(member.fset, self, given)
 
 
-class Row(Fielded):
+class RowType(Fielded):
     """One entity's."""
 
     def __init__(self, layout: Layout, writable: bool) -> None:
@@ -119,7 +119,7 @@ class Row(Fielded):
             distance += dtype.itemsize
         return self.make(context, builder, places)
 
-    def read(self, field: Field) -> Plan:
+    def read(self, field: Field) -> Emitter:
         kind, stored = field.type, fields.stored_type(field)
 
         def place(builder: Any, row: Any, part: int = 0) -> Any:
@@ -127,12 +127,12 @@ class Row(Fielded):
 
         match kind.shape:
             case Shape.SCALAR:
-                return Plan(
+                return Emitter(
                     fields.item_type(field), lambda c, b, row: fields.load_item(c, b, field, place(b, row))
                 )
             case Shape.VECTOR:
                 vector, parts = VectorType(kind.length), range(kind.length)
-                return Plan(
+                return Emitter(
                     vector,
                     lambda c, b, row: structure(
                         c, b, vector, [fields.load_item(c, b, field, place(b, row, p)) for p in parts]
@@ -140,7 +140,7 @@ class Row(Fielded):
                 )
             case Shape.BUFFER:
                 buffer = BufferType(field, self.writable)
-                return Plan(buffer, lambda c, b, row: buffer.make(c, b, place(b, row)))
+                return Emitter(buffer, lambda c, b, row: buffer.make(c, b, place(b, row)))
         array = types.Array(
             stored, kind.length if kind.shape is Shape.NDARRAY else 1, "C", readonly=not self.writable
         )
@@ -153,7 +153,7 @@ class Row(Fielded):
             )
             return fields.array_view(context, builder, array, builder.inttoptr(data, BYTES), shape)
 
-        return Plan(array, view)
+        return Emitter(array, view)
 
     def _writable_field(self, name: str) -> Field:
         field = self.field(name, "writes")
@@ -161,22 +161,22 @@ class Row(Fielded):
             raise fields.ReadOnly(field)
         return field
 
-    def assign_part(self, name: str, axis: str, given: Any) -> Plan:
+    def assign_part(self, name: str, axis: str, given: Any) -> Emitter:
         field = self._writable_field(name)
         VectorType(field.type.length).attribute(axis)
         fields.require_number(field, given)
         column = field.column + "xyz".index(axis)
-        return Plan(
+        return Emitter(
             types.none,
             lambda c, b, row, v: fields.store_item(c, b, field, b.extract_value(row, column), v, given),
         )
 
-    def write(self, name: str, given: Any) -> Plan:
+    def write(self, name: str, given: Any) -> Emitter:
         field = self._writable_field(name)
         match field.type.shape:
             case Shape.SCALAR:
                 fields.require_number(field, given)
-                return Plan(
+                return Emitter(
                     types.none,
                     lambda c, b, row, v: fields.store_item(
                         c, b, field, b.extract_value(row, field.column), v, given
@@ -185,7 +185,7 @@ class Row(Fielded):
             case Shape.BUFFER:
                 reader = self.read(field)
                 replace = reader.result.replaced_by(given)
-                return Plan(types.none, lambda c, b, row, v: replace.emit(c, b, reader.emit(c, b, row), v))
+                return Emitter(types.none, lambda c, b, row, v: replace.emit(c, b, reader.emit(c, b, row), v))
             case Shape.VECTOR:
                 converted = VectorType(field.type.length).parts_of(given)
             case Shape.ARRAY:
@@ -205,10 +205,10 @@ class Row(Fielded):
                 move_bytes(builder, builder.extract_value(row, field.column), data, I64(field.size))
                 context.nrt.decref(builder, converted.result, value)
 
-        return Plan(types.none, emit)
+        return Emitter(types.none, emit)
 
 
-def fill_array(reader: Plan, field: Field, given: Any) -> Plan:
+def fill_array(reader: Emitter, field: Field, given: Any) -> Emitter:
     """`owner.field = value` for a field that reads as an array: `owner.field[:] = value`."""
     if isinstance(given, VectorType | types.BaseTuple | types.List):
         source = fields.as_array(given, reader.result.dtype)
@@ -222,10 +222,10 @@ def fill_array(reader: Plan, field: Field, given: Any) -> Plan:
         fields.check_member(context, builder, field, value, source.result)
         fill.emit(context, builder, target, value)
 
-    return composed(Plan(types.none, emit), [reader, source])
+    return composed(Emitter(types.none, emit), [reader, source])
 
 
-class Rows(Fielded):
+class ChunkType(Fielded):
     """A chunk's: a count, and the place of each column's first row."""
 
     def __init__(self, layout: Layout, writable: bool) -> None:
@@ -238,10 +238,10 @@ class Rows(Fielded):
     def make(self, context: Any, builder: Any, places: Sequence[Any], count: Any) -> Any:
         return structure(context, builder, self, [*(builder.bitcast(p, BYTES) for p in places), count])
 
-    def op_len(self) -> Plan:
-        return Plan(types.int64, lambda c, b, rows: b.extract_value(rows, self.layout.value_columns))
+    def op_len(self) -> Emitter:
+        return Emitter(types.int64, lambda c, b, rows: b.extract_value(rows, self.layout.value_columns))
 
-    def read(self, field: Field) -> Plan:
+    def read(self, field: Field) -> Emitter:
         kind = field.type
         if kind.shape is Shape.BUFFER:
             raise Refusal(
@@ -265,9 +265,9 @@ class Rows(Fielded):
                 strides = [item, builder.sub(builder.ptrtoint(second, I64), builder.ptrtoint(first, I64))]
             return fields.array_view(context, builder, array, first, shape, strides)
 
-        return Plan(array, emit)
+        return Emitter(array, emit)
 
-    def write(self, name: str, given: Any) -> Plan:
+    def write(self, name: str, given: Any) -> Emitter:
         field = self.field(name, "writes")
         if not self.writable:
             raise fields.ReadOnly(field)

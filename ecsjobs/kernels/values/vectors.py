@@ -14,7 +14,7 @@ from numba.core.typing.typeof import typeof_impl
 from ecsjobs.kernels.arithmetic import numbers, scalars
 from ecsjobs.kernels.arithmetic.arrays import checked_index
 from ecsjobs.kernels.values.buffers import require_index
-from ecsjobs.native.extension import I32, Plan, Refusal, structure
+from ecsjobs.native.extension import I32, Emitter, Refusal, structure
 from ecsjobs.native.iteration import Iterable
 from ecsjobs.native.system import call_symbol
 from ecsjobs.schema.vectors import Vector
@@ -32,16 +32,16 @@ class VectorType(Iterable):
     def members(self) -> Sequence[Any]:
         return [types.float32] * self.size
 
-    def attribute(self, name: str) -> Plan | None:
+    def attribute(self, name: str) -> Emitter | None:
         if name in self.axes:
-            return Plan(types.float32, lambda c, b, vector: b.extract_value(vector, self.axes.index(name)))
-        if plan := super().attribute(name):
-            return plan
+            return Emitter(types.float32, lambda c, b, vector: b.extract_value(vector, self.axes.index(name)))
+        if emitter := super().attribute(name):
+            return emitter
         raise Refusal(
             f"reads `{name}` of a {self}", f"It has {', '.join(self.axes)}, dot, length and normalized."
         )
 
-    def assign(self, name: str, given: Any) -> Plan:
+    def assign(self, name: str, given: Any) -> Emitter:
         raise Refusal(
             f"sets `{name}` of a {self} that is not a field",
             f"A vector is a value. Build a new one with `{self}(...)`, "
@@ -59,29 +59,29 @@ class VectorType(Iterable):
             )
         return first
 
-    def op_getitem(self, index: Any) -> Plan:
+    def op_getitem(self, index: Any) -> Emitter:
         require_index(index, f"a {self}")
-        return Plan(
+        return Emitter(
             self.item,
             lambda c, b, vector, at: self.item_at(
                 c, b, vector, checked_index(c, b, at, index, self.length(c, b, vector), f"a {self}")
             ),
         )
 
-    def op_neg(self) -> Plan:
-        return Plan(
+    def op_neg(self) -> Emitter:
+        return Emitter(
             self, lambda c, b, v: structure(c, b, self, [b.fneg(p) for p in cgutils.unpack_tuple(b, v)])
         )
 
-    def call_dot(self, other: Any) -> Plan:
+    def call_dot(self, other: Any) -> Emitter:
         if other != self:
             raise Refusal(f"takes the dot product of a {self} and a {other}", f"Give it another {self}.")
-        return Plan(types.float32, lambda c, b, left, right: _dot(b, left, right))
+        return Emitter(types.float32, lambda c, b, left, right: _dot(b, left, right))
 
-    def call_length(self) -> Plan:
-        return Plan(types.float32, lambda c, b, vector: _length(b, vector))
+    def call_length(self) -> Emitter:
+        return Emitter(types.float32, lambda c, b, vector: _length(b, vector))
 
-    def call_normalized(self) -> Plan:
+    def call_normalized(self) -> Emitter:
         def emit(context: Any, builder: Any, vector: Any) -> Any:
             length = _length(builder, vector)
             length = builder.select(builder.fcmp_unordered("!=", length, F32(0)), length, F32(1))
@@ -92,9 +92,9 @@ class VectorType(Iterable):
                 [builder.fdiv(p, length) for p in cgutils.unpack_tuple(builder, vector)],
             )
 
-        return Plan(self, emit)
+        return Emitter(self, emit)
 
-    def parts_of(self, given: Any) -> Plan:
+    def parts_of(self, given: Any) -> Emitter:
         """A vector, a tuple of numbers or one number for all parts, as this vector."""
         items = list(given) if isinstance(given, types.BaseTuple) else [given] * self.size
         if given != self and (len(items) != self.size or not all(map(numbers.is_number, items))):
@@ -112,7 +112,7 @@ class VectorType(Iterable):
                 [numbers.convert(context, builder, *pair, types.float32) for pair in pairs],
             )
 
-        return Plan(self, emit)
+        return Emitter(self, emit)
 
 
 def _dot(builder: Any, left: Any, right: Any) -> Any:
@@ -124,7 +124,7 @@ def _length(builder: Any, vector: Any) -> Any:
     return call_symbol(builder, "llvm.sqrt.f32", F32, _dot(builder, vector, vector))
 
 
-def binary(operation: Any, left: Any, right: Any) -> Plan:
+def binary(operation: Any, left: Any, right: Any) -> Emitter:
     vector = left if isinstance(left, VectorType) else right
     operands = [vector.parts_of(kind).emit for kind in (left, right)]
     if operation not in (
@@ -150,10 +150,10 @@ def binary(operation: Any, left: Any, right: Any) -> Plan:
             return functools.reduce(builder.and_ if operation is operator.eq else builder.or_, parts)
         return structure(context, builder, vector, parts)
 
-    return Plan(numbers.PYTHON_BOOL if scalar.result == types.boolean else vector, emit)
+    return Emitter(numbers.PYTHON_BOOL if scalar.result == types.boolean else vector, emit)
 
 
-def construct(size: int, *given: Any, **named: Any) -> Plan:
+def construct(size: int, *given: Any, **named: Any) -> Emitter:
     vector = VectorType(size)
     names, kinds = [*vector.axes[: len(given)], *named], [*given, *named.values()]
     if len(set(names) & set(vector.axes)) != len(kinds) or not all(map(numbers.is_number, kinds)):
@@ -166,7 +166,7 @@ def construct(size: int, *given: Any, **named: Any) -> Plan:
         }
         return structure(context, builder, vector, [parts.get(axis, F32(0)) for axis in vector.axes])
 
-    return Plan(vector, emit)
+    return Emitter(vector, emit)
 
 
 typeof_impl.register(Vector)(lambda value, context: VectorType(len(value)))

@@ -16,7 +16,7 @@ from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
-from ecsjobs.runtime.bound_schedule import Binding
+from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.schema.builtin import TIME
@@ -58,7 +58,7 @@ class _PausingPhase(BoundPhase):
             self.pauses[self._add("pause", run, [], run=0)] = None
 
 
-class _PausingBinding(Binding):
+class _PausingBinding(BoundSchedule):
     phase_type: type[BoundPhase] = _PausingPhase
     phases: dict[int, Any]
 
@@ -66,9 +66,9 @@ class _PausingBinding(Binding):
         store = self.store
         dt_cell, _, frame_cell = store.resource(TIME).columns
         dt_cell[0], number = dt, frame_cell.item(0)
-        if self.navigator.groups:
-            self._follow(self.navigator.itinerary(world, self._addresses))
-        store.leases.stamp(store.state.version)
+        if self.group_scheduler.groups:
+            self._follow(self.group_scheduler.instructions(world, self._addresses))
+        store.borrows.stamp(store.state.version)
         dropped = store.state.dropped
         try:
             status = self._go_on(borrowed, 1)
@@ -91,7 +91,7 @@ class _PausingBinding(Binding):
             store.drop_unclaimed_objects()
 
     def _go_on(self, borrowed: pool.Pool, count: int) -> int:
-        if self.shape != self.store.shape:
+        if self.tables_epoch != self.store.tables_epoch:
             self.refresh()
         status = self.advance(self.address, borrowed.address, 1, count)
         self.store.epoch += 1

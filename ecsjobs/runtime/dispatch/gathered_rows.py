@@ -14,7 +14,7 @@ from ecsjobs.native.structs import Many, address, at, size_of, words_at
 from ecsjobs.native.system import call
 from ecsjobs.runtime.dispatch.table_jobs import Step, members_of
 from ecsjobs.storage.query.views import View, own_row, passes_tests
-from ecsjobs.storage.records import Column, Component, Rows
+from ecsjobs.storage.records import Column, Component, TableRecord
 from ecsjobs.storage.row_steps import copy_item
 
 TAKEN = -1  # in place of a row's pattern, which has a bit for each part that the row is given
@@ -35,7 +35,7 @@ def _width(view: View, part: int) -> int:
 @native
 def _shuttle(view: View, match: Many[int], copy: Many[int], part: int, rows: Many[int], back: bool) -> None:
     live, held = at(Column, match[1 + part]), at(Column, copy[1 + part])
-    for number in range(at(Rows, copy[0]).count):
+    for number in range(at(TableRecord, copy[0]).count):
         row = own_row(view, match, part, rows[number], 0)
         for column in range(_width(view, part)):
             size = live[column].size
@@ -48,10 +48,13 @@ def _lay_out(
     view: View, match: Many[int], scratch: Log, rows: Many[int], count: int, present: int
 ) -> Many[int]:
     """A match for a table that is made of copies of the rows."""
-    copy, table = words_at(_take(scratch, view.match_size)), at(Rows, _take(scratch, size_of(Rows)))
+    copy, table = (
+        words_at(_take(scratch, view.match_size)),
+        at(TableRecord, _take(scratch, size_of(TableRecord))),
+    )
     copy[0], table.count, table.ids = address(table), count, words_at(_take(scratch, 8 * count))
     for number in range(count):
-        table.ids[number] = at(Rows, match[0]).ids[rows[number]]
+        table.ids[number] = at(TableRecord, match[0]).ids[rows[number]]
     for part in range(view.match_size // 8 - 1):
         copy[1 + part] = (
             _take(scratch, size_of(Column) * (_width(view, part) + 1)) if present >> part & 1 else 0
@@ -70,7 +73,7 @@ def gather(step: Step, scratch: Log, worker: int, begin: int, end: int, unit: in
     context, match = members_of(step)[0].context, members_of(step)[0].match
     view, count = context.view, end - begin
     # A row takes a word each for its pattern, its number and its id; a column up to a word of padding.
-    room = 24 * count + view.match_size + size_of(Rows) + 8 * MEMBER_WORDS
+    room = 24 * count + view.match_size + size_of(TableRecord) + 8 * MEMBER_WORDS
     for part in range(view.match_size // 8 - 1):
         for column in range(_width(view, part) if match[1 + part] else 0):
             room += at(Column, match[1 + part])[column].size * count + 8 + size_of(Column)

@@ -15,7 +15,7 @@ from ecsjobs.native.system import copy_bytes, zero_bytes
 from ecsjobs.runtime.dispatch.table_jobs import STAMP, Pass, Station, run_hooks, visit
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.query.views import View, match_at
-from ecsjobs.storage.records import AHEAD, Component, Relation, Rows, prefetch_slot
+from ecsjobs.storage.records import AHEAD, Component, Relation, TableRecord, prefetch_slot
 from ecsjobs.storage.relations.linking import IN, OUT, first_link
 
 _DIGIT_BITS = 11
@@ -77,12 +77,12 @@ def _depth(listing: Listing, entity: int) -> int:
 def _number_rows(listing: Listing) -> bool:
     view, total, tables = listing.view, 0, 0
     for number in range(view.count):
-        tables = max(tables, at(Rows, match_at(view, number)[0]).number + 1)
+        tables = max(tables, at(TableRecord, match_at(view, number)[0]).number + 1)
     listing.firsts.size = listing.table_firsts.size = 0
     if not (reserve(listing.firsts, 8 * (view.count + 1)) and reserve(listing.table_firsts, 8 * tables)):
         return False
     for number in range(view.count):
-        table = at(Rows, match_at(view, number)[0])
+        table = at(TableRecord, match_at(view, number)[0])
         push(listing.firsts, total)
         words_at(listing.table_firsts.data)[table.number] = total
         total += table.count
@@ -91,7 +91,7 @@ def _number_rows(listing: Listing) -> bool:
 
 
 @inline
-def _collect_holders(listing: Listing, holders: Rows, keys: Many[int]) -> int:
+def _collect_holders(listing: Listing, holders: TableRecord, keys: Many[int]) -> int:
     ids, slots, matched = holders.ids, listing.view.state.slots, listing.view.by_table
     firsts, count, others = words_at(listing.table_firsts.data), 0, listing.needed_count > 1
     for row in range(holders.count):
@@ -108,7 +108,7 @@ def _collect_holders(listing: Listing, holders: Rows, keys: Many[int]) -> int:
 def _collect_tables(listing: Listing, keys: Many[int]) -> int:
     place = count = 0
     for number in range(listing.view.count):
-        table = at(Rows, match_at(listing.view, number)[0])
+        table = at(TableRecord, match_at(listing.view, number)[0])
         for row in range(table.count):
             if _has_all(listing, table.ids[row]):
                 depth = _depth(listing, table.ids[row]) if listing.parents else 0
@@ -122,7 +122,7 @@ def _collect_tables(listing: Listing, keys: Many[int]) -> int:
 def _collect(listing: Listing) -> bool:
     if not _number_rows(listing):
         return False
-    total, rarest = words_at(listing.firsts.data)[listing.view.count], at(Rows, 0)
+    total, rarest = words_at(listing.firsts.data)[listing.view.count], at(TableRecord, 0)
     for number in range(listing.needed_count):
         dense = at(Component, listing.needed[number]).dense
         rarest = dense if 4 * dense.count < total and (not rarest or dense.count < rarest.count) else rarest

@@ -10,7 +10,7 @@ from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Many, Struct, address, at, size_of
 from ecsjobs.native.system import call
 from ecsjobs.storage.query.views import View, chunk_changed, stamp_written, untouched_chunks
-from ecsjobs.storage.records import Rows, State
+from ecsjobs.storage.records import State, TableRecord
 
 # A step's manner: its kernel takes any range; or one chunk at a time; or a chunk's gathered rows.
 ANY_RANGE, EACH_CHUNK, GATHERED = range(3)
@@ -21,7 +21,7 @@ TILE_SHIFT = 2  # a tile is 4 chunks: long enough to stream, short enough to sta
 class Station(Struct):
     """What to do in one table. Its steps follow it."""
 
-    table: Rows
+    table: TableRecord
     step_count: int
 
 
@@ -83,7 +83,7 @@ def members_of(step: Step) -> Many[Member]:
 def visit_carefully(job: Pass, step: Step, worker: int, begin: int, end: int, unit: int, duties: int) -> int:
     """One step over some rows, minding versions and chunks. Returns the rows visited, or -1."""
     members = members_of(step)
-    view, table = members[0].context.view, at(Rows, members[0].match[0])
+    view, table = members[0].context.view, at(TableRecord, members[0].match[0])
     shift, visited = table.chunk_shift, 0
     while begin < end:
         if view.changed_words:

@@ -1,7 +1,7 @@
-"""Plays a streak of like commands a column at a time, with the result of playing them one at a time.
+"""Plays a batch of like commands a column at a time, with the result of playing them one at a time.
 
 Each function takes the commands like its move's from `cursor`, stops at the first that needs anything more,
-and returns where it stopped. `moves.plan_move` says which moves have one.
+and returns where it stopped. `transitions.plan_transition` says which moves have one.
 """
 
 from __future__ import annotations
@@ -12,16 +12,16 @@ from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import Many, address, at, words_at
 from ecsjobs.native.system import prefetch
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
-from ecsjobs.storage.commands.shapes import DESPAWN, FIRST_OF_CALL, HEADER, SPAWN, SiteHeader
+from ecsjobs.storage.commands.shapes import DESPAWN, FIRST_OF_CALL, HEADER, SPAWN, ShapeHeader
 from ecsjobs.storage.records import (
     AHEAD,
     ARRIVALS,
-    STREAK_BLOCK,
+    BATCH_BLOCK,
     Column,
-    Move,
-    Rows,
     Slot,
     State,
+    TableRecord,
+    Transition,
     free_slot,
     lookup,
     new_entity,
@@ -38,25 +38,25 @@ def scout_ahead(state: State, scout: int, cursor: int) -> int:
     """Walk ahead of the cursor, asking for the slots that it will need."""
     scout = max(scout, cursor)
     while scout < min(cursor + _SCOUTED_BYTES, state.end - HEADER):
-        site = at(SiteHeader, words_at(scout)[0] & ~FIRST_OF_CALL)
-        if site.operation != SPAWN:
+        shape = at(ShapeHeader, words_at(scout)[0] & ~FIRST_OF_CALL)
+        if shape.operation != SPAWN:
             prefetch_slot(state.slots, words_at(scout)[1])
-        scout += site.size + (words_at(scout + HEADER)[0] if site.has_tail else 0)
+        scout += shape.size + (words_at(scout + HEADER)[0] if shape.has_tail else 0)
     return scout
 
 
 @inline
-def _block_end(state: State, move: Move, cursor: int, most: int) -> int:
-    return min(state.end, cursor + at(SiteHeader, move.site).size * min(most, STREAK_BLOCK))
+def _block_end(state: State, transition: Transition, cursor: int, most: int) -> int:
+    return min(state.end, cursor + at(ShapeHeader, transition.shape).size * min(most, BATCH_BLOCK))
 
 
 @inline
-def _subject(move: Move, cursor: int) -> int:
-    """The entity of the command at `cursor`, or 0 if it ends the streak."""
+def _subject(transition: Transition, cursor: int) -> int:
+    """The entity of the command at `cursor`, or 0 if it ends the batch."""
     # A body call's later commands may carry provisional ids.
-    later_too = 0 if at(SiteHeader, move.site).entity_fields else FIRST_OF_CALL
+    later_too = 0 if at(ShapeHeader, transition.shape).entity_fields else FIRST_OF_CALL
     word, entity = words_at(cursor)[0], words_at(cursor)[1]
-    return entity if word | later_too == move.site | FIRST_OF_CALL and entity > INDEX_MASK else 0
+    return entity if word | later_too == transition.shape | FIRST_OF_CALL and entity > INDEX_MASK else 0
 
 
 @inline
@@ -113,16 +113,16 @@ def _fill(column: Column, rows: Many[int], count: int, value: int, apart: int) -
 
 
 @entry
-def move_rows(state: State, move: Move, cursor: int) -> int:
+def move_rows(state: State, transition: Transition, cursor: int) -> int:
     """Add, remove or despawn, for entities of one table."""
-    source, target, rows, slots = move.source, move.target, state.streak_rows, state.slots
-    size, slot_count, number = at(SiteHeader, move.site).size, state.slot_count, source.number
-    count = STREAK_BLOCK
-    while count == STREAK_BLOCK and (target or state.relation_count == 0):
+    source, target, rows, slots = transition.source, transition.target, state.batch_rows, state.slots
+    size, slot_count, number = at(ShapeHeader, transition.shape).size, state.slot_count, source.number
+    count = BATCH_BLOCK
+    while count == BATCH_BLOCK and (target or state.relation_count == 0):
         first, last, begin, count = target.count if target else 0, source.count - 1, cursor, 0
-        end = _block_end(state, move, cursor, target.capacity - first if target else STREAK_BLOCK)
+        end = _block_end(state, transition, cursor, target.capacity - first if target else BATCH_BLOCK)
         while cursor < end:
-            entity = _subject(move, cursor)
+            entity = _subject(transition, cursor)
             prefetch_slot(slots, _subject_ahead(cursor, size, state.end))
             slot = _live_slot(slots, slot_count, entity)
             if not slot or slot.table != number:
@@ -143,15 +143,21 @@ def move_rows(state: State, move: Move, cursor: int) -> int:
             cursor, count = cursor + size, count + 1
         source.count -= count
         for column in range(source.column_count):
-            onward = at(Column, move.onward[column])
+            onward = at(Column, transition.onward[column])
             place = onward.data + first * onward.size if onward else 0
             _leave(source.columns[column], rows, count, last, place)
         if target:
             target.count += count
             for place in range(count):
                 rows[place] = first + place
-            for fill in range(move.fill_count):
-                _fill(move.fills[fill].target, rows, count, begin + HEADER + move.fills[fill].offset, size)
+            for fill in range(transition.fill_count):
+                _fill(
+                    transition.fills[fill].target,
+                    rows,
+                    count,
+                    begin + HEADER + transition.fills[fill].offset,
+                    size,
+                )
         _count_played(state, begin, count, size)
     return cursor
 
@@ -164,38 +170,38 @@ def _place_sized(data: int, size: int, rows: Many[int], sources: Many[int], coun
 
 
 @inline
-def _plain_despawn(state: State, table: Rows, site: int) -> bool:
-    if at(SiteHeader, site).operation != DESPAWN or state.relation_count:
+def _plain_despawn(state: State, table: TableRecord, shape: int) -> bool:
+    if at(ShapeHeader, shape).operation != DESPAWN or state.relation_count:
         return False
-    move = at(Move, lookup(state, address(table), site))
-    return bool(move) and bool(move.onward)
+    transition = at(Transition, lookup(state, address(table), shape))
+    return bool(transition) and bool(transition.onward)
 
 
 @entry
-def come_and_go(state: State, move: Move, cursor: int) -> int:
+def come_and_go(state: State, transition: Transition, cursor: int) -> int:
     """Spawns into one table, in any mix with despawns from it."""
-    table, slots, rows, spawned = move.target, state.slots, state.streak_rows, state.spawned
+    table, slots, rows, spawned = transition.target, state.slots, state.batch_rows, state.spawned
     # For each of `rows`: the address of a payload, or ~(the row that moves there).
-    sources = words_at(address(rows) + 8 * STREAK_BLOCK)
-    site, despawn_site, scout, count = at(SiteHeader, move.site), 0, 0, STREAK_BLOCK
-    while count == STREAK_BLOCK and reserve(spawned, 8 * STREAK_BLOCK):
+    sources = words_at(address(rows) + 8 * BATCH_BLOCK)
+    shape, despawn_shape, scout, count = at(ShapeHeader, transition.shape), 0, 0, BATCH_BLOCK
+    while count == BATCH_BLOCK and reserve(spawned, 8 * BATCH_BLOCK):
         count, held, ids = 0, table.count, table.ids
-        while cursor < state.end and count < STREAK_BLOCK:
+        while cursor < state.end and count < BATCH_BLOCK:
             word, entity = words_at(cursor)[0], words_at(cursor)[1]
-            if word & ~FIRST_OF_CALL == move.site:
+            if word & ~FIRST_OF_CALL == transition.shape:
                 no_slot = state.free_count == 0 and state.slot_count == state.slot_capacity
-                if held == table.capacity or no_slot or (site.entity_fields and not word & FIRST_OF_CALL):
+                if held == table.capacity or no_slot or (shape.entity_fields and not word & FIRST_OF_CALL):
                     break
                 if word & FIRST_OF_CALL or spawned.size == 0:
                     spawned.size, state.first_provisional = 0, entity
                 row, held, moved = held, held + 1, new_entity(state)
                 push(spawned, moved)
                 slots[moved & INDEX_MASK].table, sources[count] = table.number, cursor + HEADER
-                cursor += site.size
+                cursor += shape.size
             else:
-                if word != despawn_site and not _plain_despawn(state, table, word & ~FIRST_OF_CALL):
+                if word != despawn_shape and not _plain_despawn(state, table, word & ~FIRST_OF_CALL):
                     break
-                slot, despawn_site = _live_slot(slots, state.slot_count, max(entity, 0)), word
+                slot, despawn_shape = _live_slot(slots, state.slot_count, max(entity, 0)), word
                 if not slot or slot.table != table.number:
                     break
                 scout = scout_ahead(state, scout, cursor)
@@ -212,8 +218,8 @@ def come_and_go(state: State, move: Move, cursor: int) -> int:
             count += 1
         table.count = held
         state.played += count
-        for number in range(move.fill_count):
-            column, offset = move.fills[number].target, move.fills[number].offset
+        for number in range(transition.fill_count):
+            column, offset = transition.fills[number].target, transition.fills[number].offset
             if column.size == 4:
                 _place_sized(column.data, 4, rows, sources, count, offset)
             else:
@@ -222,16 +228,20 @@ def come_and_go(state: State, move: Move, cursor: int) -> int:
 
 
 @entry
-def put_sparse(state: State, move: Move, cursor: int) -> int:
+def put_sparse(state: State, transition: Transition, cursor: int) -> int:
     """Add one sparse component that is only bytes, for entities of any table."""
-    part, rows, slots, slot_count = move.parts[0], state.streak_rows, state.slots, state.slot_count
-    dense, positions, size = part.component.dense, part.component.positions, at(SiteHeader, move.site).size
-    ids, count = dense.ids, STREAK_BLOCK
-    while count == STREAK_BLOCK:
+    effect, rows, slots, slot_count = transition.effects[0], state.batch_rows, state.slots, state.slot_count
+    dense, positions, size = (
+        effect.component.dense,
+        effect.component.positions,
+        at(ShapeHeader, transition.shape).size,
+    )
+    ids, count = dense.ids, BATCH_BLOCK
+    while count == BATCH_BLOCK:
         held, begin, count = dense.count, cursor, 0
-        end = _block_end(state, move, cursor, dense.capacity - held)
+        end = _block_end(state, transition, cursor, dense.capacity - held)
         while cursor < end:
-            entity = _subject(move, cursor)
+            entity = _subject(transition, cursor)
             later = _subject_ahead(cursor, size, state.end)
             prefetch_slot(slots, later)
             _prefetch_position(positions, later)
@@ -243,7 +253,7 @@ def put_sparse(state: State, move: Move, cursor: int) -> int:
                 position = positions[entity & INDEX_MASK] = held = held + 1
             rows[count] = position - 1
             cursor, count = cursor + size, count + 1
-        dense.count, value = held, begin + HEADER + part.offset
+        dense.count, value = held, begin + HEADER + effect.offset
         for column in range(dense.column_count):
             _fill(dense.columns[column], rows, count, value, size)
             value += dense.columns[column].size
@@ -252,16 +262,16 @@ def put_sparse(state: State, move: Move, cursor: int) -> int:
 
 
 @entry
-def drop_sparse(state: State, move: Move, cursor: int) -> int:
+def drop_sparse(state: State, transition: Transition, cursor: int) -> int:
     """Remove one sparse component that is only bytes, for entities of any table."""
-    component, rows, slot_count = move.parts[0].component, state.streak_rows, state.slot_count
-    dense, positions, size = component.dense, component.positions, at(SiteHeader, move.site).size
-    ids, count = dense.ids, STREAK_BLOCK
-    while count == STREAK_BLOCK:
+    component, rows, slot_count = transition.effects[0].component, state.batch_rows, state.slot_count
+    dense, positions, size = component.dense, component.positions, at(ShapeHeader, transition.shape).size
+    ids, count = dense.ids, BATCH_BLOCK
+    while count == BATCH_BLOCK:
         last, begin, count = dense.count - 1, cursor, 0
-        end = _block_end(state, move, cursor, STREAK_BLOCK)
+        end = _block_end(state, transition, cursor, BATCH_BLOCK)
         while cursor < end:
-            entity = _subject(move, cursor)
+            entity = _subject(transition, cursor)
             _prefetch_position(positions, _subject_ahead(cursor, size, state.end))
             # Only the living hold this component, so finding the id here spares a look at its slot.
             position = positions[entity & INDEX_MASK] if entity & INDEX_MASK < slot_count else 0

@@ -16,9 +16,9 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import row_steps
 from ecsjobs.storage.commands import batches, encoding, shapes, side_effects
 from ecsjobs.storage.commands.playback import play
-from ecsjobs.storage.commands.shapes import HEADER, Site
-from ecsjobs.storage.commands.transitions import destination, plan_move, streak_function
-from ecsjobs.storage.records import ARRIVALS, Move, Rows
+from ecsjobs.storage.commands.shapes import HEADER, CommandShape
+from ecsjobs.storage.commands.transitions import batch_function, destination, plan_transition
+from ecsjobs.storage.records import ARRIVALS, TableRecord, Transition
 from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.turns import NOTHING
@@ -39,51 +39,51 @@ def dead_entity(entity: int, action: str) -> DeadEntityError:
     )
 
 
-def _payload(store: Store, site: Site) -> bytes:
-    return ctypes.string_at(store.state.cursor + HEADER, site.payload_size)
+def _payload(store: Store, shape: CommandShape) -> bytes:
+    return ctypes.string_at(store.state.cursor + HEADER, shape.payload_size)
 
 
 def provide(store: Store, status: int) -> None:
     """Give the command at the cursor what it stopped for, or raise its error."""
     state = store.state
-    site, entity = shapes.site_at(state.needs_site), state.needs_entity
+    shape, entity = shapes.shape_at(state.needs_shape), state.needs_entity
     match status:
-        case row_steps.NEEDS_MOVE:
-            place = None if site.operation == shapes.SPAWN else store.place(entity)
-            source, payload = place and place[0], _payload(store, site)
-            move = plan_move(store, source, site, payload)
-            if move.part_count:
-                state.parts_function = side_effects.attend.address
-            words = [int.from_bytes(payload[at : at + 8], "little", signed=True) for at in site.shared_words]
-            store.moves.insert(source, state.needs_site, words, move)
+        case row_steps.NEEDS_TRANSITION:
+            place = None if shape.operation == shapes.SPAWN else store.place(entity)
+            source, payload = place and place[0], _payload(store, shape)
+            transition = plan_transition(store, source, shape, payload)
+            if transition.effect_count:
+                state.effects_function = side_effects.apply_effects.address
+            words = [int.from_bytes(payload[at : at + 8], "little", signed=True) for at in shape.shared_words]
+            store.transitions.insert(source, state.needs_shape, words, transition)
         case row_steps.NEEDS_ROWS:
             dense = {entry.dense.address: entry.dense for entry in store.sparse.values()}
             store.reserve_rows(
-                dense.get(state.needs) or store.numbered[Rows.from_address(state.needs).number], 1
+                dense.get(state.needs) or store.numbered[TableRecord.from_address(state.needs).number], 1
             )
-        case row_steps.NEEDS_STREAK:
-            move = Move.from_address(state.needs)
-            move.streak = streak_function(move)
+        case row_steps.NEEDS_BATCH:
+            transition = Transition.from_address(state.needs)
+            transition.batch = batch_function(transition)
         case row_steps.NEEDS_SLOTS:
             store.reserve_slots(1)
         case row_steps.NEEDS_LINKS:
-            store.relation(site.layouts[0]).reserve(1)
+            store.relation(shape.layouts[0]).reserve(1)
         case row_steps.DEAD:
-            raise dead_entity(entity, _action(site))
+            raise dead_entity(entity, _action(shape))
         case row_steps.CYCLE:
-            target = Entity(int.from_bytes(_payload(store, site)[:8], "little"))
+            target = Entity(int.from_bytes(_payload(store, shape)[:8], "little"))
             raise CycleError(
-                f"Cannot relate {Entity(entity)!r} to {target!r}: {site.layouts[0]} is acyclic, and this "
+                f"Cannot relate {Entity(entity)!r} to {target!r}: {shape.layouts[0]} is acyclic, and this "
                 "link would close a cycle. Unrelate a link of that cycle first."
             )
         case _:
-            raise MemoryError(f"No memory to {_action(site)} an entity.")
+            raise MemoryError(f"No memory to {_action(shape)} an entity.")
 
 
 def load_playback() -> list[int]:
     """Bring in now the compiled code that `provide` would fetch when first needed."""
     entries = (
-        side_effects.attend,
+        side_effects.apply_effects,
         batches.come_and_go,
         batches.move_rows,
         batches.put_sparse,
@@ -92,12 +92,12 @@ def load_playback() -> list[int]:
     return [entry.address for entry in entries]
 
 
-def _action(site: Site) -> str:
-    names = ", ".join(layout.name for layout in site.layouts)
+def _action(shape: CommandShape) -> str:
+    names = ", ".join(layout.name for layout in shape.layouts)
     joint = {shapes.ADD: " to", shapes.REMOVE: " from", shapes.SPAWN: " as"}.get(
-        site.operation, " on" if names else ""
+        shape.operation, " on" if names else ""
     )
-    return f"{site.name} {names}{joint}".strip()
+    return f"{shape.name} {names}{joint}".strip()
 
 
 def do_chores(store: Store) -> None:
@@ -127,22 +127,22 @@ def play_on(store: Store, status: int) -> int:
 
 def begin_change(store: Store) -> None:
     store.epoch += 1
-    if store.leases.held:
-        store.leases.revoke(store.state.version)
+    if store.borrows.held:
+        store.borrows.revoke(store.state.version)
 
 
-def apply_one(store: Store, site: Site, entity: int, payload: bytes = b"") -> int:
+def apply_one(store: Store, shape: CommandShape, entity: int, payload: bytes = b"") -> int:
     store.turn.allows = NOTHING  # as `close` does, without the call
     store.epoch += 1
     if payload:
         if len(payload) + HEADER > len(store.request):
             store.set_request_size(2 * len(payload) + HEADER)
         store.request[HEADER : HEADER + len(payload)] = payload
-    result = play.call(store.address, site.address, entity)
+    result = play.call(store.address, shape.address, entity)
     if result < 0:
         result = store.turn.change(play_on, store, result)
-    if store.leases.held:
-        store.leases.revoke(store.state.version)
+    if store.borrows.held:
+        store.borrows.revoke(store.state.version)
     if store.state.chores:
         store.turn.change(do_chores, store)
     return result
@@ -150,20 +150,24 @@ def apply_one(store: Store, site: Site, entity: int, payload: bytes = b"") -> in
 
 @_one_change
 def apply_many(
-    store: Store, site: Site, ids: np.ndarray, values: encoding.Values, targets: np.ndarray | None = None
+    store: Store,
+    shape: CommandShape,
+    ids: np.ndarray,
+    values: encoding.Values,
+    targets: np.ndarray | None = None,
 ) -> np.ndarray:
     """Apply one kind of command to each of `ids`, which are checked. Returns the entities spawned."""
     if not len(ids):
         return np.zeros(0, np.int64)
-    groups = list(store.by_table(ids)) if site.operation in (shapes.ADD, shapes.REMOVE) else []
-    if _only_overwrites(site, groups):
+    groups = list(store.by_table(ids)) if shape.operation in (shapes.ADD, shapes.REMOVE) else []
+    if _only_overwrites(shape, groups):
         _overwrite(store, groups, values)
         return np.zeros(0, np.int64)
-    _reserve(store, site, ids, groups)
-    np.empty(encoding.scratch_bytes(site, len(ids)), np.uint8)  # so as to run out now, not between blocks
+    _reserve(store, shape, ids, groups)
+    np.empty(encoding.scratch_bytes(shape, len(ids)), np.uint8)  # so as to run out now, not between blocks
     begin_change(store)
     spawned = []
-    for block in encoding.blocks(store, site, ids, values, targets):
+    for block in encoding.blocks(store, shape, ids, values, targets):
         store.state.link(cursor=address_of(block), end=address_of(block) + block.nbytes)
         play_on(store, play.call(store.address, 0, 0))
         spawned.append(store.spawned.items(np.int64))
@@ -171,12 +175,12 @@ def apply_many(
     return np.concatenate(spawned)
 
 
-def _only_overwrites(site: Site, groups: Groups) -> bool:
+def _only_overwrites(shape: CommandShape, groups: Groups) -> bool:
     """Whether every entity has the added components already, as bytes in its table."""
     return (
-        site.operation == shapes.ADD
-        and site.is_simple
-        and all(layout in table.first for table, _, _ in groups for layout in site.layouts)
+        shape.operation == shapes.ADD
+        and shape.is_simple
+        and all(layout in table.first for table, _, _ in groups for layout in shape.layouts)
     )
 
 
@@ -197,27 +201,29 @@ def _overwrite(store: Store, groups: Groups, values: encoding.Values) -> None:
         column[indices] = own
 
 
-def _reserve(store: Store, site: Site, ids: np.ndarray, groups: Groups) -> None:
+def _reserve(store: Store, shape: CommandShape, ids: np.ndarray, groups: Groups) -> None:
     """Take the memory for a whole batch first, so that running out changes nothing."""
-    for layout in site.layouts:
+    for layout in shape.layouts:
         if layout.role == "relation":
             store.relation(layout).reserve(len(ids))
-        elif (entry := store.component(layout)).layout.sparse and site.operation in (
+        elif (entry := store.component(layout)).layout.sparse and shape.operation in (
             shapes.SPAWN,
             shapes.ADD,
         ):
             lacking = (
-                len(ids) if site.operation == shapes.SPAWN else np.sum(entry.positions[ids & INDEX_MASK] == 0)
+                len(ids)
+                if shape.operation == shapes.SPAWN
+                else np.sum(entry.positions[ids & INDEX_MASK] == 0)
             )
             store.reserve_rows(entry.dense, int(lacking))
-    if site.operation == shapes.SPAWN:
+    if shape.operation == shapes.SPAWN:
         store.reserve_slots(len(ids))
-    if site.operation not in (shapes.SPAWN, shapes.ADD, shapes.REMOVE) or site.shared_words:
+    if shape.operation not in (shapes.SPAWN, shapes.ADD, shapes.REMOVE) or shape.shared_words:
         return
-    sources: Any = [(None, ids, None)] if site.operation == shapes.SPAWN else groups
+    sources: Any = [(None, ids, None)] if shape.operation == shapes.SPAWN else groups
     arriving: dict[Any, int] = {}
     for source, places, _ in sources:
-        target = None if source and source.dead else destination(store, source, site, b"")
+        target = None if source and source.dead else destination(store, source, shape, b"")
         if target and target is not source:
             arriving[target] = arriving.get(target, 0) + len(places)
     for target, count in arriving.items():
@@ -225,12 +231,12 @@ def _reserve(store: Store, site: Site, ids: np.ndarray, groups: Groups) -> None:
 
 
 @_one_change
-def spawn_many(store: Store, site: Site, count: int, values: encoding.Values) -> np.ndarray:
+def spawn_many(store: Store, shape: CommandShape, count: int, values: encoding.Values) -> np.ndarray:
     store.reserve_slots(count)
-    if not count or not all(store.component(c).is_plain and not c.shared for c in site.layouts):
-        return apply_many(store, site, np.broadcast_to(np.int64(0), count), values)
+    if not count or not all(store.component(c).is_plain and not c.shared for c in shape.layouts):
+        return apply_many(store, shape, np.broadcast_to(np.int64(0), count), values)
     # Plain components fill whole columns, and get the ids that playback would give them.
-    table, state = store.table(site.layouts, {}), store.state
+    table, state = store.table(shape.layouts, {}), store.state
     store.reserve_rows(table, count)
     reused, new_rows = min(count, state.free_count), slice(len(table), len(table) + count)
     recycled = store.free[state.free_count - reused : state.free_count][::-1]

@@ -1,4 +1,4 @@
-"""Writes commands from Python, in the form that compiled bodies write them (see `sites`)."""
+"""Writes commands from Python, in the form that compiled bodies write them (see `shapes`)."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 from ecsjobs.schema.columns import is_foreign, is_list
 from ecsjobs.schema.errors import warn
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, Site, padded
+from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, CommandShape, padded
 from ecsjobs.storage.store import Store
 
 # For each class, its checked fields (see `Field.many`); or, for an object component, one object an entity.
@@ -30,28 +30,28 @@ _ONE_VALUE = re.compile(
 )
 
 
-def payload(store: Store, site: Site, given: Sequence[Any]) -> bytes:
+def payload(store: Store, shape: CommandShape, given: Sequence[Any]) -> bytes:
     """The payload of one spawn or add. Objects get tickets once all else has passed its checks."""
-    if (pack := site.quick_pack) is not None:
+    if (pack := shape.quick_pack) is not None:
         try:
             if (packed := pack(given)) is not None:
                 return packed
         except (struct.error, TypeError, OverflowError):
             pass  # the checks below convert it, or say what is wrong
-    if site.is_simple:
-        return b"".join(map(Layout.pack, site.layouts, given)).ljust(site.payload_size, b"\0")
-    pairs = [(layout, layout.instance(value)) for layout, value in zip(site.layouts, given, strict=True)]
-    fixed, lists = bytearray(site.payload_size), []
+    if shape.is_simple:
+        return b"".join(map(Layout.pack, shape.layouts, given)).ljust(shape.payload_size, b"\0")
+    pairs = [(layout, layout.instance(value)) for layout, value in zip(shape.layouts, given, strict=True)]
+    fixed, lists = bytearray(shape.payload_size), []
     for layout, value in pairs:
         if not layout.is_object:
-            start = site.offsets[layout]
+            start = shape.offsets[layout]
             fixed[start : start + layout.size] = layout.pack(value)
             lists += [
                 (start + field.offset, field.one(getattr(value, field.name))) for field in layout.buffers
             ]
     for layout, value in pairs:
         if layout.is_object:
-            start = site.offsets[layout]
+            start = shape.offsets[layout]
             fixed[start : start + 8] = pack_word(store.issue_ticket(value))
     return _with_tail(fixed, lists)
 
@@ -116,9 +116,9 @@ def checked_values(store: Store, layouts: Sequence[Layout], given: Sequence[Any]
     return values
 
 
-def scratch_bytes(site: Site, count: int) -> int:
+def scratch_bytes(shape: CommandShape, count: int) -> int:
     """More than a batch takes on the way: two blocks at once, and a few lists of ids."""
-    return 3 * min(count, _BLOCK) * (HEADER + site.payload_size) + 48 * count
+    return 3 * min(count, _BLOCK) * (HEADER + shape.payload_size) + 48 * count
 
 
 def _own_arrays(fields: dict[str, Any]) -> dict[str, Any]:
@@ -134,7 +134,7 @@ def _own_arrays(fields: dict[str, Any]) -> dict[str, Any]:
 
 
 def blocks(
-    store: Store, site: Site, ids: np.ndarray, values: Values, targets: np.ndarray | None = None
+    store: Store, shape: CommandShape, ids: np.ndarray, values: Values, targets: np.ndarray | None = None
 ) -> Iterator[np.ndarray]:
     """One command for each of `ids`, as blocks of bytes. A block's spawns are listed, as one call's."""
     if len(ids) > _BLOCK:  # a value may be a zero-copy array, which playing the first block would change
@@ -142,15 +142,15 @@ def blocks(
     for begin in range(0, len(ids), _BLOCK):
         rows = slice(begin, begin + _BLOCK)
         count = len(ids[rows])
-        block = np.zeros((count, HEADER + site.payload_size), np.uint8)
+        block = np.zeros((count, HEADER + shape.payload_size), np.uint8)
         words = block.view(np.int64)
-        words[:, 0], words[:, 1] = site.address, ids[rows]
+        words[:, 0], words[:, 1] = shape.address, ids[rows]
         words[0, 0] |= FIRST_OF_CALL
         if targets is not None:
             words[:, 2] = targets[rows]
         lists = []
         for layout, fields in values.items():
-            start, stride = site.offsets[layout], block.strides[:1]
+            start, stride = shape.offsets[layout], block.strides[:1]
             if layout.is_object:
                 tickets = np.ndarray(count, np.int64, block, HEADER + start, stride)
                 tickets[:] = [store.issue_ticket(value) for value in fields[rows]]

@@ -1,7 +1,7 @@
-"""The form of a command: what it does, to which classes, and where its values lie.
+"""The shape of a command: what it does, to which classes, and where its values lie.
 
-A command is the words (site address, entity), then its payload. A site is a run of constant words, so a
-cached kernel carries its own. The lowest bit of the first word marks the first command of a body call.
+A command is two words (its shape's address, the entity), then its payload. A shape is a run of constant
+words, so a cached kernel carries its own. The lowest bit of the first word marks a body call's first command.
 """
 
 from __future__ import annotations
@@ -25,7 +25,7 @@ HEADER = 16
 FIRST_OF_CALL = 1
 
 
-class SiteHeader(Struct):
+class ShapeHeader(Struct):
     """Followed by the offsets counted here, in this order, and by the classes' keys."""
 
     operation: int
@@ -41,7 +41,7 @@ def padded(size: int) -> int:
     return -(-size // 8) * 8
 
 
-class Site:
+class CommandShape:
     """A buffer's place in a payload holds `offset of its items << 32 | length`.
 
     A clone's payload is its provisional id; a link's is its target, then its data.
@@ -89,41 +89,41 @@ class Site:
         return eval(f"lambda given: None if {classes} else pack({values})", {"pack": pack})
 
 
-# Moves know a site by its address, so each is kept for ever, even when two threads make it at once.
-_sites: dict[tuple[int, tuple[Layout, ...]], Site] = {}
+# Moves know a command shape by its address, so each is kept for ever, even when two threads make it at once.
+_shapes: dict[tuple[int, tuple[Layout, ...]], CommandShape] = {}
 
 
-def site_for(operation: int, layouts: tuple[Layout, ...] = ()) -> Site:
-    return _sites.get((operation, layouts)) or _sites.setdefault(
-        (operation, layouts), Site(operation, layouts)
+def shape_for(operation: int, layouts: tuple[Layout, ...] = ()) -> CommandShape:
+    return _shapes.get((operation, layouts)) or _shapes.setdefault(
+        (operation, layouts), CommandShape(operation, layouts)
     )
 
 
-_by_classes: dict[tuple[Any, ...], Site] = {}
+_by_classes: dict[tuple[Any, ...], CommandShape] = {}
 
 
-def site_of(operation: int, given: tuple[Any, ...]) -> Site:
-    """The site for these classes or instances."""
+def shape_of(operation: int, given: tuple[Any, ...]) -> CommandShape:
+    """The command shape for these classes or instances."""
     try:  # as they are usually given; this is much of a single spawn's time
         return _by_classes[operation, *(given if operation == REMOVE else map(type, given))]
     except (KeyError, TypeError):
         pass
     key = (operation, *[value if isinstance(value, type) else type(value) for value in given])
-    site = _by_classes.get(key)
-    if site is None:
+    shape = _by_classes.get(key)
+    if shape is None:
         role = "relation" if operation in (RELATE, UNRELATE) else "component"
         layouts = tuple(layout_of(value, role) for value in given)
         if operation in (ENABLE, DISABLE):
             for layout in layouts:
                 require_enableable(layout)
-        site = _by_classes[key] = site_for(operation, layouts)
-    return site
+        shape = _by_classes[key] = shape_for(operation, layouts)
+    return shape
 
 
-def site_at(address: int) -> Site:
-    header = SiteHeader.from_address(address)
+def shape_at(address: int) -> CommandShape:
+    header = ShapeHeader.from_address(address)
     before = (
-        len(SiteHeader.__annotations__) + header.entity_fields + header.entity_buffers + header.shared_words
+        len(ShapeHeader.__annotations__) + header.entity_fields + header.entity_buffers + header.shared_words
     )
     keys = view(address, before + header.classes, np.int64)[before:]
-    return site_for(header.operation, tuple(map(layout_by_key, keys.tolist())))
+    return shape_for(header.operation, tuple(map(layout_by_key, keys.tolist())))

@@ -16,16 +16,16 @@ from ecsjobs.storage.records import (
     TICKET,
     Component,
     Inbox,
-    Move,
-    Part,
+    SideEffect,
     State,
     Topic,
+    Transition,
     stamp,
     table_of,
 )
 from ecsjobs.storage.row_steps import NEEDS_PYTHON, NEEDS_ROWS, NO_MEMORY, OK, close_gap, copy_item
 
-# `attend` is called three times for a command: to check, before the row moves, and after it has.
+# `apply_effects` is called three times for a command: to check, before the row moves, and after it has.
 CHECK, LEAVE, ARRIVE = range(3)
 RELEASE_OBJECTS, RETIRE_TABLES, LOST_A_BUFFER, REBIND = 1, 2, 4, 8  # bits of `State.chores`
 
@@ -51,10 +51,10 @@ def _row_of(component: Component, entity: int, table_row: int) -> int:
 
 
 @native
-def _names_itself(part: Part, entity: int, row: int) -> bool:
-    for number in range(part.component.value_columns):
-        if part.component.kinds[number] == ENTITIES:
-            column = part.columns[number]
+def _names_itself(effect: SideEffect, entity: int, row: int) -> bool:
+    for number in range(effect.component.value_columns):
+        if effect.component.kinds[number] == ENTITIES:
+            column = effect.columns[number]
             for item in range(max(column.size // 8, 1)):
                 if words_at(column.data + row * column.size)[item] == entity:
                     return True
@@ -62,18 +62,18 @@ def _names_itself(part: Part, entity: int, row: int) -> bool:
 
 
 @inline
-def _check(state: State, part: Part, entity: int) -> int:
-    component = part.component
-    if part.action == PUT and component.positions and component.dense.count == component.dense.capacity:
+def _check(state: State, effect: SideEffect, entity: int) -> int:
+    component = effect.component
+    if effect.action == PUT and component.positions and component.dense.count == component.dense.capacity:
         state.needs = address(component.dense)
         return NEEDS_ROWS
     if (
-        part.action == COPY
+        effect.action == COPY
         and component.kinds
-        and _names_itself(part, entity, state.slots[entity & INDEX_MASK].row)
+        and _names_itself(effect, entity, state.slots[entity & INDEX_MASK].row)
     ):
         return NEEDS_PYTHON
-    topic = component.removed if part.action == DROP else component.added
+    topic = component.removed if effect.action == DROP else component.added
     if topic and not _has_room(topic):
         return NO_MEMORY
     if component.kinds and not reserve(state.released, 8):
@@ -92,14 +92,14 @@ def _release(state: State, kind: int, cell: Many[int]) -> None:
 
 
 @inline
-def _drop(state: State, part: Part, entity: int, table_row: int) -> None:
-    component = part.component
+def _drop(state: State, effect: SideEffect, entity: int, table_row: int) -> None:
+    component = effect.component
     row = _row_of(component, entity, table_row)
     if row < 0:
         return
     if component.kinds:
         for number in range(component.value_columns):
-            _release(state, component.kinds[number], words_at(part.columns[number].data + 8 * row))
+            _release(state, component.kinds[number], words_at(effect.columns[number].data + 8 * row))
     if component.positions:
         component.positions[entity & INDEX_MASK] = 0
         moved = close_gap(component.dense, row)
@@ -110,19 +110,19 @@ def _drop(state: State, part: Part, entity: int, table_row: int) -> None:
 
 
 @inline
-def _put(state: State, part: Part, entity: int, table_row: int, payload: int) -> None:
-    component = part.component
+def _put(state: State, effect: SideEffect, entity: int, table_row: int, payload: int) -> None:
+    component = effect.component
     row = _row_of(component, entity, table_row)
-    fresh = row < 0 if component.positions else part.fresh != 0
+    fresh = row < 0 if component.positions else effect.fresh != 0
     if row < 0:
         row = component.dense.count
         component.dense.count = row + 1
         component.dense.ids[row] = entity
         component.positions[entity & INDEX_MASK] = row + 1
-    source = payload + part.offset
+    source = payload + effect.offset
     for number in range(0 if component.shared else component.value_columns):
-        size = part.columns[number].size
-        target = part.columns[number].data + row * size
+        size = effect.columns[number].size
+        target = effect.columns[number].data + row * size
         kind = component.kinds[number] if component.kinds else 0
         if kind and not fresh:
             _release(state, kind, words_at(target))
@@ -138,35 +138,35 @@ def _put(state: State, part: Part, entity: int, table_row: int, payload: int) ->
         source += size
     if fresh:
         if component.switched:
-            bytes_at(part.columns[component.value_columns].data)[row] = 1
+            bytes_at(effect.columns[component.value_columns].data)[row] = 1
         if component.added:
             _notify(component.added, entity)
 
 
 @entry
-def attend(state: State, move: Move, moment: int, entity: int, payload: int) -> int:
-    for number in range(move.part_count):
-        part = move.parts[number]
+def apply_effects(state: State, transition: Transition, moment: int, entity: int, payload: int) -> int:
+    for number in range(transition.effect_count):
+        effect = transition.effects[number]
         if moment == CHECK:
-            status = _check(state, part, entity)
+            status = _check(state, effect, entity)
             if status != OK:
                 return status
             continue
-        slot, component = state.slots[entity & INDEX_MASK], part.component
-        if part.action == DROP:
+        slot, component = state.slots[entity & INDEX_MASK], effect.component
+        if effect.action == DROP:
             if moment == LEAVE:
-                _drop(state, part, entity, slot.row)
+                _drop(state, effect, entity, slot.row)
         elif moment == ARRIVE:
-            if part.action == PUT:
-                _put(state, part, entity, slot.row, payload)
-            elif part.action == COPY:
+            if effect.action == PUT:
+                _put(state, effect, entity, slot.row, payload)
+            elif effect.action == COPY:
                 if component.added:
                     _notify(component.added, entity)
             else:
                 row = _row_of(component, entity, slot.row)
                 if row < 0:
                     continue
-                bytes_at(part.columns[component.value_columns].data)[row] = part.action == SWITCH_ON
+                bytes_at(effect.columns[component.value_columns].data)[row] = effect.action == SWITCH_ON
             if component.watch:
                 stamp(state, table_of(state, slot), slot.row, component.watch, state.version)
     return OK

@@ -1,7 +1,7 @@
-"""A move is what one site does to the entities of one table, worked out once in Python.
+"""For one command shape and one table: the destination table, and which columns to copy.
 
-Playback finds it by (table, site), and then by each word of any shared values, in a hash table that only
-Python writes.
+Python works a transition out once. Playback finds it by (table, shape), and then by each word of any shared
+values, in a hash table that only Python writes.
 """
 
 from __future__ import annotations
@@ -15,30 +15,30 @@ from ecsjobs.schema.builtin import PREFAB
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.terms import shared_value
 from ecsjobs.storage.commands import batches, shapes
-from ecsjobs.storage.records import MIX, Carry, Fill, Move, Part, State
+from ecsjobs.storage.records import MIX, Carry, Fill, SideEffect, State, Transition
 from ecsjobs.storage.table import Table
 
 if TYPE_CHECKING:
     from ecsjobs.storage.store import Store
 
 PUT, DROP, SWITCH_ON, SWITCH_OFF, COPY = range(5)
-STREAK_AFTER = 2000  # repeats; fewer would not repay compiling the function
+BATCH_AFTER = 2000  # repeats; fewer would not repay compiling the function
 NO_TABLE = 1  # stands for the source of a spawn in a key
 
 
-class MoveIndex:
+class TransitionIndex:
     def __init__(self, state: State) -> None:
         self._state = state
         self.clear()
 
     def clear(self) -> None:
         self._values: dict[tuple[int, int], int] = {}
-        self._moves: list[Move] = []
+        self._transitions: list[Transition] = []
         self._rebuild(16)
 
     def _rebuild(self, size: int) -> None:
         self._entries = np.zeros((size, 3), np.int64)
-        self._state.link(moves=self._entries, move_mask=size - 1)
+        self._state.link(transitions=self._entries, transition_mask=size - 1)
         for key, value in self._values.items():
             self._write(key, value)
 
@@ -54,29 +54,33 @@ class MoveIndex:
         self._values[key] = value
         self._write(key, value)
 
-    def insert(self, source: Table | None, site_address: int, words: list[int], move: Move) -> None:
-        key = (source.address if source else NO_TABLE, site_address)
+    def insert(
+        self, source: Table | None, shape_address: int, words: list[int], transition: Transition
+    ) -> None:
+        key = (source.address if source else NO_TABLE, shape_address)
         for word in words:
             if key not in self._values:
                 self._set(key, -1 - len(self._values))  # a step on the way: negative, so no address
             key = (self._values[key], word)
-        move.site = site_address
-        self._moves.append(move)
-        self._set(key, address_of(move))
+        transition.shape = shape_address
+        self._transitions.append(transition)
+        self._set(key, address_of(transition))
 
 
-def destination(store: Store, source: Table | None, site: shapes.Site, payload: bytes) -> Table | None:
+def destination(
+    store: Store, source: Table | None, shape: shapes.CommandShape, payload: bytes
+) -> Table | None:
     """The table in which an entity of `source` ends up."""
     layouts, values = set(source.layouts if source else ()), dict(source.values if source else {})
     dead = bool(source and source.dead)
-    match site.operation:
+    match shape.operation:
         case shapes.SPAWN | shapes.ADD:
-            layouts.update(layout for layout in site.layouts if not layout.sparse)
-            for layout in (layout for layout in site.layouts if layout.shared):
-                start = site.offsets[layout]
+            layouts.update(layout for layout in shape.layouts if not layout.sparse)
+            for layout in (layout for layout in shape.layouts if layout.shared):
+                start = shape.offsets[layout]
                 values[layout] = shared_value(layout, payload[start : start + layout.size])
         case shapes.REMOVE:
-            layouts.difference_update(site.layouts)
+            layouts.difference_update(shape.layouts)
         case shapes.DESPAWN:
             layouts, dead = {layout for layout in layouts if layout.cleanup}, True
         case shapes.CLONE:
@@ -86,49 +90,51 @@ def destination(store: Store, source: Table | None, site: shapes.Site, payload: 
     return store.table(layouts, {layout: values[layout] for layout in layouts if layout.shared}, dead)
 
 
-def _can_streak(
-    store: Store, source: Table, target: Table | None, site: shapes.Site, parts: list[Part]
+def _can_batch(
+    store: Store, source: Table, target: Table | None, shape: shapes.CommandShape, effects: list[SideEffect]
 ) -> bool:
     """Whether all that the move does is copy bytes: between two tables, or in one sparse set."""
-    if source.dead or site.operation not in (shapes.ADD, shapes.REMOVE, shapes.DESPAWN):
+    if source.dead or shape.operation not in (shapes.ADD, shapes.REMOVE, shapes.DESPAWN):
         return False
     if target is not source:
-        return not (parts or source.values or (target and (target.dead or target.values)))
-    if len(site.layouts) != 1 or not site.layouts[0].sparse or not parts:
+        return not (effects or source.values or (target and (target.dead or target.values)))
+    if len(shape.layouts) != 1 or not shape.layouts[0].sparse or not effects:
         return False
-    entry = store.component(site.layouts[0])
+    entry = store.component(shape.layouts[0])
     return entry.is_only_bytes and not entry.layout.cleanup
 
 
-def streak_function(move: Move) -> int:
-    if not move.raw("source"):
+def batch_function(transition: Transition) -> int:
+    if not transition.raw("source"):
         return batches.come_and_go.address
-    if not move.part_count:
+    if not transition.effect_count:
         return batches.move_rows.address
-    adds = Part.from_address(move.raw("parts")).action == PUT
+    adds = SideEffect.from_address(transition.raw("effects")).action == PUT
     return (batches.put_sparse if adds else batches.drop_sparse).address
 
 
-def plan_move(store: Store, source: Table | None, site: shapes.Site, payload: bytes) -> Move:
-    operation = site.operation
-    if source and source.dead and not (operation == shapes.REMOVE and all(c.cleanup for c in site.layouts)):
-        return Move(refused=1)
+def plan_transition(
+    store: Store, source: Table | None, shape: shapes.CommandShape, payload: bytes
+) -> Transition:
+    operation = shape.operation
+    if source and source.dead and not (operation == shapes.REMOVE and all(c.cleanup for c in shape.layouts)):
+        return Transition(refused=1)
     if operation in (shapes.RELATE, shapes.UNRELATE):
-        return Move(relation=store.relation(site.layouts[0]).native)
-    for layout in site.layouts:
+        return Transition(relation=store.relation(shape.layouts[0]).native)
+    for layout in shape.layouts:
         store.component(layout)
-    target = destination(store, source, site, payload)
+    target = destination(store, source, shape, payload)
     held = source.layouts if source else ()
     kept = [layout for layout in held if target and layout in target.first]
-    carries, fills, parts = [], [], []
+    carries, fills, effects = [], [], []
 
-    def attend(action: int, layout: Layout, table: Table | None, fresh: bool = False) -> None:
+    def apply_effects(action: int, layout: Layout, table: Table | None, fresh: bool = False) -> None:
         holder = store.sparse[layout].dense if layout.sparse else table
         assert holder is not None
-        component, offset = store.component(layout).native, site.offsets.get(layout, 0)
+        component, offset = store.component(layout).native, shape.offsets.get(layout, 0)
         columns = holder.column_address(layout)
-        parts.append(
-            Part(action=action, component=component, columns=columns, offset=offset, fresh=int(fresh))
+        effects.append(
+            SideEffect(action=action, component=component, columns=columns, offset=offset, fresh=int(fresh))
         )
 
     if source and target and (target is not source or operation == shapes.CLONE):
@@ -139,39 +145,44 @@ def plan_move(store: Store, source: Table | None, site: shapes.Site, payload: by
     match operation:
         case shapes.SPAWN | shapes.ADD:
             assert target is not None
-            for layout in site.layouts:
+            for layout in shape.layouts:
                 if not store.component(layout).is_plain:
-                    attend(PUT, layout, target, fresh=layout not in held)
+                    apply_effects(PUT, layout, target, fresh=layout not in held)
                     continue
-                offset = site.offsets[layout]
+                offset = shape.offsets[layout]
                 for column, dtype in enumerate(() if layout.shared else layout.columns):
                     fills.append(Fill(target=target.column_address(layout, column), offset=offset))
                     offset += dtype.itemsize
         case shapes.REMOVE | shapes.DESPAWN:
-            sparse = [c for c in store.sparse if (c in site.layouts if site.layouts else not c.cleanup)]
+            sparse = [c for c in store.sparse if (c in shape.layouts if shape.layouts else not c.cleanup)]
             for layout in (*(layout for layout in held if layout not in kept), *sparse):
                 if not store.component(layout).is_plain:
-                    attend(DROP, layout, source)
+                    apply_effects(DROP, layout, source)
         case shapes.ENABLE | shapes.DISABLE:
-            for layout in (layout for layout in site.layouts if layout.sparse or layout in held):
-                attend(SWITCH_ON if operation == shapes.ENABLE else SWITCH_OFF, layout, source)
+            for layout in (layout for layout in shape.layouts if layout.sparse or layout in held):
+                apply_effects(SWITCH_ON if operation == shapes.ENABLE else SWITCH_OFF, layout, source)
         case shapes.CLONE:
             for layout in kept:
                 if not store.component(layout).is_plain or store.component(layout).holds_entities:
-                    attend(COPY, layout, source)
-    move = Move(source=source.native if source else None, target=target.native if target else None)
-    if operation == shapes.SPAWN and not parts and not site.shared_words:
-        move.repeats = STREAK_AFTER
-    elif source and _can_streak(store, source, target, site, parts):
+                    apply_effects(COPY, layout, source)
+    transition = Transition(
+        source=source.native if source else None, target=target.native if target else None
+    )
+    if operation == shapes.SPAWN and not effects and not shape.shared_words:
+        transition.repeats = BATCH_AFTER
+    elif source and _can_batch(store, source, target, shape, effects):
         onward = np.zeros(source.native.column_count, np.int64)
         for layout in kept:
             assert target is not None
             for column in range(len(layout.columns)):
                 onward[source.first[layout] + column] = target.column_address(layout, column)
-        move.link(repeats=STREAK_AFTER, onward=onward)
-    move.link(in_python=int(operation == shapes.CLONE and any(c.buffers or c.is_object for c in kept)))
-    move.link(carries=run_of(Carry, carries), carry_count=len(carries))
-    move.link(
-        fills=run_of(Fill, fills), fill_count=len(fills), parts=run_of(Part, parts), part_count=len(parts)
+        transition.link(repeats=BATCH_AFTER, onward=onward)
+    transition.link(in_python=int(operation == shapes.CLONE and any(c.buffers or c.is_object for c in kept)))
+    transition.link(carries=run_of(Carry, carries), carry_count=len(carries))
+    transition.link(
+        fills=run_of(Fill, fills),
+        fill_count=len(fills),
+        effects=run_of(SideEffect, effects),
+        effect_count=len(effects),
     )
-    return move
+    return transition

@@ -34,7 +34,7 @@ from ecsjobs.storage.grid.cells import (
     cell_of,
 )
 from ecsjobs.storage.query.views import match_at, own_row, row_matches
-from ecsjobs.storage.records import AHEAD, Column, Component, Rows
+from ecsjobs.storage.records import AHEAD, Column, Component, TableRecord
 from ecsjobs.storage.row_steps import copy_item
 
 BLOCK = 256
@@ -57,7 +57,7 @@ def _read_axis(index: Index, axis: Axis, match: Many[int], begin: int, end: int)
     data, apart, kind, size = column.data, column.size, axis.number_kind, axis.number_size
     points, values = at(Point, index.unsorted.data), float64s_at(axis.unsorted.data)
     is_sparse = bool(at(Component, index.view.components[index.part]).positions)
-    if kind == FLOAT and apart == 4 and not is_sparse and end - begin == at(Rows, match[0]).count:
+    if kind == FLOAT and apart == 4 and not is_sparse and end - begin == at(TableRecord, match[0]).count:
         for row in range(end - begin):  # the usual case, which vectorizes
             values[begin + row] = float32s_at(data)[row]
         return
@@ -88,7 +88,7 @@ def _bound_axis(axis: Axis, count: int) -> None:
 def _make_room(index: Index) -> bool:
     rows = 0
     for number in range(index.view.count):
-        rows += at(Rows, match_at(index.view, number)[0]).count
+        rows += at(TableRecord, match_at(index.view, number)[0]).count
     for number in range(index.axis_count):
         axis = index.axes[number]
         # A search reads whole lanes, past the last point too.
@@ -113,7 +113,7 @@ def _gather(index: Index) -> int:
     takes_all = view.changed_words == 0 and view.test_words == 0
     for number in range(view.count):
         match, first = match_at(view, number), count
-        for row in range(at(Rows, match[0]).count):
+        for row in range(at(TableRecord, match[0]).count):
             if takes_all or row_matches(view, match, row):
                 points[count].match, points[count].row = number, row
                 count += 1
@@ -215,7 +215,7 @@ def _pack_block(index: Index, begin: int, end: int) -> None:
     for each in range(index.packed_count):
         part, size = index.packed[each].part, index.packed[each].size
         if part == IDS:
-            column = address(at(Rows, match[0]).ids)
+            column = address(at(TableRecord, match[0]).ids)
         else:
             column = at(Column, match[1 + part])[index.packed[each].column].data
         if size == 4:  # compiled with the usual size as a constant
@@ -253,7 +253,7 @@ def _order_rows(index: Index, count: int) -> None:
 
 
 @inline
-def order_of(index: Index, table: Rows) -> int:
+def order_of(index: Index, table: TableRecord) -> int:
     """The address of a table's rows in the order of their buckets; or 0, if the grid doesn't hold them."""
     view = index.view
     if view.by_table[table.number] == 0:

@@ -18,7 +18,7 @@ from ecsjobs.native.structs import Struct, address, at, float64s_at, int32s_at, 
 from ecsjobs.native.system import rarely
 from ecsjobs.storage.grid.cells import Axis, Index, cell_of, folded, is_a_place, point_at, wrapped
 from ecsjobs.storage.query.views import match_at
-from ecsjobs.storage.records import Rows
+from ecsjobs.storage.records import TableRecord
 
 BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
@@ -255,7 +255,7 @@ def take_next(hits: Hits) -> int:
 @inline
 def _entity_of(index: Index, number: int) -> int:
     point = point_at(index, number)
-    return at(Rows, match_at(index.view, point.match)[0]).ids[point.row]
+    return at(TableRecord, match_at(index.view, point.match)[0]).ids[point.row]
 
 
 @native

@@ -36,7 +36,7 @@ class Matcher:
         self.store, self.selection = store, selection
         self.entries = {layout: store.component(layout) for layout in selection.parts}
         self._tables: list[Table] = []
-        self._shape = self._retirements = -1
+        self._tables_epoch = self._retirements = -1
         self._examined = 0
         needed = [self.entries[layout] for layout in selection.required if not layout.sparse]
         self._rarest = min(needed, key=lambda entry: len(entry.tables), default=None)
@@ -45,14 +45,14 @@ class Matcher:
     def tables(self) -> list[Table]:
         """The same list for as long as the matches stay the same."""
         store = self.store
-        if self._shape != store.shape:
+        if self._tables_epoch != store.tables_epoch:
             stale = self._retirements != store.retirements
             tables, examined = ([], 0) if stale else (self._tables, self._examined)
             candidates = self._rarest.tables if self._rarest else list(store.tables.values())
             found = [table for table in candidates[examined:] if table_matches(self.selection, table)]
             # Stored together, since Ctrl-C or a signal handler's own query may come at any call.
             self._tables, self._examined = tables + found if found else tables, len(candidates)
-            self._shape, self._retirements = store.shape, store.retirements
+            self._tables_epoch, self._retirements = store.tables_epoch, store.retirements
         return self._tables
 
     def matches(self, table: Table) -> bool:

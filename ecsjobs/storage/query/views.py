@@ -14,7 +14,7 @@ from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.matching import Matcher
-from ecsjobs.storage.records import ARRIVALS, Column, Component, Rows, State, find
+from ecsjobs.storage.records import ARRIVALS, Column, Component, State, TableRecord, find
 from ecsjobs.storage.store import Memory, Store
 from ecsjobs.storage.table import Table
 
@@ -56,7 +56,7 @@ def own_row(view: View, match: Many[int], part: int, row: int, tests_switch: int
         return -1
     component = at(Component, view.components[part])
     if component.positions:
-        row = component.positions[at(Rows, match[0]).ids[row] & INDEX_MASK] - 1
+        row = component.positions[at(TableRecord, match[0]).ids[row] & INDEX_MASK] - 1
     if (
         row >= 0
         and tests_switch
@@ -67,7 +67,7 @@ def own_row(view: View, match: Many[int], part: int, row: int, tests_switch: int
 
 
 @native
-def chunk_changed(view: View, table: Rows, chunk: int) -> bool:
+def chunk_changed(view: View, table: TableRecord, chunk: int) -> bool:
     first, seen, word = chunk * view.state.watches, view.memory.seen, 0
     if table.versions[first + ARRIVALS] > seen:
         return True
@@ -83,7 +83,7 @@ def chunk_changed(view: View, table: Rows, chunk: int) -> bool:
 
 
 @inline
-def untouched_chunks(view: View, table: Rows, first: int, last: int) -> int:
+def untouched_chunks(view: View, table: TableRecord, first: int, last: int) -> int:
     """How many chunks from `first` on have no version at all that is new to the view's system."""
     versions, watches, seen = table.versions, view.state.watches, view.memory.seen
     place, end = first * watches, (last + 1) * watches
@@ -109,14 +109,14 @@ def passes_tests(view: View, match: Many[int], row: int) -> bool:
 @inline
 def row_matches(view: View, match: Many[int], row: int) -> bool:
     if view.changed_words:
-        table = at(Rows, match[0])
+        table = at(TableRecord, match[0])
         if not chunk_changed(view, table, row >> table.chunk_shift):
             return False
     return view.test_words == 0 or passes_tests(view, match, row)
 
 
 @native
-def stamp_written(view: View, table: Rows, first_chunk: int, last_chunk: int) -> None:
+def stamp_written(view: View, table: TableRecord, first_chunk: int, last_chunk: int) -> None:
     state = view.state
     for number in range(view.written_count):
         watch = at(Component, view.components[view.written[number]]).watch
@@ -132,8 +132,8 @@ class BoundView(Matcher):
             for layout in layouts:
                 store.watch(layout)
         self.memory, self.position = memory, position
-        self.shadows: dict[tuple[Layout, Table], Table] = {}
-        self.shadowed: frozenset[Layout] = frozenset()
+        self.copies: dict[tuple[Layout, Table], Table] = {}
+        self.copied: frozenset[Layout] = frozenset()
         self.native = View(state=store.address, memory=memory, position=position)
         self.address = address_of(self.native)
         self._listed: list[Table] | None = None
@@ -166,12 +166,12 @@ class BoundView(Matcher):
         live = self.entries[layout].dense if layout.sparse else table
         if layout not in live.first:
             return None
-        if layout not in self.shadowed:
+        if layout not in self.copied:
             return live
-        if (layout, live) not in self.shadows:
+        if (layout, live) not in self.copies:
             values = {layout: live.values[layout]} if layout.shared else {}
-            self.shadows[layout, live] = Table([layout], values)
-        return self.shadows[layout, live]
+            self.copies[layout, live] = Table([layout], values)
+        return self.copies[layout, live]
 
     def columns(self, layout: Layout, table: Table) -> list[np.ndarray]:
         holder = self.holder(layout, table)
