@@ -203,6 +203,7 @@ COLUMNS = [
     case("keep_all(log, np.where(c.h > -1, c.h, 0))", [2**63 + 1], h=2**63 + 1),
     case(f"keep_all(log, (c.h * {GOLDEN}) >> 60)", [13], h=3),
     case("keep_all(log, c.s8 << c.b)\nkeep_all(log, c.s8 / c.b)", [0, 5 / 131], s8=5, b=131),
+    case("keep_all(log, 1 / (c.y % -2.5))", [-math.inf], y=5),
     case("c.n = 3e9\nkeep_all(log, c.n)", [-1294967296]),
     case("c.n = c.y\nkeep_all(log, c.n)", [-1294967296], y=3e9),
     case("c.x, c.z = c.z, c.x\nkeep_all(log, c.x)\nkeep_all(log, c.z)", [2, 1], x=1, z=2),

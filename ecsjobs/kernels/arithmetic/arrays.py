@@ -162,7 +162,7 @@ def ufunc(function: np.ufunc, *given: Any) -> Emitter:
     fresh = calling(function, *kinds)
     operation = _operator_in_place_of(function, inputs, _item(fresh.result))
     if operation:
-        fresh = _item_by_item(operation, kinds, fresh)
+        fresh = _item_by_item(operation, kinds)
     if not outputs:
         return composed(fresh, operands)
     (output,) = outputs
@@ -191,16 +191,20 @@ def ufunc(function: np.ufunc, *given: Any) -> Emitter:
 
 
 def _operator_in_place_of(function: Any, given: Sequence[Any], item: Any) -> Any:
-    """Our own operator, where numba's ufunc is wrong: its 2.5 // 0.1 is 25, and a long shift wraps."""
-    if function is np.floor_divide:
-        return operator.floordiv if isinstance(item, types.Float) else None
+    """Our own operator, where numba's ufunc is wrong.
+
+    Its 2.5 // 0.1 is 25, its remainder of zero may have the wrong sign, and its long shifts wrap round.
+    """
+    if function in (np.floor_divide, np.remainder) and isinstance(item, types.Float):
+        return operator.mod if function is np.remainder else operator.floordiv
     shift = {np.left_shift: operator.lshift, np.right_shift: operator.rshift}.get(function)
     is_short = shift and 0 <= getattr(given[1], "literal_value", -1) < item.bitwidth
     return None if is_short else shift
 
 
-def _item_by_item(operation: Any, kinds: Sequence[Any], numbas: Emitter) -> Emitter:
-    """numba's ufunc checks the shapes and makes the result, whose items are then computed again."""
+def _item_by_item(operation: Any, kinds: Sequence[Any]) -> Emitter:
+    """numba's `np.add` checks the shapes and makes the result, whose items are then overwritten."""
+    numbas = calling(np.add, *kinds)
     item = _item(numbas.result)
     scalar = numbers.converting(item, [*map(_item, kinds)], scalars.binary(operation, item, item))
 
