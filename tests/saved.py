@@ -79,6 +79,20 @@ def full_world():
     return world
 
 
+@ecs.resource(storage="object")
+class Roster:
+    def __init__(self, names=()):
+        self.names = list(names)
+
+
+def world_with_objects():
+    """`full_world`, and what only a pickle holds: an object that is a component and also in a resource."""
+    world, name = full_world(), Name("hero")
+    world.add(world.query(Entity, With[Mind]).single(), name)
+    world.set_resource(Roster([name]))
+    return world
+
+
 def members_of(path):
     """A file's members by name: the manifest as a dict, the rest as arrays."""
     with zipfile.ZipFile(path) as archive, np.load(path) as arrays:

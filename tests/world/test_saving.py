@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 import schedules
 from kit import *
-from saved import SCHEDULE, TYPES, Bell, Extremes, Terrain, full_world, members_of
+from saved import SCHEDULE, TYPES, Bell, Extremes, Roster, Terrain, full_world, members_of, world_with_objects
 
 import ecsjobs as ecs
 from ecsjobs import *
@@ -100,6 +100,18 @@ def test_every_kind_of_data_arrives(travel, path):
     assert world.digest() == original.digest()
     assert notes(world) == [41, -1, crowd[4], crowd[5], crowd[7], crowd[9]]
     assert world.spawn_batch(4).tolist() == original.spawn_batch(4).tolist()
+    world.check()
+
+
+def test_a_pickle_from_the_first_release_goes_on_the_same():
+    """The pickle names private classes, which must stay importable. Never write it anew."""
+    world, fresh = pickle.loads((TESTS / "format1.pickle").read_bytes()), world_with_objects()
+    assert world.digest() == fresh.digest() == "dacf29f4c32c8a8f44e92a9fc8ad0a3b"
+    assert world.resource(Roster).names[0] is world.query(Name).single()
+    for each in (world, fresh):
+        SCHEDULE.run(each, frames=4)
+    assert world.digest() == fresh.digest() == "1d44648dc79e0fb4c3272eba907e7e1b"
+    assert world.spawn_batch(4).tolist() == fresh.spawn_batch(4).tolist()
     world.check()
 
 
