@@ -85,7 +85,6 @@ _RULES = (
     (rf"form of (?:static_)?[gs]etitem\({_ROW}", "indexes a {0}", "Name a field, as in `pos.x`."),
     (r"form of \w+\(.*Read\[Time\]", "computes with the whole of Time", "Use `time.dt` or `time.elapsed`."),
     (rf"form of \w+\(.*?{_ROW}", "computes with the whole of {0}", _FIELDS),
-    (r"form of (min|max)\(.*array\(", "calls `{0}` on an array", _ARRAYS.format("{0}imum")),
     (
         r"form of (sin|cos|tan|sqrt|exp|log|floor|ceil|hypot)\(.*array\(",
         "calls `math.{0}` on an array",

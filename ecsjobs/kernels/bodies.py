@@ -18,11 +18,10 @@ import llvmlite.binding as llvm
 import numpy as np
 from numba.core import types
 from numba.core.dispatcher import Dispatcher
-from numba.core.registry import cpu_target
 from numba.core.typed_passes import NopythonRewrites, NopythonTypeInference, PreLowerStripPhis
 from numba.core.untyped_passes import InlineClosureLikes, MakeFunctionToJitFunction, TranslateByteCode
 
-from ecsjobs.kernels import functions, helpers, operators
+from ecsjobs.kernels import foreign, functions, helpers, operators
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.passes import polling
 from ecsjobs.kernels.passes.bytecode import inline_closures, read_bytecode
@@ -53,14 +52,6 @@ def _is_random(value: Any) -> bool:
     generators = (random.Random, np.random.RandomState, np.random.Generator)
     is_generator = isinstance(value, generators) or isinstance(getattr(value, "__self__", None), generators)
     return is_generator or module == "random" or module.startswith("numpy.random")
-
-
-def _is_overloaded(function: Any) -> bool:
-    """Whether numba's `@overload` gave it another body. `@register_jitable` gives it its own."""
-    typing = cpu_target.typing_context
-    typing.refresh()
-    templates = getattr(typing._lookup_global(function), "templates", ())
-    return any("register_jitable" not in getattr(t, "_overload_func", t).__qualname__ for t in templates)
 
 
 class Translator:
@@ -106,7 +97,7 @@ class Translator:
                 f"uses a global {type(value).__name__}",
                 "Use a tuple, a NumPy array or a resource; or `python=True`.",
             )
-        if is_users_function(value) and _is_overloaded(value):
+        if is_users_function(value) and id(value) in foreign.extensions().functions:  # it has an `@overload`
             return value
         if functions.is_wrapped(value):
             return specialized(functions.call, value)
@@ -185,8 +176,8 @@ class _BodyPipeline(compiler.Pipeline):
         ours = {
             TranslateByteCode: [read_bytecode],
             InlineClosureLikes: [inline_closures, check_unbound],
-            MakeFunctionToJitFunction: [MakeFunctionToJitFunction, polling.PollLoops, rewrite],
-            NopythonTypeInference: [rewrite_calls, infer_types, _link_recursion, polling.PollRecursion],
+            MakeFunctionToJitFunction: [MakeFunctionToJitFunction, polling.poll_loops, rewrite],
+            NopythonTypeInference: [rewrite_calls, infer_types, _link_recursion, polling.poll_recursion],
             NopythonRewrites: [],  # they fuse operators on arrays, of which `rewrite` leaves none
             PreLowerStripPhis: [PreLowerStripPhis, keep_views],
         }

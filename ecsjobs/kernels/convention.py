@@ -2,7 +2,7 @@
 
     kernel(members, worker, begin, end, unit) -> 0, or -1 after filling in the worker's `Failure`
 
-`members` holds two words for each system of the kernel: its `Context`, and its match (see `storage.views`)
+`members` holds two words for each system of the kernel: its `Context`, and its match (`storage.query.views`)
 for the table whose rows `begin` to `end` are to be visited. `unit` numbers the first chunk among the job's,
 which is the order in which logs and partial results are later combined.
 """

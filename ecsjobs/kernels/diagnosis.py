@@ -17,9 +17,8 @@ from ecsjobs.native.extension import Refusal, Value
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import CompileError
 from ecsjobs.schema.layout import find_layout
-from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.systems import mistakes
-from ecsjobs.systems.system import Parameter, System
+from ecsjobs.systems.system import System
 
 _PLACE = re.compile(r'File "(.+?)", line (\d+)|(?:During: [^\n]*? at|Raised from) (.+?) \((\d+)\)')
 _COLOUR = re.compile(r"\x1b\[[0-9;]*m")
@@ -43,26 +42,18 @@ def _place(system: System, error: BaseException, text: str, refusal: Refusal | N
     return next((place for place in places if _is_users(place[0])), (code.co_filename, code.co_firstlineno))
 
 
-def _readers(system: System) -> list[tuple[Parameter, Any]]:
-    found = []
-    for parameter in system.parameters:
-        term = parameter.term
-        for inner in term.selection.components if isinstance(term, QueryTerm) else [term]:
-            if isinstance(inner, terms.Data | terms.Resource | terms.ParentData | terms.Receiver):
-                found += [] if getattr(inner, "writes", False) else [(parameter, inner)]
-    return found
-
-
 def _write_through_read(system: System, owner: str | None, field: str, line: str) -> tuple[str, str] | None:
-    suspects = [(p, term) for p, term in _readers(system) if owner in (None, term.layout.name)]
-    named = [(p, term) for p, term in suspects if re.search(rf"\b{re.escape(p.name)}\.", line.split("=")[0])]
-    for parameter, term in named or (suspects if owner else ()):
-        layout = term.layout
+    reads = [
+        (p, layout) for p in system.parameters for layout, writes in p.term.reached().items() if not writes
+    ]
+    suspects = [(p, layout) for p, layout in reads if owner in (None, layout.name)]
+    named = [pair for pair in suspects if re.search(rf"\b{re.escape(pair[0].name)}\.", line.split("=")[0])]
+    for parameter, layout in named or (suspects if owner else ()):
         if owner is None:
             field = re.findall(rf"\b{re.escape(parameter.name)}\.(\w+)", line)[0]
         if layout.shared:
             fix = f"{layout} is shared. Give the entity another value with `commands.add`."
-        elif isinstance(term, terms.ParentData | terms.Receiver) or layout.name == "Time":
+        elif f"Read[{layout}]" not in str(parameter) or layout.name == "Time":
             fix = "It can only be read. Copy the value to a variable and change that."
         else:
             declared = str(parameter).replace(f"Read[{layout}]", f"Write[{layout}]")
@@ -81,7 +72,7 @@ def _unusable(system: System, name: str, line: str, kind: str | None) -> tuple[s
         return f"uses `{name}`, which is not defined", fix
     text = name if use is None or use.text == name else f"{use.text}.{name}"
     value = use and use.value
-    if isinstance(terms.as_term(type(value)), terms.WholeWorld) or (kind or "").endswith(".World"):
+    if getattr(terms.as_term(type(value)), "runs_alone", False) or (kind or "").endswith(".World"):
         return f"uses the world `{use.text if use else name}`", advice.NO_WORLD
     if type(value).__name__ == "Query":
         return f"uses `{text}`, a query made outside it", "Take a `Query[...]` parameter instead."

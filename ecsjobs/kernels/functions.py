@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 import enum
 import functools
 import heapq
@@ -15,7 +16,7 @@ from numba.np.numpy_support import from_dtype
 from numba.np.ufunc.dufunc import DUFunc
 
 from ecsjobs.kernels import operators, python_builtins
-from ecsjobs.kernels.arithmetic import arrays, numbers, scalars
+from ecsjobs.kernels.arithmetic import arrays, numbers, scalars, ufuncs
 from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
 from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.kernels.values import fields
@@ -65,19 +66,9 @@ def is_wrapped_when_called(value: Any) -> bool:
 
 
 def call(function: Any, *given: Any, **named: Any) -> Emitter:
-    if function is bool and len(given) == 1:
-        return scalars.truth(*given)
-    if function in _UNARY:
-        return operators.unary(function, *given)
-    if function in _OPERATORS:
-        typer = {operator.contains: operators.contains, operator.getitem: operators.getitem}.get(function)
-        return typer(*given) if typer else operators.binary(function, *given)
-    if function is abs and any(map(arrays.is_array, given)):
-        return call(np.absolute, *given)
     kinds = [*given, *named.values()]
-    if function in _HEAP_STORES and len(given) == 2 and isinstance(given[0], types.List):
-        kinds = [given[0], given[0].dtype]
-        return Emitter((emitter := calling(function, *kinds)).result, emitter.emit, kinds)
+    if found := _taking_anything(function, *given):
+        return found
     if function is not slice and any(isinstance(kind, types.Optional) for kind in kinds):
         kinds = [kind.type if isinstance(kind, types.Optional) else kind for kind in kinds]
         emitter = call(function, *kinds[: len(given)], **dict(zip(named, kinds[len(given) :], strict=True)))
@@ -86,18 +77,18 @@ def call(function: Any, *given: Any, **named: Any) -> Emitter:
         parts = [unchanged(k) if isinstance(k, types.Optional) else operators.as_index(k) for k in given]
         return composed(calling(function, *(part.result for part in parts)), parts)
     if isinstance(function, np.ufunc) and set(named) <= {"out"}:
-        parts = [_for_numba(kind) if not numbers.is_number(kind) else unchanged(kind) for kind in kinds]
-        return composed(arrays.ufunc(function, *(part.result for part in parts)), parts)
+        parts = [unchanged(kind) if numbers.is_number(kind) else _for_numba(kind) for kind in kinds]
+        return composed(ufuncs.ufunc(function, *(part.result for part in parts)), parts)
+    is_in_order = list(named) in ([], ["a_max"], ["a_min", "a_max"], ["ndigits"])
+    if function in (np.where, np.clip) and is_in_order and len(kinds) == 3:
+        return ufuncs.choosing(function, *kinds)
     if (
-        function in (np.where, np.clip)
-        and list(named) == ["a_min", "a_max"][2 - len(named) :]
-        and len(kinds) == 3
+        given
+        and is_in_order
+        and all(map(numbers.is_number, kinds))
+        and (own := _on_numbers(function, *kinds))
     ):
-        return arrays.choosing(function, *kinds)
-    if given and not named and all(map(numbers.is_number, given)) and (own := _on_numbers(function, *given)):
         return own
-    if function is round and list(named) == ["ndigits"]:
-        return call(round, *kinds)
     if function in (min, max) and given:
         return _extreme(function, *given, **named)
     if function in _OVER_ITEMS and given:
@@ -108,6 +99,22 @@ def call(function: Any, *given: Any, **named: Any) -> Emitter:
     plain = [numbers.strong(part.result) for part in parts]
     emitter = calling(function, *plain[: len(given)], **dict(zip(named, plain[len(given) :], strict=True)))
     return composed(emitter, parts)
+
+
+def _taking_anything(function: Any, *given: Any) -> Emitter | None:
+    """The calls that see to None and to unions by themselves."""
+    if function is bool and len(given) == 1:
+        return scalars.truth(*given)
+    if function in _UNARY:
+        return operators.unary(function, *given)
+    if function in _OPERATORS:
+        typer = {operator.contains: operators.contains, operator.getitem: operators.getitem}.get(function)
+        return typer(*given) if typer else operators.binary(function, *given)
+    if function is abs and any(map(arrays.is_array, given)):
+        return ufuncs.ufunc(np.absolute, *given)
+    if function in _HEAP_STORES and len(given) == 2 and isinstance(heap := given[0], types.List):
+        return dataclasses.replace(calling(function, heap, heap.dtype), arguments=[heap, heap.dtype])
+    return None
 
 
 def _on_numbers(function: Any, *given: Any) -> Emitter | None:
@@ -151,18 +158,10 @@ def _to_integer(rounding: str, given: Any) -> Emitter:
 
 
 def _rounded(number: Any, digits: Any) -> Emitter:
-    count = operators.as_index(digits)
-    if number not in (types.float32, types.float64):
-        helper = python_builtins.round_float if number == WEAK else python_builtins.round_integer
-        return composed(
-            calling_helper(helper, types.unliteral(number), types.int64), [unchanged(number), count]
-        )
-    return composed(calling_helper(_round_as_numpy, number, types.int64), [unchanged(number), count])
-
-
-def _round_as_numpy(number: Any, digits: int) -> Any:
-    step = 10.0 ** abs(digits)
-    return np.rint(number * step) / step if digits >= 0 else np.rint(number / step) * step
+    of_float = python_builtins.round_float if number == WEAK else python_builtins.round_as_numpy
+    helper = of_float if isinstance(number, types.Float) else python_builtins.round_integer
+    rounding = calling_helper(helper, types.unliteral(number), types.int64)
+    return composed(rounding, [unchanged(number), operators.as_index(digits)])
 
 
 def _math(function: Any, *given: Any) -> Emitter:
@@ -175,42 +174,31 @@ def _math(function: Any, *given: Any) -> Emitter:
 
 def _extreme(function: Any, *given: Any, **named: Any) -> Emitter:
     """`min` or `max` of an iterable, of values that are not numbers, or by a key."""
-    if any(map(arrays.is_array, given[1:])) or (len(given) > 1 and arrays.is_array(given[0])):
-        raise Refusal(f"no compiled form of {function.__name__}(array(")
-    packed = types.Tuple(given) if len(given) > 1 else given[0]
-    items, options = (
-        cast(packed, numbers.uniform(packed)),
-        {name: kind for name, kind in named.items() if name != "default"},
-    )
-    search = calling_helper(
-        python_builtins.least if function is min else python_builtins.greatest, items.result, **options
-    )
-    found = search.result.type if isinstance(search.result, types.Optional) else search.result
-    default = named.get("default")
+    if len(given) > 1 and any(map(arrays.is_array, given)):
+        fix = f"In a chunk system fields are arrays: use `np.{function.__name__}imum`, or `@system`."
+        raise Refusal(f"calls `{function.__name__}` on an array", fix)
+    packed, default = types.Tuple(given) if len(given) > 1 else given[0], named.get("default")
+    options = {name: kind for name, kind in named.items() if name != "default"}
+    helper = python_builtins.least if function is min else python_builtins.greatest
+    operands = [cast(packed, numbers.uniform(packed)), *map(unchanged, options.values())]
+    search = composed(calling_helper(helper, operands[0].result, **options), operands)
+    found = search.result.type
     result = found if default is None else numbers.common(found, default)
     if result is None:
         raise Refusal(f"gives `{function.__name__}` a default of another type than its items")
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         extra = dict(zip(named, values[len(given) :], strict=True))
-        source = context.make_tuple(builder, packed, values[: len(given)]) if len(given) > 1 else values[0]
-        whole = composed(search, [items, *map(unchanged, options.values())])
-        best = whole.emit(context, builder, source, *(extra[name] for name in options))
-        best = context.make_helper(
-            builder, types.Optional(found), context.cast(builder, best, search.result, types.Optional(found))
-        )
-        is_there = builder.trunc(best.valid, I1)
+        items = context.make_tuple(builder, packed, values[: len(given)]) if len(given) > 1 else values[0]
+        best = search.emit(context, builder, items, *(extra[name] for name in options))
+        best = context.make_helper(builder, search.result, best)
+        is_empty = builder.not_(builder.trunc(best.valid, I1))
         if default is None:
-            message = f"{function.__name__}() arg is an empty sequence"
-            raise_if(context, builder, builder.not_(is_there), ValueError, message)
+            raise_if(context, builder, is_empty, ValueError, f"{function.__name__}() of an empty sequence")
             return best.data
+        fallback = functools.partial(cast(default, result).emit, context, builder, extra["default"])
         return numbers.either(
-            builder,
-            is_there,
-            lambda: context.cast(builder, best.data, found, result),
-            lambda: unchanged(result).emit(
-                context, builder, context.cast(builder, extra["default"], default, result)
-            ),
+            builder, is_empty, fallback, lambda: context.cast(builder, best.data, found, result)
         )
 
     return Emitter(result, emit)

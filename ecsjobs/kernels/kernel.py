@@ -18,19 +18,8 @@ from ecsjobs.kernels.fingerprint import Fingerprint
 from ecsjobs.native import compiler, linker
 from ecsjobs.native.entry import exception_from, loaded_once, rethrower
 from ecsjobs.native.extension import Refusal
-from ecsjobs.schema import terms
 from ecsjobs.schema.fieldtypes import Shape
-from ecsjobs.schema.layout import Layout
-from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.systems.system import System
-
-
-def _describe(term: terms.Term) -> tuple[str, list[Layout]]:
-    """A term's meaning for machine code, and the classes that it names. A shared filter's value has none."""
-    inner = term.written if isinstance(term, QueryTerm) else ()
-    layouts = [*getattr(term, "layouts", ()), *([term.layout] if hasattr(term, "layout") else ())]
-    text = "value" if isinstance(term, terms.SharedValue) else repr(term)
-    return text, layouts + [layout for nested in inner for layout in _describe(nested)[1]]
 
 
 class Kernel:
@@ -38,7 +27,7 @@ class Kernel:
 
     def __init__(self, system: System, arguments: Sequence[loops.Argument]) -> None:
         self.system, self.arguments = system, arguments
-        described = [_describe(term) for term in (*(p.term for p in system.parameters), *system.filters)]
+        described = [(term.cache_text(), term.named()) for term in (*system.terms, *system.filters)]
         self._layouts = [layout for _, layouts in described for layout in layouts]
         self._fingerprint = Fingerprint(system, self._layouts)
         signature = [(text, [layout.key for layout in layouts]) for text, layouts in described]
@@ -87,11 +76,8 @@ class Kernel:
     def merges(self) -> bool:
         """Whether it is plain arithmetic on its own row. Anything else stops a merged loop vectorizing."""
         selection = self.system.selection
-        simple = all(
-            isinstance(p.term, terms.Id | terms.Data | terms.Resource)
-            and not getattr(p.term, "optional", False)
-            for p in self.system.parameters
-        )
+        simple = all(term.vectorizes for term in self.system.terms)
+        simple &= not any(term.optional for term in selection.components)
         shapes = {field.type.shape for term in selection.components for field in term.layout.fields.values()}
         dense = not selection.changed and not any(layout.sparse for layout in selection.parts)
         return simple and dense and shapes <= {Shape.SCALAR, Shape.VECTOR} and self._fingerprint.straight

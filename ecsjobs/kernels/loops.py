@@ -23,7 +23,6 @@ from ecsjobs.native.system import fetch_early
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
-from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage.query.views import View
 from ecsjobs.storage.records import Column, Component, TableRecord
 from ecsjobs.storage.table import COLUMN_BYTES
@@ -193,11 +192,7 @@ class _Loop:
         for number, member in enumerate(members):
             self._note_columns(number, member.system)
         # A query that writes can reach the very row being visited, so nothing may be held back in registers.
-        self.exclusive = not any(
-            isinstance(p.term, QueryTerm) and p.term.selection.written
-            for m in members
-            for p in m.system.parameters
-        )
+        self.exclusive = not any(term.writes_other_entities() for m in members for term in m.system.terms)
         signature = ir.FunctionType(I64, [BYTES, I64, I64, I64, I64, *[BYTES] * (1 + len(self.sources))])
         self.function = ir.Function(module.code, signature, "loop")
         self.function.attributes.add("alwaysinline")

@@ -9,7 +9,7 @@ from typing import Any
 from numba.core import cgutils, imputils, types
 
 from ecsjobs.kernels import python_builtins
-from ecsjobs.kernels.arithmetic import arrays, numbers, scalars
+from ecsjobs.kernels.arithmetic import arrays, numbers, scalars, ufuncs
 from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
 from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.kernels.values import fields, vectors
@@ -126,8 +126,8 @@ def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Emitt
         return _with_huge(operation, left, right)
     if any(map(arrays.is_array, given)):
         if not (in_place and arrays.is_array(left)):
-            return arrays.ufunc(arrays.UFUNCS[operation], left, right)
-        emitter = arrays.ufunc(arrays.UFUNCS[operation], left, right, left)
+            return ufuncs.ufunc(ufuncs.UFUNCS[operation], left, right)
+        emitter = ufuncs.ufunc(ufuncs.UFUNCS[operation], left, right, left)
         return Emitter(left, lambda c, b, own, other: emitter.emit(c, b, own, other, own))
     is_vector = [isinstance(kind, vectors.VectorType) for kind in given]
     if operation in _EQUALITIES and (types.none in given or (any(is_vector) and left != right)):

@@ -8,6 +8,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
+import numpy as np
+
 
 def _itself(item: Any) -> Any:
     return item
@@ -128,6 +130,11 @@ def round_integer(number: Any, ndigits: Any) -> Any:
     step = int(10**-ndigits)
     steps, rest = divmod(number, step)
     return (steps + (2 * rest > step or (2 * rest == step and steps % 2 == 1))) * step
+
+
+def round_as_numpy(number: Any, ndigits: int) -> Any:
+    step = 10.0 ** abs(ndigits)
+    return np.rint(number * step) / step if ndigits >= 0 else np.rint(number / step) * step
 
 
 def _halves(number: float) -> tuple[float, float]:

@@ -320,3 +320,4 @@ def _forward(operation: Any, name: str) -> None:
 
 for _operation in (len, bool, operator.getitem, operator.setitem, operator.contains, operator.neg):
     _forward(_operation, _operation.__name__)
+_forward(operator.not_, "not")

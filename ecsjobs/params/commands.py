@@ -1,4 +1,4 @@
-"""`Commands`: structural changes, recorded now and applied at the next sync point (see `storage.shapes`)."""
+"""`Commands`: structural changes, recorded now and applied at the next sync point (see `commands.shapes`)."""
 
 from __future__ import annotations
 
@@ -17,7 +17,7 @@ from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, callin
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, put, words_at
 from ecsjobs.native.system import move_bytes
-from ecsjobs.params.journal import Entries, Journal, claim, enter_lane
+from ecsjobs.params.journal import Entries, claim, enter_lane
 from ecsjobs.params.protocol import Host, Param, Visit
 from ecsjobs.params.rng import Seed, load_seed
 from ecsjobs.schema import terms
@@ -45,7 +45,7 @@ def _next_provisional(call: Any) -> int:
     return _PROVISIONAL + mixed + call.spawns
 
 
-class Call(Struct):
+class BodyCall(Struct):
     """One call of a body."""
 
     lane: Log
@@ -56,7 +56,7 @@ class Call(Struct):
     flag: int  # FIRST_OF_CALL until it has given a command
 
 
-def _begin_command(call: Call, shape: int, entity: int, size: int) -> int:
+def _begin_command(call: BodyCall, shape: int, entity: int, size: int) -> int:
     command = claim(call.lane, size)
     words_at(command)[0], words_at(command)[1] = shape | call.flag, entity
     call.flag = 0
@@ -64,7 +64,7 @@ def _begin_command(call: Call, shape: int, entity: int, size: int) -> int:
 
 
 _begin = Native(_begin_command, forceinline=True)
-_CALL = Pointer(Call)
+_CALL = Pointer(BodyCall)
 
 
 def _shape_constant(builder: Any, shape: CommandShape) -> Any:
@@ -256,7 +256,7 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
     current: _PythonCall | None = None
 
     def bind(self, host: Host) -> int:
-        self.journal = host.commands = Journal(host)
+        self.journal = host.commands = host.new_journal()
         self.seed = Seed.of(host)
         self.native = _Bound(entries=self.journal.native, seed=self.seed)
         return address_of(self.native)
@@ -270,7 +270,7 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
 
     def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
         builder = scope.builder
-        call = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(Call.__annotations__)), BYTES)
+        call = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(BodyCall.__annotations__)), BYTES)
         key, run = load_seed(builder, fetch(builder, slot, _Bound, "seed", BYTES))
         constant = {
             "lane": enter_lane(scope, fetch(builder, slot, _Bound, "entries", BYTES)),
@@ -282,7 +282,7 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
             for name, word in (
                 constant | {"entity": scope.entity(), "spawns": I64(0), "flag": I64(FIRST_OF_CALL)}
             ).items():
-                put(builder, call, Call, name, word)
+                put(builder, call, BodyCall, name, word)
             return call
 
         return value

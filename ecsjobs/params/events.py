@@ -18,7 +18,7 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
 from ecsjobs.native.log import Log, extend, reserve
 from ecsjobs.native.structs import Many, Struct, address_of, at, fetch, offset
-from ecsjobs.params.journal import LOG, Entries, Journal, Mark, claim, enter_lane
+from ecsjobs.params.journal import LOG, Entries, Mark, claim, enter_lane
 from ecsjobs.params.protocol import Host, Param, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
@@ -94,7 +94,7 @@ class _PythonSender:
 
 class SendParam(Param[terms.Sender], serves=terms.Sender):
     def bind(self, host: Host) -> int:
-        self.journal = host.events[self.term.layout] = Journal(host)
+        self.journal = host.events[self.term.layout] = host.new_journal()
         self.journal.native.link(topic=host.store.mail.mailing(("Receive", self.term.layout)).native)
         return self.journal.address
 

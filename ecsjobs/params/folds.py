@@ -53,7 +53,7 @@ def _start(word: str, field: Field) -> Any:
 
 class FoldParam(Param[terms.Fold], serves=terms.Fold):
     def _symbol(self) -> str:
-        return f"combine{[parameter.term for parameter in self.system.parameters].index(self.term)}"
+        return f"combine{self.system.terms.index(self.term)}"
 
     def bind(self, host: Host) -> int:
         misuse.check_fold(self.system, self.term)
@@ -101,8 +101,8 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
                     fold = scalars.binary(operator.add, kind, kind)
                 else:
                     fold = scalars.extreme(min if self.term.word == "Min" else max, kind, kind)
-                with cgutils.for_range(builder, I64(field.size // item)) as lane:
-                    distance = builder.add(builder.mul(lane.index, I64(item)), I64(field.offset))
+                with cgutils.for_range(builder, I64(field.size // item)) as each:
+                    distance = builder.add(builder.mul(each.index, I64(item)), I64(field.offset))
                     places = [offset(builder, record, distance) for record in (total, partial)]
                     result = fold.emit(
                         context, builder, *(fields.load_item(context, builder, field, p) for p in places)

@@ -16,7 +16,7 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, Logs, OwnedLog, reserve
 from ecsjobs.native.structs import Many, Pointer, Struct, address_of, at, fetch, size_of
 from ecsjobs.native.system import zero_bytes
-from ecsjobs.params.protocol import Host
+from ecsjobs.systems.system import System
 
 LOG = Pointer(Log)
 
@@ -36,7 +36,7 @@ class Entries(Struct):
 
 
 @entry
-def _open(entries: Entries, units: int) -> int:
+def open_journal(entries: Entries, units: int) -> int:
     for lane in range(entries.lane_count):
         entries.lanes[lane].size = 0
     if not reserve(entries.marks, units * size_of(Mark)):
@@ -80,13 +80,11 @@ def enter_lane(scope: LoopScope, entries: Any) -> Any:
 
 
 class Journal:
-    def __init__(self, host: Host) -> None:
-        self.system, self._lanes, self._marks = host.system, Logs(host.workers), OwnedLog()
-        self.native = Entries(lanes=self._lanes.run, lane_count=host.workers, marks=self._marks)
+    def __init__(self, system: System, workers: int) -> None:
+        self.system, self._lanes, self._marks = system, Logs(workers), OwnedLog()
+        self.native = Entries(lanes=self._lanes.run, lane_count=workers, marks=self._marks)
         self.address = address_of(self.native)
         self.lane: Log = self._lanes.run[0]  # a Python body's
-        if host.code is not None:
-            host.before.append((_open.address, self.address))
 
     def python_begin(self) -> None:
         self.lane.size = 0

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, TypeVar
+from typing import Any, ClassVar, Generic, TypeVar
 
 import numpy as np
 
 from ecsjobs.kernels.loops import LoopScope
+from ecsjobs.params.journal import Journal, open_journal
 from ecsjobs.schema.terms import Term
 from ecsjobs.storage.events.queues import Receiver
 from ecsjobs.storage.query.views import BoundView
@@ -21,9 +22,6 @@ from ecsjobs.storage.store import Memory, Store
 from ecsjobs.storage.table import Table
 from ecsjobs.systems.system import System
 
-if TYPE_CHECKING:
-    from ecsjobs.params.journal import Journal
-
 T = TypeVar("T", bound=Term)
 # The address of `function(context, units)`, which is negative if memory ran out; and its context.
 Hook = tuple[int, int]
@@ -31,7 +29,7 @@ Hook = tuple[int, int]
 
 @dataclass(frozen=True)
 class Prelude:
-    """A job of the emitter that runs just before the system."""
+    """A job of the frame's graph that runs just before the system."""
 
     kind: str
     run: int
@@ -60,6 +58,13 @@ class Host:
     remembers: bool = False  # it needs `memory` kept up to date
     by_chunk: bool = False  # its kernel must be called for one chunk at a time
     stamps_late: bool = False  # its writes must not show as changes until it ends
+
+    def new_journal(self) -> Journal:
+        """Somewhere for the system to append commands or events."""
+        journal = Journal(self.system, self.workers)
+        if self.code is not None:
+            self.before.append((open_journal.address, journal.address))
+        return journal
 
 
 @dataclass

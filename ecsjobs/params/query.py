@@ -13,7 +13,7 @@ from ecsjobs.kernels.bodies import in_body_dialect
 from ecsjobs.kernels.loops import LoopScope, word
 from ecsjobs.native import iteration
 from ecsjobs.native.compiler import inline, invoke, native
-from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, structure
+from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, raise_if, structure
 from ecsjobs.native.structs import Pointer, address, at, fetch, offset
 from ecsjobs.native.system import call_symbol
 from ecsjobs.params import lookup
@@ -22,7 +22,7 @@ from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.protocol import Host, Param, Prelude, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.schema.selection import Grid, QueryTerm
+from ecsjobs.schema.selection import GridTerm, QueryTerm
 from ecsjobs.storage import grid
 from ecsjobs.storage.grid import building, cells, search
 from ecsjobs.storage.query.views import BoundView, View, match_at, row_matches
@@ -59,12 +59,7 @@ def _take_nearby(view: View, hits: search.Hits, place: Place, points: int, point
     return address(point)
 
 
-def _raise_unless(context: Any, builder: Any, holds: Any, error: type[Exception], message: str) -> None:
-    with builder.if_then(builder.not_(holds), likely=False):
-        context.call_conv.return_user_exc(builder, error, (message,))
-
-
-def _precision(index: Grid, kinds: Sequence[Any]) -> int:
+def _precision(index: GridTerm, kinds: Sequence[Any]) -> int:
     bits = [{types.float32: 32, types.float64: 64}.get(numbers.promoted(kind), 0) for kind in kinds]
     return search.precision([index.float_bits, *bits[: len(index.axes)]], bits[len(index.axes)])
 
@@ -81,7 +76,7 @@ def _start_search(
 
 
 def _shortest(context: Any, builder: Any, emitter: Emitter, value: Any, kind: Any, wrap: float) -> Any:
-    """`grid.shortest`, called only near a seam."""
+    """The shorter way across a wrapped axis. `grid.shortest` is called only where that may not be direct."""
     direct = numbers.convert(context, builder, value, kind, emitter.result)
     result = cgutils.alloca_once_value(builder, direct)
     size = call_symbol(builder, f"llvm.fabs.{direct.type.intrinsic_name}", direct.type, direct)
@@ -177,13 +172,8 @@ class _QueryType(iteration.Iterable):
 
         def emit(context: Any, builder: Any, view: Any, value: Any) -> Any:
             found, place = self._seek(context, builder, view, value, entity)
-            _raise_unless(
-                context,
-                builder,
-                found,
-                KeyError,
-                f"the entity does not match {self}; test with `entity in query`",
-            )
+            message = f"the entity does not match {self}; test with `entity in query`"
+            raise_if(context, builder, builder.not_(found), KeyError, message)
             return lookup.item_at(context, builder, self.selection, view, place)
 
         return Emitter(self.item, emit)
@@ -194,17 +184,17 @@ class _QueryType(iteration.Iterable):
             problem = f"`single` needs one match of {self}"
             self.start(context, builder, view, cursor)
             found, item = self.step(context, builder, view, cursor)
-            _raise_unless(context, builder, found, ValueError, f"{problem}, but there is none")
+            raise_if(context, builder, builder.not_(found), ValueError, f"{problem}, but there is none")
             only = item()
-            alone = builder.not_(self.step(context, builder, view, cursor)[0])
-            _raise_unless(context, builder, alone, ValueError, f"{problem}, but there are several")
+            has_more, _ = self.step(context, builder, view, cursor)
+            raise_if(context, builder, has_more, ValueError, f"{problem}, but there are several")
             return only
 
         return Emitter(self.item, emit)
 
     def _grid_call(
         self, method: str, given: Any, named: Any, *last: str, **options: Any
-    ) -> tuple[Grid, list[Any], Any]:
+    ) -> tuple[GridTerm, list[Any], Any]:
         """The grid; the arguments' types in order; and a function that puts their values in that order."""
         index, kinds = self.term.grid, [*given, *named.values()]
         if index is None:

@@ -10,7 +10,6 @@ from typing import Any
 import networkx as nx
 
 from ecsjobs.planning.items import Group, Sync
-from ecsjobs.schema import terms
 from ecsjobs.schema.errors import ScheduleError, suggestion
 from ecsjobs.systems.system import System
 
@@ -108,7 +107,7 @@ def arrange(items: Sequence[System | Sync | Group], asked: Constraints, groups: 
     loop, level = Loop(groups), list(_walk(items, groups, into_steps=False))
     behind = collections.defaultdict(list)
     for earlier, later in asked:
-        if earlier.takes(terms.CommandBuffer):
+        if earlier.gives_commands:
             behind[later].append(earlier)
     phase = Phase()
 
@@ -126,12 +125,12 @@ def arrange(items: Sequence[System | Sync | Group], asked: Constraints, groups: 
             close(f"{item} starts")
             loop.body.append(arrange(item.items, asked, (*enclosing, item)))
         else:
-            if item.takes(terms.WholeWorld):
+            if item.runs_alone:
                 close(f"`{item.name}` takes the World")
             for earlier in (earlier for earlier in behind[item] if earlier in phase.systems):
                 close(f"{asked[earlier, item]}, and `{earlier.name}` has Commands")
             phase.systems.append(item)
-            if item.takes(terms.WholeWorld):
+            if item.runs_alone:
                 close(f"`{item.name}` took the World")
     close(f"a step of {groups[-1]} ends" if groups else "the frame ends")
     return loop

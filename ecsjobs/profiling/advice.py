@@ -106,13 +106,13 @@ class Adviser:
         for phase, following in itertools.pairwise(loop.body):
             if not (isinstance(phase, Phase) and isinstance(following, Phase)):
                 continue
-            if phase.sync_reason != LISTED_SYNC or following.systems[0].takes(terms.WholeWorld):
+            if phase.sync_reason != LISTED_SYNC or following.systems[0].runs_alone:
                 continue
             number = self.plan.phases.index(phase)
             times, names = self.timings.phases[number], (phase.systems[-1].name, following.systems[0].name)
             stake = self._saving(self.models[number].joined(self.models[number + 1]), number, number + 1)
             where = f"The `sync` between `{names[0]}` and `{names[1]}` stops every worker"
-            if not (givers := [system.name for system in phase.systems if system.takes(terms.CommandBuffer)]):
+            if not (givers := [system.name for system in phase.systems if system.gives_commands]):
                 problem = f"{where}, and nothing ahead of it has `Commands`."
                 yield Advice("sync", names, problem, "Remove it: conflicts keep systems in order.", stake)
             elif not times.commands and stake >= WORTH_AN_EDIT * self.frame_ns:
@@ -203,7 +203,7 @@ class Adviser:
     def _commands(self, number: int) -> Iterator[Advice]:
         times, systems = self.timings.phases[number], self.plan.phases[number].systems
         if times.commands:
-            givers = [system.name for system in systems if system.takes(terms.CommandBuffer)]
+            givers = [system.name for system in systems if system.gives_commands]
             problem = (
                 f"`{name_of(times.sync)}` applies {counted(times.commands / self.frames, 'command')} a frame "
                 f"from {listed(givers)}, on one worker."

@@ -9,7 +9,7 @@ from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.native.structs import address_of
 from ecsjobs.params.protocol import Host, Param
 from ecsjobs.runtime.dispatch import table_jobs
-from ecsjobs.schema import limits, terms
+from ecsjobs.schema import limits
 from ecsjobs.schema.errors import LimitError
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.resources import ResourceEntry
@@ -40,7 +40,7 @@ class BoundSystem:
         if kernel and (self.host.remembers or selection.changed):
             self.host.after.append((table_jobs.remember.address, self.view.address))
         self.needed = [layout for layout in selection.required if layout.sparse]
-        self.by_depth = system.takes(terms.ParentData)
+        self.by_depth = system.parents_first
         self.given = list(
             dict.fromkeys([*(term.layout for term in selection.components), *selection.switched])
         )

@@ -15,7 +15,6 @@ from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.dispatch.job_builder import Merger, Route
 from ecsjobs.runtime.recording import Label
-from ecsjobs.schema import terms
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands.playback import play
 from ecsjobs.systems.system import System
@@ -120,7 +119,7 @@ class BoundPhase:
 
     def _deliveries(self, member: BoundSystem) -> list[int]:
         """The jobs that bring a receiver its events. Earlier receivers are done: they precede the senders."""
-        received = [p.term.layout for p in member.system.parameters if isinstance(p.term, terms.Receiver)]
+        received = [term.named()[0] for term in member.system.terms if term.receives_events]
         for layout in received:
             if journals := self._unsent.pop(layout, None):
                 senders = [self._last[journal.system] for journal in journals]

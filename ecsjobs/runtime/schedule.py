@@ -21,7 +21,6 @@ from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.debug import stepping, watching
 from ecsjobs.runtime.dispatch.job_builder import Merger
 from ecsjobs.runtime.workers import borrow_pool, checked_workers, default_workers
-from ecsjobs.schema import terms
 from ecsjobs.schema.arguments import checked_dt, whole_number
 from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.storage.commands import changes
@@ -90,7 +89,7 @@ class Schedule:
         # Binding and a borrowed pool bring in the runtime's own compiled code.
         BoundSchedule(self._plan, kernels, self._mergers, World()._store, 0, 1).refresh()
         pool.idle.append(borrow_pool(default_workers()))
-        if any(system.takes(terms.CommandBuffer) for system in self._plan.systems.values()):
+        if any(system.gives_commands for system in self._plan.systems.values()):
             changes.load_playback()
 
     def _compiled(self) -> dict[System, Kernel]:

@@ -120,10 +120,10 @@ class Selection:
 
 
 @dataclass(frozen=True, init=False, repr=False)
-class Grid(terms.Term):
+class GridTerm(terms.Term):
     """The term behind `vocabulary.Grid`."""
 
-    kinds = ()
+    kinds, in_queries = (), True
     layout: Layout
     cell: float
     wrap: tuple[float, ...] | None
@@ -184,7 +184,7 @@ class QueryTerm(terms.Term):
     written: tuple[terms.Term, ...]
 
     def __post_init__(self) -> None:
-        if sum(isinstance(term, Grid) for term in self.written) > 1:
+        if sum(isinstance(term, GridTerm) for term in self.written) > 1:
             raise DeclarationError("A query has one Grid. Take a second Query parameter for another.")
         self.selection  # noqa: B018 - raises now if the terms contradict each other
 
@@ -192,12 +192,12 @@ class QueryTerm(terms.Term):
         return f"Query[{', '.join(map(repr, self.written))}]"
 
     @cached_property
-    def grid(self) -> Grid | None:
-        return next((term for term in self.written if isinstance(term, Grid)), None)
+    def grid(self) -> GridTerm | None:
+        return next((term for term in self.written if isinstance(term, GridTerm)), None)
 
     @cached_property
     def selection(self) -> Selection:
-        found = [terms.Filter("With", (t.layout,)) if isinstance(t, Grid) else t for t in self.written]
+        found = [terms.Filter("With", (t.layout,)) if isinstance(t, GridTerm) else t for t in self.written]
         gives_data = any(isinstance(term, terms.Id | terms.Data) for term in found)
         return Selection(tuple(found) if gives_data else (terms.Id(), *found))
 
@@ -216,8 +216,22 @@ class QueryTerm(terms.Term):
         reads = () if self.selection.written else self.selection.accesses()
         return tuple(dict.fromkeys(read.layout for read in reads if any(map(read.conflicts, writes))))
 
+    def further_accesses(self, own: Iterable[Access]) -> Iterable[Access]:
+        """A copy takes whole columns, and follows each Buffer's pointer, which another writer could free."""
+        layouts = (layout for layout in self.copied(own) if layout.buffers)
+        return [Access(each, Mode.READ, Scope() if each.sparse else self.selection.scope) for each in layouts]
+
+    def reached(self) -> dict[Layout, bool]:
+        return {term.layout: term.writes for term in self.selection.components}
+
+    def named(self) -> list[Layout]:
+        return [layout for term in self.written for layout in term.named()]
+
+    def writes_other_entities(self) -> bool:
+        return bool(self.selection.written)
+
     def serial_reason(self) -> str | None:
-        return "writes other entities" if self.selection.written else None
+        return "writes other entities" if self.writes_other_entities() else None
 
 
 def query_term(written: Any, bare_class_writes: bool = False) -> terms.Term:
@@ -231,6 +245,6 @@ def query_term(written: Any, bare_class_writes: bool = False) -> terms.Term:
         raise DeclarationError(
             f"Say how the query uses {layout}: `Read[{layout}]`, `Write[...]` or `With[...]`."
         )
-    if not isinstance(term, terms.Id | terms.Data | terms.Filter | terms.SharedValue | Grid):
+    if not term.in_queries:
         raise DeclarationError(f"`{term}` is not a query term. Take it as a parameter of the system.")
     return term

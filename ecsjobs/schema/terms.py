@@ -22,12 +22,41 @@ TERM = "__ecs_term__"  # on what stands for a term by itself: the class Commands
 
 
 class Term:
-    kinds: ClassVar[tuple[str, ...]] = ("system", "chunk_system", "job")  # who may take it as a parameter
-    fuses: ClassVar[bool] = True
+    """A parameter or a filter. The rest of the library asks it these questions, and never for its type."""
+
+    kinds: ClassVar[tuple[str, ...]] = ("system", "chunk_system", "job")  # who may take it; a filter has none
+    selects: ClassVar[bool] = False  # it helps to decide which entities its system visits
+    in_queries: ClassVar[bool] = False  # it may stand inside `Query[...]`
+    only_once: ClassVar[bool] = False  # two would each keep their own order, or share one random stream
+    fuses: ClassVar[bool] = True  # its system may pass over rows together with its neighbours
+    vectorizes: ClassVar[bool] = False  # its value is plain loads, so that fused systems may share one loop
+    gives_commands: ClassVar[bool] = False  # a sync point must follow its system
+    runs_alone: ClassVar[bool] = False  # its system is a Python job between two sync points
+    parents_first: ClassVar[bool] = False  # its system visits a hierarchy depth by depth
+    receives_events: ClassVar[bool] = False  # events must be delivered before its system runs
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         """What it touches in a system whose own entities lie in `scope`."""
         return ()
+
+    def further_accesses(self, own: Iterable[Access]) -> Iterable[Access]:
+        """What else it touches, given all of its system's accesses."""
+        return ()
+
+    def reached(self) -> dict[Layout, bool]:
+        """The classes whose fields a body reaches through it, each with whether it may write them."""
+        return {}
+
+    def named(self) -> list[Layout]:
+        """Every class that it names."""
+        return [self.layout] if hasattr(self, "layout") else []
+
+    def cache_text(self) -> str:
+        """As much of it as machine code depends on."""
+        return repr(self)
+
+    def writes_other_entities(self) -> bool:
+        return False
 
     def serial_reason(self) -> str | None:
         """Why it keeps its system on one worker, if it does."""
@@ -48,6 +77,7 @@ class Term:
 @dataclass(frozen=True, repr=False)
 class Id(Term):
     kinds = ("system", "chunk_system")
+    selects = in_queries = vectorizes = True
 
     def __repr__(self) -> str:
         return "Entity"
@@ -58,6 +88,7 @@ class Data(Term):
     """`Read[C]` or `Write[C]` of a component."""
 
     kinds = ("system", "chunk_system")
+    selects = in_queries = vectorizes = True
     layout: Layout
     writes: bool
     optional: bool = False
@@ -78,25 +109,38 @@ class Data(Term):
     def accesses(self, scope: Scope) -> Iterable[Access]:
         return [Access(self.layout, Mode.WRITE if self.writes else Mode.READ, scope)]
 
+    def reached(self) -> dict[Layout, bool]:
+        return {self.layout: self.writes}
+
 
 @dataclass(frozen=True, repr=False)
 class Filter(Term):
     kinds = ()
+    selects = in_queries = True
     word: str  # "With", "Without", "AnyOf" or "Changed"
     layouts: tuple[Layout, ...]
 
     def __repr__(self) -> str:
         return f"{self.word}[{', '.join(layout.name for layout in self.layouts)}]"
 
+    def named(self) -> list[Layout]:
+        return list(self.layouts)
+
 
 @dataclass(frozen=True, repr=False)
 class SharedValue(Term):
+    """A filter on the value of a shared component."""
+
     kinds = ()
+    selects = in_queries = True
     layout: Layout
     packed: bytes
 
     def __repr__(self) -> str:
         return repr(self.layout.unpack(np.frombuffer(self.packed, self.layout.dtype, 1)[0]))
+
+    def cache_text(self) -> str:
+        return "value"  # it picks tables, and the kernel never sees it
 
 
 @dataclass(frozen=True, repr=False)
@@ -111,12 +155,17 @@ class Subscripted(Term):
 
 
 class Resource(Subscripted):
+    vectorizes = True
+
     @property
     def writes(self) -> bool:
         return self.word == "Write"
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         return [Access(self.layout, Mode.WRITE if self.writes else Mode.READ)]
+
+    def reached(self) -> dict[Layout, bool]:
+        return {self.layout: self.writes}
 
     def serial_reason(self) -> str | None:
         return "writes a resource" if self.writes else None
@@ -129,17 +178,26 @@ class Fold(Subscripted):
     def accesses(self, scope: Scope) -> Iterable[Access]:
         return [Access(self.layout, Mode.WRITE)]
 
+    def reached(self) -> dict[Layout, bool]:
+        return {self.layout: True}
+
 
 class Sender(Subscripted):
+    only_once = True
+
     def accesses(self, scope: Scope) -> Iterable[Access]:
         return [Access(self.layout, Mode.APPEND)]
 
 
 class Receiver(Subscripted):
     kinds = ("job",)
+    receives_events = True
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         return [Access(self.layout, Mode.READ)]
+
+    def reached(self) -> dict[Layout, bool]:
+        return {self.layout: False}
 
 
 class AddedOrRemoved(Subscripted):
@@ -149,7 +207,10 @@ class AddedOrRemoved(Subscripted):
 
 
 class Switch(Subscripted):
+    """`Enabled[C]`."""
+
     kinds = ("system", "chunk_system")
+    selects = only_once = True
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         # Switching counts as a change of the component, hence the second write.
@@ -163,7 +224,7 @@ class LinkReader(Subscripted):
 @dataclass(frozen=True, repr=False)
 class ParentData(Term):
     kinds = ("system",)
-    fuses = False
+    fuses, parents_first = False, True
     layout: Layout
     optional: bool = False
 
@@ -178,15 +239,22 @@ class ParentData(Term):
         if self.layout.enableable:
             yield Access(self.layout, Mode.READ, switch=True)
 
+    def reached(self) -> dict[Layout, bool]:
+        return {self.layout: False}
+
 
 @dataclass(frozen=True)
 class CommandBuffer(Term):
+    gives_commands = only_once = True
+
     def __repr__(self) -> str:
         return "Commands"
 
 
 @dataclass(frozen=True)
 class RandomStream(Term):
+    only_once = True
+
     def __repr__(self) -> str:
         return "Rng"
 
@@ -194,6 +262,7 @@ class RandomStream(Term):
 @dataclass(frozen=True)
 class WholeWorld(Term):
     kinds = ("job",)
+    runs_alone = True
 
     def __repr__(self) -> str:
         return "World"

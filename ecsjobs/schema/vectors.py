@@ -1,4 +1,4 @@
-"""Vec2 and Vec3 as plain Python sees them. `kernels.vectors` does the same arithmetic in the same order."""
+"""Vec2 and Vec3 as plain Python sees them. Compiled bodies do the same arithmetic in the same order."""
 
 from __future__ import annotations
 

@@ -99,7 +99,7 @@ class Grid:
     """
 
     def __init__(self, component: type, cell: float, wrap: Sequence[float] | None = None) -> None:
-        self.__ecs_term__ = selection.Grid(component, cell, wrap)
+        self.__ecs_term__ = selection.GridTerm(component, cell, wrap)
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Grid) and self.__ecs_term__ == other.__ecs_term__

@@ -12,7 +12,6 @@ from ecsjobs.schema.annotations import evaluate, visible_names
 from ecsjobs.schema.builtin import Time
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import find_layout
-from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.systems import mistakes
 from ecsjobs.systems.system import Parameter, System
 
@@ -20,7 +19,7 @@ Order = System | str | Iterable[System | str]
 _USUAL_ANNOTATIONS = {"commands": "Commands", "entity": "Entity", "rng": "Rng", "time": "Read[Time]"}
 
 
-class Decorator(Protocol):
+class SystemDecorator(Protocol):
     @overload
     def __call__(self, function: Callable[..., None], /) -> System: ...
     @overload
@@ -100,9 +99,13 @@ def _decorator(kind: str, doc: str) -> Any:
     return decorate
 
 
-system: Decorator = _decorator("system", "Run a function once for each matching entity. Fields are scalars.")
-chunk_system: Decorator = _decorator("chunk_system", "Run a function once for each chunk. Fields are arrays.")
-job: Decorator = _decorator(
+system: SystemDecorator = _decorator(
+    "system", "Run a function once for each matching entity. Fields are scalars."
+)
+chunk_system: SystemDecorator = _decorator(
+    "chunk_system", "Run a function once for each chunk. Fields are arrays."
+)
+job: SystemDecorator = _decorator(
     "job", "Run a function once a frame. It reaches entities through `Query` parameters."
 )
 
@@ -124,7 +127,7 @@ def _filter(written: Any) -> terms.Term:
     if isinstance(written, list | tuple):
         raise DeclarationError("pass each filter as its own argument, not in a list.")
     term = terms.as_term(written)
-    if isinstance(term, terms.Filter | terms.SharedValue):
+    if term and term.selects and not term.kinds:
         return term
     if term is None and isinstance(written, type):
         raise DeclarationError(f"a bare class is not a filter. Write `With[{written.__name__}]`.")
@@ -158,25 +161,17 @@ def _term(name: str, annotation: Any, kind: str, python: bool) -> terms.Term:
         raise DeclarationError(_guess(name, annotation))
     if not term.kinds:
         raise DeclarationError(f"`{term}` is a filter. Give it to the decorator, as in `@{kind}({term})`.")
-    if isinstance(term, terms.WholeWorld) and not (python and kind == "job"):
+    if term.runs_alone and not (python and kind == "job"):
         raise DeclarationError(
             "only `@job(python=True)` takes a World. Use `Query` and `Commands` parameters."
         )
     if kind not in term.kinds:
-        fix = f"Use `@{term.kinds[0]}`" + (
-            f", or `Query[{term}]`." if isinstance(term, terms.Id | terms.Data) else "."
-        )
+        fix = f"Use `@{term.kinds[0]}`" + (f", or `Query[{term}]`." if term.in_queries else ".")
         raise DeclarationError(f"a {kind} cannot take `{term}`. {fix}")
-    data = term.selection.components if isinstance(term, QueryTerm) else [term]
-    for given in data:
-        if (
-            not python
-            and isinstance(given, terms.Data | terms.Resource | terms.ParentData)
-            and given.layout.is_object
-        ):
-            raise DeclarationError(
-                f"{given.layout} is a Python object. Add `python=True`, or filter on it with `With`."
-            )
+    for layout in (layout for layout in term.reached() if layout.is_object and not python):
+        raise DeclarationError(
+            f"{layout} is a Python object. Add `python=True`, or filter on it with `With`."
+        )
     return term
 
 
@@ -217,22 +212,18 @@ def _check_whole(declared: System) -> None:
         raise DeclarationError(
             "a job has no entities of its own to filter. Put the filter in a `Query[...]`."
         )
-    if declared.kind != "job" and not declared.selection.terms and not declared.takes(terms.ParentData):
+    if declared.kind != "job" and not declared.selection.terms and not declared.parents_first:
         raise DeclarationError(
             "it names no entities. Add a component or `entity: Entity`; or use `@job` to run once."
         )
-    if declared.takes(terms.ParentData) and declared.selection.changed:
+    if declared.parents_first and declared.selection.changed:
         raise DeclarationError("`Parent` does not go with `Changed`: a child would miss its parent's change.")
     seen: dict[Any, Parameter] = {}
-    key: Any
+    written = {access.layout for access in declared.accesses if access.mode is Mode.WRITE}
     for parameter in declared.parameters:
         term = parameter.term
-        if isinstance(term, terms.Resource | terms.Fold):
-            key = term.layout
-            alone = any(a.mode is Mode.WRITE for a in declared.accesses if a.layout is term.layout)
-        else:  # two of these would each keep their own order, or share one stream
-            key = term
-            alone = isinstance(term, terms.CommandBuffer | terms.RandomStream | terms.Sender | terms.Switch)
+        key = next((layout for layout in term.reached() if layout.role == "resource"), term)
+        alone = term.only_once or key in written
         if alone and key in seen:
             raise DeclarationError(f"`{seen[key]}` and `{parameter}` are the same thing. Keep one.")
         seen[key] = parameter

@@ -58,17 +58,16 @@ def outside_uses(function: Any) -> Iterator[Outside]:
             value = _UNKNOWN
 
 
-Slip = tuple[str, int | None, str]
+Mistake = tuple[str, int | None, str]  # the problem, its line, and a fix
 
 
-def _class_for_parameter(system: System, uses: list[Outside]) -> Iterator[Slip]:
-    taken = {p.term.layout for p in system.parameters if isinstance(p.term, terms.Resource | terms.Fold)}
-    taken.discard(TIME)
+def _class_for_parameter(system: System, uses: list[Outside]) -> Iterator[Mistake]:
+    taken = {layout for term in system.terms for layout in term.reached()} - {TIME}
     for text, cls, attribute, place in uses:
         if not isinstance(cls, type) or attribute is None or attribute.startswith("_"):
             continue
         layout, name = find_layout(cls), cls.__name__.lower()
-        if isinstance(terms.as_term(cls), terms.CommandBuffer | terms.RandomStream):
+        if (term := terms.as_term(cls)) and term.only_once:  # `Commands` or `Rng`
             fix = f"Take a parameter `{name}: {cls.__name__}` and call `{name}.{attribute}`."
             yield f"`{text}.{attribute}` is called on the class", place.lineno, fix
         # Beside the resource itself, its default may well be meant: `score.points = Score.points` resets it.
@@ -77,13 +76,12 @@ def _class_for_parameter(system: System, uses: list[Outside]) -> Iterator[Slip]:
             yield f"`{text}.{attribute}` is the class's default, not the world's value", place.lineno, fix
 
 
-def _lost_assignment(system: System, steps: list[dis.Instruction]) -> Iterator[Slip]:
+def _lost_assignment(system: System, steps: list[dis.Instruction]) -> Iterator[Mistake]:
     writable = {
-        p.name: p.term.layout
-        for p in system.parameters
-        if isinstance(p.term, terms.Data | terms.Resource | terms.Fold)
-        and getattr(p.term, "writes", True)
-        and not p.term.layout.is_object
+        parameter.name: layout
+        for parameter in system.parameters
+        for layout, writes in parameter.term.reached().items()
+        if writes and not layout.is_object and not parameter.term.writes_other_entities()
     }
     used_later = set()
     for step in reversed(steps):
@@ -103,7 +101,7 @@ def _lost_assignment(system: System, steps: list[dis.Instruction]) -> Iterator[S
             used_later.add(name)
 
 
-def _returned_record(steps: list[dis.Instruction], uses: list[Outside]) -> Iterator[Slip]:
+def _returned_record(steps: list[dis.Instruction], uses: list[Outside]) -> Iterator[Mistake]:
     calls = {
         (call.positions.lineno, call.positions.col_offset)
         for call, following in itertools.pairwise(steps)

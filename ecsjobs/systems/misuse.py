@@ -1,6 +1,6 @@
 """Warns of bodies that run as the manual says, but likely not as their authors meant.
 
-Like `slips` it reads bytecode. It knows a value only by the variable that holds it, so it guesses.
+Like `mistakes` it reads bytecode. It knows a value only by the variable that holds it, so it guesses.
 """
 
 from __future__ import annotations

@@ -10,9 +10,9 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-from ecsjobs.schema import terms
-from ecsjobs.schema.access import Access, Mode, Scope
-from ecsjobs.schema.selection import QueryTerm, Selection
+from ecsjobs.schema.access import Access
+from ecsjobs.schema.selection import Selection
+from ecsjobs.schema.terms import Term
 
 _FINDABLE = "._findable"
 
@@ -20,7 +20,7 @@ _FINDABLE = "._findable"
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    term: terms.Term
+    term: Term
 
     def __str__(self) -> str:
         return f"{self.name}: {self.term}"
@@ -34,7 +34,7 @@ class System:
     kind: str  # "system", "chunk_system" or "job"
     name: str
     parameters: tuple[Parameter, ...]
-    filters: tuple[terms.Term, ...]
+    filters: tuple[Term, ...]
     python: bool
     after: tuple[System | str, ...]
     before: tuple[System | str, ...]
@@ -70,23 +70,19 @@ class System:
         return _renamed(self.function, self.function.__qualname__ + _FINDABLE)
 
     @cached_property
+    def terms(self) -> tuple[Term, ...]:
+        return tuple(parameter.term for parameter in self.parameters)
+
+    @cached_property
     def selection(self) -> Selection:
         """Its own entities."""
-        own = (p.term for p in self.parameters if isinstance(p.term, terms.Id | terms.Data | terms.Switch))
-        return Selection((*own, *self.filters))
+        return Selection((*(term for term in self.terms if term.selects), *self.filters))
 
     @cached_property
     def accesses(self) -> tuple[Access, ...]:
         found = list(self.selection.accesses())
-        for parameter in self.parameters:
-            found += parameter.term.accesses(self.selection.scope)
-        # A copy takes whole columns, and follows each Buffer's pointer, which another writer could free.
-        for query in (p.term for p in self.parameters if isinstance(p.term, QueryTerm)):
-            found += [
-                Access(layout, Mode.READ, Scope() if layout.sparse else query.selection.scope)
-                for layout in query.copied(found)
-                if layout.buffers
-            ]
+        found += [access for term in self.terms for access in term.accesses(self.selection.scope)]
+        found += [access for term in self.terms for access in term.further_accesses(found)]
         return tuple(dict.fromkeys(found))
 
     @cached_property
@@ -100,10 +96,19 @@ class System:
     @cached_property
     def is_listed(self) -> bool:
         """Whether it visits a list of rows, the holders of a sparse component or a hierarchy by depth."""
-        return self.takes(terms.ParentData) or any(layout.sparse for layout in self.selection.required)
+        return self.parents_first or any(layout.sparse for layout in self.selection.required)
 
-    def takes(self, kind: type[terms.Term]) -> bool:
-        return any(isinstance(parameter.term, kind) for parameter in self.parameters)
+    @property
+    def gives_commands(self) -> bool:
+        return any(term.gives_commands for term in self.terms)
+
+    @property
+    def runs_alone(self) -> bool:
+        return any(term.runs_alone for term in self.terms)
+
+    @property
+    def parents_first(self) -> bool:
+        return any(term.parents_first for term in self.terms)
 
 
 def _bound_to(function: Any) -> Any:

@@ -2,7 +2,7 @@
 
 An array or Buffer read from a field is a view, and assigning to the field overwrites its memory. In Python
 the variable would still hold the old object, which is why `c.a, c.b = c.b, c.a` swaps. So each view that a
-body still holds becomes a copy just before. `kernels.views` does the same in a compiled body.
+body still holds becomes a copy just before. A pass in `kernels.passes` does so when compiled.
 """
 
 from __future__ import annotations

@@ -63,4 +63,5 @@ def typed_call(
     kind = state.typemap[named.target.name] = function._numba_type_
     given = tuple(state.typemap[argument.name] for argument in arguments)
     state.calltypes[made.value] = kind.get_call_type(state.typingctx, given, {})
+    state.typemap.setdefault(made.target.name, state.calltypes[made.value].return_type)
     return [named, made]

@@ -2,7 +2,7 @@
 
 An array or Buffer read from a field is a view, and assigning to the field overwrites its memory. In Python
 the variable would still hold the old object, which is why `c.a, c.b = c.b, c.a` swaps. So just before such
-an assignment, each view of the field that is still in use becomes a copy. `world.views` does so for Python.
+an assignment, each view of the field that is still in use becomes a copy. See also `world.field_views`.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ from typing import Any
 from numba.core import analysis, cgutils, ir, types
 from numba.core.ir_utils import build_definitions
 
-from ecsjobs.kernels.arithmetic import arrays
+from ecsjobs.kernels.arithmetic import arrays, ufuncs
 from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, statements, typed_call
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.rows import Replacing
@@ -102,7 +102,7 @@ def _comes_from(state: Any, name: str, field: Field, seen: set[str]) -> bool:
 def _is_new_array(state: Any, call: Any) -> bool:
     callee, result = state.typemap[call.func.name], state.calltypes[call].return_type
     name = str(getattr(callee, "typing_key", getattr(callee, "name", "")))
-    makes_copy = name.endswith(("copy", "astype", "array")) or name in {o.__name__ for o in arrays.UFUNCS}
+    makes_copy = name.endswith(("copy", "astype", "array")) or name in {o.__name__ for o in ufuncs.UFUNCS}
     return makes_copy or not _may_hold_view(result)
 
 

@@ -59,18 +59,19 @@ class _BodyTyping(typing.Context):
         return signature
 
     def _resolve_ours(self, function: Any, given: Any, named: Any) -> Any:
-        """A number that may be None is taken for a number, where None won't do. The cast checks it."""
+        """Where it refuses an optional value or a union, it is given the plain type. The cast checks it."""
 
-        def present(kind: Any) -> Any:
-            return kind.type if isinstance(kind, types.Optional) else kind
+        def plain(kind: Any) -> Any:
+            kind = kind.type if isinstance(kind, types.Optional) else kind
+            return kind.settled if isinstance(kind, numbers.Union) else kind
 
+        named = dict(named)
         try:
             return function.get_call_type(self, given, named)
         except Refusal:
-            if not any(isinstance(kind, types.Optional) for kind in (*given, *dict(named).values())):
+            if all(plain(kind) == kind for kind in (*given, *named.values())):
                 raise
-        named = {name: present(kind) for name, kind in dict(named).items()}
-        return function.get_call_type(self, tuple(map(present, given)), named)
+        return function.get_call_type(self, tuple(map(plain, given)), {n: plain(k) for n, k in named.items()})
 
 
 # One for all bodies: numba compiles its own functions again for each context, and keeps them for ever.

@@ -18,8 +18,8 @@ from typing import Any
 
 from numba.core import callconv, ir, ir_utils, types
 from numba.core.analysis import compute_cfg_from_blocks
-from numba.core.compiler_machinery import FunctionPass, register_pass
 
+from ecsjobs.kernels.passes.editing import call, compiler_pass, is_expression, typed_call
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import invoke, outlined
 from ecsjobs.native.extension import I1, I64, Emitter, calling, primitive
@@ -95,15 +95,7 @@ def _turn(turns: Any, huge: Any = None, *ends: Any) -> Emitter:
 
 
 def _call(block: Any, target: Any, function: Any, *arguments: Any) -> list[Any]:
-    callee, result = (block.scope.redefine("$poll", block.loc) for _ in range(2))
-    return [
-        ir.Assign(ir.Global("poll", function, block.loc), callee, block.loc),
-        ir.Assign(ir.Expr.call(callee, list(arguments), (), block.loc), target or result, block.loc),
-    ]
-
-
-def _is(value: Any, *operations: str) -> bool:
-    return isinstance(value, ir.Expr) and value.op in operations
+    return call(block.scope, block.loc, target, function, *arguments)
 
 
 def _values(blocks: Any) -> Iterator[tuple[str, Any]]:
@@ -122,7 +114,7 @@ def _is_cheap(callee: Any) -> bool:
     return getattr(callee, "__module__", "") == "builtins" or isinstance(callee, type)
 
 
-class _Loop:
+class _PolledLoop:
     def __init__(self, function: Any, graph: Any, loop: Any) -> None:
         self.function, self.loop, self.header = function, loop, function.blocks[loop.header]
         self.blocks = [function.blocks[label] for label in loop.body]
@@ -132,7 +124,7 @@ class _Loop:
         others = [other for other in graph.loops().values() if other.header != loop.header]
         self.depth = sum(loop.header in other.body for other in others)
         self.is_innermost = not any(other.header in loop.body for other in others)
-        callees = [self._callee(value) for _, value in _values(self.blocks) if _is(value, "call")]
+        callees = [self._callee(value) for _, value in _values(self.blocks) if is_expression(value, "call")]
         self.is_cheap = self.is_innermost and all(map(_is_cheap, callees))
 
     def _source(self, value: Any) -> Any:
@@ -144,20 +136,20 @@ class _Loop:
         return source.value if isinstance(source, ir.Const | ir.Global | ir.FreeVar) else None
 
     def _callee(self, value: Any) -> Any:
-        return self._constant(value.func) if _is(value, "call") else None
+        return self._constant(value.func) if is_expression(value, "call") else None
 
     def _indexes_by(self, counters: set[str]) -> bool:
         """Whether each turn takes an item at a place that moves with one of the counters."""
         moving, values = set(counters), list(_values(self.every_turn))
         places = {line.index.name for block in self.every_turn for line in block.find_insts(ir.SetItem)}
         for _, value in values:
-            if _is(value, "getitem"):
+            if is_expression(value, "getitem"):
                 places.add(value.index.name)
             elif _does(self._callee(value), "SUBSCR", "[]"):
                 places.update(argument.name for argument in value.args)
         for name, value in values * 2:
-            is_linear = _is(value, "binop") and value.fn in (*_STEPS, operator.mul)
-            inputs = value.list_vars() if is_linear or _is(value, "build_tuple") else [value]
+            is_linear = is_expression(value, "binop") and value.fn in (*_STEPS, operator.mul)
+            inputs = value.list_vars() if is_linear or is_expression(value, "build_tuple") else [value]
             is_only_source = len(self.function._definitions[name]) == 1 or isinstance(value, ir.Var)
             if is_only_source and any(isinstance(used, ir.Var) and used.name in moving for used in inputs):
                 moving.add(name)
@@ -165,17 +157,23 @@ class _Loop:
 
     def _is_a_size(self, variable: Any) -> bool:
         value = self._source(variable)
-        if _is(value, "binop") and value.fn in (*_STEPS, operator.floordiv):
+        if is_expression(value, "binop") and value.fn in (*_STEPS, operator.floordiv):
             return self._is_a_size(value.lhs)
-        value = self._source(value.value) if _is(value, "static_getitem", "getitem") else value
-        return self._callee(value) is len or (_is(value, "getattr") and value.attr in ("size", "shape"))
+        value = self._source(value.value) if is_expression(value, "static_getitem", "getitem") else value
+        return self._callee(value) is len or (
+            is_expression(value, "getattr") and value.attr in ("size", "shape")
+        )
 
     def _counters(self) -> dict[str, int]:
         """The variables that each turn moves by a constant, with its sign."""
         found, assigned = {}, [name for name, _ in _values(self.blocks)]
         for name, value in _values(self.every_turn):
             value = self._source(value) if isinstance(value, ir.Var) else value
-            if _is(value, "binop", "inplace_binop") and value.lhs.name == name and assigned.count(name) == 1:
+            if (
+                is_expression(value, "binop", "inplace_binop")
+                and value.lhs.name == name
+                and assigned.count(name) == 1
+            ):
                 sign = _STEPS.get(value.fn if value.op == "binop" else value.immutable_fn)
                 step = self._constant(value.rhs)
                 if sign and type(step) is int and step:
@@ -189,7 +187,7 @@ class _Loop:
             if isinstance(branch, ir.Branch) and branch.falsebr not in self.loop.body:
                 test = self._source(branch.cond)
                 test = self._source(test.args[0]) if self._callee(test) is bool else test
-                if _is(test, "binop") and _SIDES.get(test.fn, 0) == counters.get(test.lhs.name):
+                if is_expression(test, "binop") and _SIDES.get(test.fn, 0) == counters.get(test.lhs.name):
                     return block, test
         return None
 
@@ -206,16 +204,18 @@ class _Loop:
         block.body[-1:-1] = _call(block, turns, _turn, turns, *limit, *ends)
 
     def add_polls(self) -> None:
-        iterator = next((value.value for _, value in _values([self.header]) if _is(value, "iternext")), None)
+        iterator = next(
+            (value.value for _, value in _values([self.header]) if is_expression(value, "iternext")), None
+        )
         if iterator is None:
             self._poll_while()
-        elif _is(start := self._source(iterator), "getiter"):
+        elif is_expression(start := self._source(iterator), "getiter"):
             self._poll_for(start.value)
         if self.depth >= _DEEP and not self.is_innermost:
             self.header.body[-1:-1] = _call(self.header, None, _step)
 
     def _poll_for(self, items: Any) -> None:
-        counters = {name for name, value in _values([self.header]) if _is(value, "pair_first")}
+        counters = {name for name, value in _values([self.header]) if is_expression(value, "pair_first")}
         made = self._source(items)
         if self._callee(made) is range and not (
             any(map(self._is_a_size, made.args)) or self._indexes_by(counters)
@@ -235,46 +235,27 @@ class _Loop:
             self._count_turns(self.header)
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class PollLoops(FunctionPass):
+@compiler_pass
+def poll_loops(state: Any) -> None:
     """It reads operators as Python wrote them, so it comes before `rewriting`."""
-
-    _name = "ecsjobs_poll_loops"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        function = state.func_ir
-        graph = compute_cfg_from_blocks(function.blocks)
+    function = state.func_ir
+    graph = compute_cfg_from_blocks(function.blocks)
+    function._definitions = ir_utils.build_definitions(function.blocks)
+    for loop in [_PolledLoop(function, graph, loop) for loop in graph.loops().values()]:
+        loop.add_polls()
         function._definitions = ir_utils.build_definitions(function.blocks)
-        for loop in [_Loop(function, graph, loop) for loop in graph.loops().values()]:
-            loop.add_polls()
-            function._definitions = ir_utils.build_definitions(function.blocks)
-        return bool(graph.loops())
 
 
-@register_pass(mutates_CFG=False, analysis_only=False)
-class PollRecursion(FunctionPass):
-    """Only typing shows that a function calls itself, so this types what it adds."""
-
-    _name = "ecsjobs_poll_recursion"
-
-    def __init__(self) -> None:
-        FunctionPass.__init__(self)
-
-    def run_pass(self, state: Any) -> bool:
-        recursive = {name for name, kind in state.typemap.items() if isinstance(kind, types.RecursiveCall)}
-        for block in state.func_ir.blocks.values() if recursive else ():
-            for place, line in enumerate(block.body):
-                if (
-                    isinstance(line, ir.Assign)
-                    and _is(line.value, "call")
-                    and line.value.func.name in recursive
-                ):
-                    callee, call = block.body[place:place] = _call(block, None, _step)
-                    state.typemap[callee.target.name] = _step._numba_type_
-                    state.typemap[call.target.name] = types.none
-                    state.calltypes[call.value] = _step._numba_type_.get_call_type(state.typingctx, (), {})
-                    break
-        return bool(recursive)
+@compiler_pass
+def poll_recursion(state: Any) -> None:
+    """Only typing shows that a function calls itself, so this comes after it."""
+    recursive = {name for name, kind in state.typemap.items() if isinstance(kind, types.RecursiveCall)}
+    for block in state.func_ir.blocks.values() if recursive else ():
+        for place, line in enumerate(block.body):
+            if (
+                isinstance(line, ir.Assign)
+                and is_expression(line.value, "call")
+                and line.value.func.name in recursive
+            ):
+                block.body[place:place] = typed_call(state, block.scope, block.loc, None, _step)
+                break

@@ -42,7 +42,7 @@ ADDRESS = Items(types.uint8)
 
 @dataclass(frozen=True, kw_only=True)
 class Replacing(Emitter):
-    """An assignment that gives an array or Buffer field other items; see `views`."""
+    """An assignment that gives an array or Buffer field other items; see `field_views`."""
 
     field: Field
     reader: Emitter

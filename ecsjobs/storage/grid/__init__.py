@@ -42,7 +42,7 @@ def _float_bits(number: float) -> int:
 
 
 class GridIndex:
-    def __init__(self, view: BoundView, grid: selection.Grid) -> None:
+    def __init__(self, view: BoundView, grid: selection.GridTerm) -> None:
         self.grid = grid
         axes = [
             Axis(wrap=math.inf, size=1, unsorted=OwnedLog(), sorted=OwnedLog(), singles=OwnedLog())

@@ -1,0 +1,211 @@
+"""Operators and NumPy's ufuncs on arrays, with NumPy's types and results where numba's differ.
+
+One thing is not NumPy's: an integer array that meets a Python int computes in 64 bits, as a field does.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import operator
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from numba.core import cgutils, imputils, types
+from numba.np import arrayobj
+from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loop
+
+from ecsjobs.kernels.arithmetic import arrays, integers, numbers, scalars
+from ecsjobs.kernels.arithmetic.arrays import is_array, item_of
+from ecsjobs.native.extension import (
+    I64,
+    Emitter,
+    Refusal,
+    calling,
+    composed,
+    unchanged,
+)
+
+UFUNCS: dict[Any, np.ufunc] = {
+    operator.add: np.add,
+    operator.sub: np.subtract,
+    operator.mul: np.multiply,
+    operator.truediv: np.true_divide,
+    operator.floordiv: np.floor_divide,
+    operator.mod: np.remainder,
+    operator.pow: np.power,
+    operator.lshift: np.left_shift,
+    operator.rshift: np.right_shift,
+    operator.and_: np.bitwise_and,
+    operator.or_: np.bitwise_or,
+    operator.xor: np.bitwise_xor,
+    operator.lt: np.less,
+    operator.le: np.less_equal,
+    operator.gt: np.greater,
+    operator.ge: np.greater_equal,
+    operator.eq: np.equal,
+    operator.ne: np.not_equal,
+}
+_COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
+
+
+def _dtypes(given: Sequence[Any], unsigned: bool) -> list[Any]:
+    """Each operand's dtype; or `int` or `float`, for a Python number that takes its partner's."""
+    items = [item_of(kind) for kind in given]
+    has_float = any(isinstance(item, types.Float) for item in items)
+
+    def dtype(kind: Any, item: Any) -> Any:
+        if isinstance(item, types.Boolean):
+            return np.dtype(bool)
+        if isinstance(item, types.Float):
+            return float if kind == numbers.WEAK else as_dtype(item)
+        if is_array(kind):
+            return as_dtype(item)
+        return int if has_float else np.dtype(np.uint64 if unsigned else np.int64)
+
+    return [dtype(*pair) for pair in zip(given, items, strict=True)]
+
+
+def _loop_types(function: Any, given: Sequence[Any], output: Any) -> tuple[Any, ...]:
+    """The type in which NumPy would take each operand."""
+    is_whole = isinstance(numbers.promoted(*map(item_of, given)), types.Integer)
+    has_scalar = not all(map(is_array, given))
+    unsigned = is_whole and not numbers.promoted(*map(item_of, given)).signed
+    if unsigned and function in _COMPARISONS:
+        return tuple(
+            types.int64 if integers.can_be_negative(item_of(kind)) else types.uint64 for kind in given
+        )
+    fills_unsigned = is_array(output) and not getattr(output.dtype, "signed", True)
+    dtypes = _dtypes(given, unsigned or fills_unsigned)
+    if unsigned and has_scalar:  # NumPy would take a float64 for a signed array and a uint64
+        dtypes = [np.dtype(np.uint64)] * len(given)
+    if not isinstance(function, np.ufunc):
+        loop = [np.result_type(*(each(0) if isinstance(each, type) else each for each in dtypes))] * len(
+            given
+        )
+    else:
+        try:
+            loop = list(function.resolve_dtypes((*dtypes, *[None] * function.nout))[: function.nin])
+        except TypeError:
+            loop = [np.dtype(each) for each in dtypes]
+    return tuple(types.float32 if each == np.float16 else from_dtype(each) for each in loop)
+
+
+def _operands(function: Any, given: Sequence[Any], output: Any = None) -> list[Emitter]:
+    """Emitters that make each operand one for which numba picks the loop that NumPy would."""
+    choices = itertools.product(*(k.alternatives if isinstance(k, numbers.Union) else [k] for k in given))
+    loops = {_loop_types(function, choice, output) for choice in choices}
+    loop = _loop_types(function, [numbers.settled(kind) for kind in given], output)
+    # numba converts an array's items as it goes, but would put any integer beside a float32 into a float32.
+    items = [item_of(kind) if is_array(kind) else item for kind, item in zip(given, loop, strict=True)]
+    numbas = isinstance(function, np.ufunc) and ufunc_find_matching_loop(function, items)
+    numba_agrees = function is np.where or (numbas and tuple(numbas.inputs) == loop)
+
+    def emitter(kind: Any, item: Any) -> Emitter:
+        if not is_array(kind):
+            if len(loops) == 1:
+                return arrays.as_type(kind, next(iter(loops))[given.index(kind)])
+            return Emitter(item, lambda c, b, value: c.cast(b, value, kind, item))
+        return unchanged(kind) if numba_agrees else arrays.as_type(kind, item)
+
+    return [emitter(*pair) for pair in zip(given, loop, strict=True)]
+
+
+def ufunc(function: np.ufunc, *given: Any) -> Emitter:
+    """A ufunc of arrays or numbers, with or without an array for its output."""
+    inputs, outputs = given[: function.nin], given[function.nin :]
+    if not all(map(arrays.is_numeric, given)) or len(inputs) < function.nin or len(outputs) > 1:
+        return calling(function, *(numbers.strong(numbers.settled(kind)) for kind in given))
+    if numbers.has_union(given) and not any(map(is_array, given)):
+        return numbers.branching(functools.partial(ufunc, function), *given)
+    operands = _operands(function, inputs, *outputs)
+    kinds = [numbers.strong(emitter.result) for emitter in operands]
+    fresh = calling(function, *kinds)
+    operation = _operator_in_place_of(function, inputs, item_of(fresh.result))
+    if operation:
+        fresh = _item_by_item(operation, kinds)
+    if not outputs:
+        return composed(fresh, operands)
+    (output,) = outputs
+    arrays.require_writable(output)
+    made, wanted = item_of(fresh.result), item_of(output)
+    if isinstance(made, types.Integer) and isinstance(wanted, types.Integer) and made.signed > wanted.signed:
+        return _by_way_of_copy(composed(fresh, operands), output)
+    if not np.can_cast(as_dtype(made), as_dtype(wanted), "same_kind"):
+        raise Refusal(
+            f"puts the {made} result of `{function.__name__}` into an array of {wanted}",
+            "NumPy refuses that in place. Assign it, as in `a = a / 2`, or use `//` for integers.",
+        )
+    if operation:
+        return _by_way_of_copy(composed(fresh, operands), output)
+    sources = [arrays.unaliased(emitter, output) for emitter in operands]
+    into = calling(function, *kinds, numbers.strong(output))
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        paired = [
+            Emitter(source.result, lambda c, b, value, source=source: source.emit(c, b, value, values[-1]))
+            for source in sources
+        ]
+        return composed(into, [*paired, unchanged(output)]).emit(context, builder, *values)
+
+    return Emitter(output, emit)
+
+
+def _operator_in_place_of(function: Any, given: Sequence[Any], item: Any) -> Any:
+    """Our own operator, where numba's ufunc is wrong.
+
+    Its 2.5 // 0.1 is 25, its remainder of zero may have the wrong sign, and its long shifts wrap round.
+    """
+    if function in (np.floor_divide, np.remainder) and isinstance(item, types.Float):
+        return operator.mod if function is np.remainder else operator.floordiv
+    shift = {np.left_shift: operator.lshift, np.right_shift: operator.rshift}.get(function)
+    is_short = shift and 0 <= getattr(given[1], "literal_value", -1) < item.bitwidth
+    return None if is_short else shift
+
+
+def _item_by_item(operation: Any, kinds: Sequence[Any]) -> Emitter:
+    """numba's `np.add` checks the shapes and makes the result, whose items are then overwritten."""
+    numbas = calling(np.add, *kinds)
+    item = item_of(numbas.result)
+    scalar = numbers.converting(item, [*map(item_of, kinds)], scalars.binary(operation, item, item))
+
+    def compute(context: Any, builder: Any, *values: Any) -> Any:
+        return numbers.convert(context, builder, scalar.emit(context, builder, *values), scalar.result, item)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        result = numbas.emit(context, builder, *values)
+        with cgutils.loop_nest(
+            builder, arrays.shape_of(context, builder, numbas.result, result), I64
+        ) as index:
+            pairs = zip(kinds, values, strict=True)
+            items = (arrays.load(context, builder, k, v, index) if is_array(k) else v for k, v in pairs)
+            place = arrays.item_pointer(context, builder, numbas.result, result, index)
+            arrayobj.store_item(context, builder, numbas.result, compute(context, builder, *items), place)
+        return result
+
+    return Emitter(numbas.result, emit if is_array(numbas.result) else compute)
+
+
+def _by_way_of_copy(fresh: Emitter, output: Any) -> Emitter:
+    store = arrays.fill(output, fresh.result)
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        made = fresh.emit(context, builder, *values[:-1])
+        store.emit(context, builder, values[-1], made)
+        context.nrt.decref(builder, fresh.result, made)
+        return imputils.impl_ret_borrowed(context, builder, output, values[-1])
+
+    return Emitter(output, emit)
+
+
+def choosing(function: Any, *given: Any) -> Emitter:
+    """`np.where` or `np.clip`, whose result has the type in which its values meet."""
+    places = [n for n, kind in enumerate(given) if arrays.is_numeric(kind) and (n or function is np.clip)]
+    emitters = [
+        arrays.as_type(k, numbers.settled(k)) if numbers.is_number(k) else unchanged(k) for k in given
+    ]
+    if places:
+        for place, emitter in zip(places, _operands(function, [given[n] for n in places]), strict=True):
+            emitters[place] = emitter
+    return composed(calling(function, *(numbers.strong(emitter.result) for emitter in emitters)), emitters)
