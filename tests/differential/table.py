@@ -68,6 +68,9 @@ class Watch:
         is_math = getattr(function, "__module__", "") == "math"
         if function in (np.where, np.clip, np.minimum, np.maximum):
             skipped = int(function is np.where)
+            zeros = [np.signbit(np.asarray(each, float)[np.asarray(each) == 0]) for each in given]
+            if not skipped and len({*np.concatenate(zeros)}) > 1:
+                raise Excused("a tie of 0.0 and -0.0")
             return function(*given[:skipped], *_widened([_as_pythons(each) for each in given[skipped:]]))
         if not is_math and function not in (int, round, abs, divmod, sum, min, max):
             return function(*given, **named)
