@@ -11,7 +11,7 @@ import operator
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import types
 from numba.np.numpy_support import from_dtype
 from numba.np.ufunc.dufunc import DUFunc
 
@@ -29,6 +29,7 @@ from ecsjobs.native.extension import (
     calling,
     cast,
     composed,
+    per_item,
     primitive,
     raise_if,
     unchanged,
@@ -220,14 +221,7 @@ def _for_numba(given: Any) -> Emitter:
     if isinstance(given, types.List) and _for_numba(given.dtype).result != given.dtype:
         return calling_helper(_settle_items, given)
     if isinstance(given, types.BaseAnonymousTuple):
-        parts = [_for_numba(kind) for kind in given]
-        result = types.Tuple([part.result for part in parts])
-
-        def emit(context: Any, builder: Any, value: Any) -> Any:
-            pairs = zip(parts, cgutils.unpack_tuple(builder, value, len(parts)), strict=True)
-            return context.make_tuple(builder, result, [part.emit(context, builder, v) for part, v in pairs])
-
-        return Emitter(result, emit)
+        return per_item([_for_numba(kind) for kind in given])
     if dtype := numbers.named_dtype(given):
         return Emitter(dtype, lambda c, b, value: value)
     return unchanged(given)

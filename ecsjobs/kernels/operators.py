@@ -14,7 +14,18 @@ from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
 from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.kernels.values import fields, vectors
 from ecsjobs.kernels.values.buffers import BufferType
-from ecsjobs.native.extension import I1, I64, Emitter, Refusal, Value, calling, cast, composed, unchanged
+from ecsjobs.native.extension import (
+    I1,
+    I64,
+    Emitter,
+    Refusal,
+    Value,
+    calling,
+    cast,
+    composed,
+    per_item,
+    unchanged,
+)
 from ecsjobs.native.iteration import Iterable
 
 _EQUALITIES = (operator.eq, operator.ne)
@@ -139,18 +150,15 @@ def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Emitt
     if found := _on_lists(operation, in_place, left, right):
         return found
     repeats = any(isinstance(kind, types.List | types.UnicodeType | types.StringLiteral) for kind in given)
-    operands = [
-        as_index(kind)
-        if repeats
-        else cast(kind, numbers.strong(numbers.settled(kind)))
-        if numbers.is_number(kind)
-        else unchanged(kind)
-        for kind in given
-    ]
+    operands = [as_index(kind) if repeats else cast(kind, _plain(kind)) for kind in given]
     emitter = calling(
         in_place if in_place and left.mutable else operation, *(each.result for each in operands)
     )
     return composed(_as_bool(emitter) if emitter.result == types.boolean else emitter, operands)
+
+
+def _plain(kind: Any) -> Any:
+    return numbers.strong(numbers.settled(kind)) if numbers.is_number(kind) else kind
 
 
 def augmented(in_place: Any, operation: Any, left: Any, right: Any) -> Emitter:
@@ -227,14 +235,7 @@ def _subscript(container: Any, index: Any) -> Emitter:
         is_union = isinstance(index, numbers.Union)
         return as_index(index) if is_union else unchanged(index)
     if arrays.is_array(container) and isinstance(index, types.BaseAnonymousTuple):
-        parts = [_subscript(container, kind) for kind in index]
-        result = types.Tuple([part.result for part in parts])
-        return Emitter(
-            result,
-            lambda c, b, value: c.make_tuple(
-                b, result, [part.emit(c, b, b.extract_value(value, n)) for n, part in enumerate(parts)]
-            ),
-        )
+        return per_item([_subscript(container, kind) for kind in index])
     if arrays.is_array(container) and isinstance(index, types.Boolean):
         raise Refusal("indexes an array with one bool, which NumPy takes for a mask", "Write `int(...)`.")
     return as_index(index)

@@ -50,7 +50,7 @@ def _python_entry(module: linker.Module, count: int, name: str = "python") -> tu
     function = module.export(name, ir.FunctionType(BYTES, [BYTES, BYTES.as_pointer(), I64]))
     builder = ir.IRBuilder(function.append_basic_block())
     objects = [builder.load(builder.gep(function.args[1], [I64(n)])) for n in range(count)]
-    overflow = builder.alloca(I32)  # unread: this form is several times as fast on an address
+    overflow = builder.alloca(I32)  # never read, but this form is much faster for an address
     return builder, [
         call_symbol(builder, "PyLong_AsLongLongAndOverflow", I64, item, overflow) for item in objects
     ]

@@ -1,6 +1,7 @@
-"""Two small doors into numba: `primitive` for a function written in LLVM, `Value` for a new type.
+"""How we extend numba: `primitive` makes a function that is written in LLVM, and `Value` a new type.
 
-Both answer typing with an `Emitter`: the result's type, and how to emit it.
+numba types a call first and makes its code later. Ours do both in one place: given the arguments' types, they
+return an `Emitter`. In the short `emit` lambdas, `c` is numba's context and `b` is LLVM's builder.
 """
 
 from __future__ import annotations
@@ -37,6 +38,8 @@ class Refusal(TypingError):
 
 @dataclass(frozen=True)
 class Emitter:
+    """A typed operation: the type of its result, and the function that emits its LLVM code."""
+
     result: Any
     emit: Emit
     arguments: Sequence[Any] | None = None  # types to convert the arguments to first
@@ -263,6 +266,20 @@ def composed(emitter: Emitter, operands: Sequence[Emitter]) -> Emitter:
         return result
 
     return Emitter(emitter.result, emit)
+
+
+def per_item(parts: Sequence[Emitter]) -> Emitter:
+    """A tuple with each item passed through its own emitter. Further arguments go to all of them."""
+    result = types.Tuple([part.result for part in parts])
+
+    def emit(context: Any, builder: Any, items: Any, *others: Any) -> Any:
+        made = [
+            part.emit(context, builder, builder.extract_value(items, n), *others)
+            for n, part in enumerate(parts)
+        ]
+        return context.make_tuple(builder, result, made)
+
+    return Emitter(result, emit)
 
 
 def raise_if(context: Any, builder: Any, condition: Any, error: type[BaseException], message: str) -> None:

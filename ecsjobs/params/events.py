@@ -8,12 +8,10 @@ from typing import Any
 
 from numba.core import types
 
-from ecsjobs.kernels.arithmetic.arrays import checked_index
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
-from ecsjobs.kernels.values.buffers import require_index
+from ecsjobs.kernels.values.buffers import Indexed
 from ecsjobs.kernels.values.rows import RowType
-from ecsjobs.native import iteration
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
 from ecsjobs.native.log import Log, extend, reserve
@@ -123,7 +121,7 @@ def _empty(inbox: Inbox, units: int) -> None:
     inbox.log.size = inbox.waited = inbox.warned = 0
 
 
-class _InboxType(iteration.Iterable):
+class _InboxType(Indexed):
     """The value is the inbox's log."""
 
     def __init__(self, term: terms.Subscripted) -> None:
@@ -140,15 +138,6 @@ class _InboxType(iteration.Iterable):
         if isinstance(self.item, RowType):
             return self.item.packed_at(context, builder, place)
         return builder.load(offset(builder, place, 0, I64))
-
-    def op_getitem(self, index: Any) -> Emitter:
-        require_index(index, self.name)
-        return Emitter(
-            self.item,
-            lambda c, b, log, at: self.item_at(
-                c, b, log, checked_index(c, b, at, index, self.length(c, b, log), self.name)
-            ),
-        )
 
 
 class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):

@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import types
 
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.rows import RowType
@@ -15,7 +15,7 @@ from ecsjobs.native.compiler import allocating, inline, invoke
 from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, Value, calling
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch
 from ecsjobs.params import lookup
-from ecsjobs.params.data import optional
+from ecsjobs.params.data import optional_if
 from ecsjobs.params.protocol import Host, Param, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import CHILD_OF, PREFAB
@@ -135,14 +135,8 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         def parent() -> Any:
             return lookup.term_at(context, builder, selection, selection.data[0], view, place)
 
-        def parent_or_none() -> Any:
-            present, found = seek(), cgutils.alloca_once_value(builder, context.get_constant_null(row))
-            with builder.if_then(present):
-                builder.store(parent(), found)
-            return optional(context, builder, row, builder.load(found), present)
-
         if self.term.optional:
-            return parent_or_none
+            return lambda: optional_if(context, builder, row, seek(), parent)
         scope.conditions.append(seek)
         return parent
 

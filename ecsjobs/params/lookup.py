@@ -12,7 +12,7 @@ from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I64
 from ecsjobs.native.structs import Items, Many, Pointer, Struct, at, fetch, offset, words_at
-from ecsjobs.params.data import optional
+from ecsjobs.params.data import optional_if
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.selection import Selection
@@ -109,11 +109,7 @@ def term_at(context: Any, builder: Any, selection: Selection, term: terms.Term, 
 
     if not term.optional:
         return present_row()
-    present = builder.icmp_signed(">=", row, I64(0))
-    found = cgutils.alloca_once_value(builder, context.get_constant_null(kind))
-    with builder.if_then(present):
-        builder.store(present_row(), found)
-    return optional(context, builder, kind, builder.load(found), present)
+    return optional_if(context, builder, kind, builder.icmp_signed(">=", row, I64(0)), present_row)
 
 
 def _packed_at(context: Any, builder: Any, term: terms.Term, record: Any) -> Any:

@@ -1,7 +1,7 @@
 """What every kind of parameter provides, and what it may ask of the runtime.
 
-A parameter has three faces: the word that it binds for one world (`bind`), its value in a compiled body
-(`type`, `enter`), and its value in a Python body (`python_values`).
+`bind` sets a parameter up for one world, and returns one machine word, usually the address of a struct.
+`type` and `enter` give its value in a compiled body, from that word. `python_values` gives it to Python.
 """
 
 from __future__ import annotations
@@ -105,9 +105,11 @@ class Param(Generic[T]):
         """The frame failed."""
 
     def type(self) -> Any:
+        """Its numba type."""
         raise NotImplementedError
 
     def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+        """Emit what precedes the loop. Returns a function that emits the value for each call of the body."""
         return lambda: slot
 
     def python_begin(self) -> None:

@@ -29,5 +29,5 @@ class WorldParam(Param[terms.WholeWorld], serves=terms.WholeWorld):
         self.abandon()
         store = self.host.store
         store.borrows.stamp(store.state.version)
-        self.host.memory.seen = store.state.version  # what it wrote through the world is its own too
+        self.host.memory.seen = store.state.version  # so that its own writes don't count as changes
         store.state.version += 1

@@ -11,7 +11,7 @@ from ecsjobs.schema.layout import Layout
 class Mode(enum.Enum):
     READ = "reads"
     WRITE = "writes"
-    APPEND = "sends"  # appends commute: their order is restored from keys
+    APPEND = "sends"  # senders don't conflict: their events are put in order afterwards
 
 
 @dataclass(frozen=True)

@@ -169,7 +169,7 @@ def _default(cls: type, field: Field) -> Any:
 
 
 def _make_record(cls: Any, layout: Layout) -> None:
-    """Give the class a dataclass's manners, with every field optional."""
+    """Give the class a dataclass's `__init__`, `__repr__` and `__eq__`, with every field optional."""
     defaults = {name: _default(cls, field) for name, field in layout.fields.items()}
     stand_in = dataclasses.make_dataclass(cls.__name__, list(defaults), init=False, repr=False, eq=False)
     cls.__dataclass_fields__ = vars(stand_in)["__dataclass_fields__"]

@@ -74,7 +74,7 @@ class Field:
         if kind.dtype.kind == "f" and not kind.weak:
             return item
         plain = item.item()
-        if kind.enum:  # a compiled body can store a number that is no member
+        if kind.enum:  # a write through an array can leave a number that is no member
             return kind.enum._value2member_map_.get(plain, plain)
         return Entity(plain) if kind.holds_entities else plain
 

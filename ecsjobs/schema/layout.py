@@ -27,7 +27,7 @@ _PACKING_CODES = dict(
 
 @dataclass(frozen=True)
 class Declaration:
-    """A decorator's findings. Plain data on the class, so that it travels when the class is pickled."""
+    """A class's role, options and fields. It is kept on the class, so that it is pickled with it."""
 
     role: str  # "component", "resource", "event" or "relation"
     field_types: tuple[tuple[str, FieldType], ...] = ()

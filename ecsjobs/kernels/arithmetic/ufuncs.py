@@ -18,14 +18,7 @@ from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loo
 
 from ecsjobs.kernels.arithmetic import arrays, integers, numbers, scalars
 from ecsjobs.kernels.arithmetic.arrays import is_array, item_of
-from ecsjobs.native.extension import (
-    I64,
-    Emitter,
-    Refusal,
-    calling,
-    composed,
-    unchanged,
-)
+from ecsjobs.native.extension import I64, Emitter, Refusal, calling, composed, unchanged
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,

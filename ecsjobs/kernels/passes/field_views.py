@@ -11,14 +11,14 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from numba.core import analysis, cgutils, ir, types
+from numba.core import analysis, ir, types
 from numba.core.ir_utils import build_definitions
 
 from ecsjobs.kernels.arithmetic import arrays, ufuncs
 from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, statements, typed_call
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.rows import Replacing
-from ecsjobs.native.extension import Emitter, Refusal, primitive, unchanged
+from ecsjobs.native.extension import Emitter, Refusal, per_item, primitive, unchanged
 from ecsjobs.schema.fields import Field
 
 _REPLACED = "ecsjobs_replaced"  # in a function's metadata: the fields that it or its helpers assign
@@ -47,18 +47,7 @@ def _kept(replacing: Replacing, held: Any, owner: Any, given: Any) -> Emitter:
     if not _may_view(held, reader.result):
         return Emitter(held, lambda c, b, value, *_: unchanged(held).emit(c, b, value))
     if isinstance(held, types.BaseTuple):
-        parts = [_kept(replacing, kind, owner, given) for kind in held]
-        return Emitter(
-            held,
-            lambda c, b, value, *others: c.make_tuple(
-                b,
-                held,
-                [
-                    p.emit(c, b, v, *others)
-                    for p, v in zip(parts, cgutils.unpack_tuple(b, value), strict=True)
-                ],
-            ),
-        )
+        return per_item([_kept(replacing, kind, owner, given) for kind in held])
     inner = owner.type if isinstance(owner, types.Optional) else owner
 
     def emit(context: Any, builder: Any, value: Any, row: Any, new: Any) -> Any:

@@ -29,6 +29,20 @@ def require_index(index: Any, what: str) -> None:
         raise Refusal(f"indexes {what} with a {index}", "Use one integer.")
 
 
+class Indexed(Iterable):
+    """A sequence that takes one integer as its index, and always checks it."""
+
+    def checked(self, context: Any, builder: Any, value: Any, index: Any, given: Any) -> Any:
+        length = self.length(context, builder, value)
+        return checked_index(context, builder, index, given, length, str(getattr(self, "field", self)))
+
+    def op_getitem(self, index: Any) -> Emitter:
+        require_index(index, str(getattr(self, "field", self)))
+        return Emitter(
+            self.item, lambda c, b, value, at: self.item_at(c, b, value, self.checked(c, b, value, at, index))
+        )
+
+
 def _cell(builder: Any, buffer: Any) -> Any:
     return builder.extract_value(buffer, 0)
 
@@ -47,7 +61,7 @@ def _free_block(context: Any, module: Any) -> Any:
     return function
 
 
-class BufferType(Iterable):
+class BufferType(Indexed):
     """The address of a cell; and its owner, if it is a copy and not an entity's."""
 
     def __init__(self, field: Field, writable: bool) -> None:
@@ -87,11 +101,6 @@ class BufferType(Iterable):
     def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
         return fields.load_item(context, builder, self.field, self._place(builder, value, index))
 
-    def _checked(self, context: Any, builder: Any, buffer: Any, index: Any, given: Any) -> Any:
-        return checked_index(
-            context, builder, index, given, self.length(context, builder, buffer), str(self.field)
-        )
-
     def _require_writable(self) -> None:
         if not self.writable:
             raise fields.ReadOnly(self.field)
@@ -106,20 +115,13 @@ class BufferType(Iterable):
         )
         raise_if(context, builder, builder.not_(done), MemoryError, f"no memory to grow {self.field}")
 
-    def op_getitem(self, index: Any) -> Emitter:
-        require_index(index, str(self.field))
-        return Emitter(
-            self.item,
-            lambda c, b, buffer, at: self.item_at(c, b, buffer, self._checked(c, b, buffer, at, index)),
-        )
-
     def op_setitem(self, index: Any, given: Any) -> Emitter:
         self._require_writable()
         require_index(index, str(self.field))
         fields.require_number(self.field, given)
 
         def emit(context: Any, builder: Any, buffer: Any, at: Any, value: Any) -> None:
-            place = self._place(builder, buffer, self._checked(context, builder, buffer, at, index))
+            place = self._place(builder, buffer, self.checked(context, builder, buffer, at, index))
             fields.store_item(context, builder, self.field, place, value, given)
 
         return Emitter(types.none, emit)
@@ -141,7 +143,7 @@ class BufferType(Iterable):
             require_index(index, str(self.field))
 
         def emit(context: Any, builder: Any, buffer: Any, at: Any = None) -> Any:
-            at = self._checked(context, builder, buffer, I64(-1) if at is None else at, index or types.int64)
+            at = self.checked(context, builder, buffer, I64(-1) if at is None else at, index or types.int64)
             item = self.item_at(context, builder, buffer, at)
             last = builder.sub(self.length(context, builder, buffer), I64(1))
             following = self._place(builder, buffer, builder.add(at, I64(1)))

@@ -137,34 +137,31 @@ def items_type(field: Field) -> Any:
 def copied_items(field: Field, given: Any) -> Emitter:
     """A new array of the field's items, from a sequence; or from one number, if the length is fixed."""
     stored, fixed = stored_type(field), field.item_shape
-    dtype = types.NumberClass(stored)
-    if isinstance(given, types.BaseTuple) and all(map(numbers.is_number, given)):
-        kinds, given = list(given), types.UniTuple(stored, len(given))
-    else:
-        kinds = None
-    item = getattr(getattr(given, "iterator_type", None), "yield_type", None)
-    if numbers.is_number(given) and fixed:
-        emitter, extra = calling(_filled, types.unliteral(given), types.int64, dtype), [I64(fixed[0])]
-    elif kinds == []:
-        emitter, extra = calling(_filled, types.int64, types.int64, dtype), [I64(0)]
-    elif numbers.is_number(item):
-        emitter, extra = calling(_copied, given, dtype), []
-    else:
-        raise Refusal(
-            f"gives {field}, which is {field.type}, a {types.unliteral(given)}",
-            "Give it a tuple, list or array of numbers.",
+    if given == types.Tuple([]) or (fixed and numbers.is_number(given)):
+        filled = calling(_filled, stored, types.int64, types.NumberClass(stored))
+        item = (
+            arrays.as_type(given, stored).emit
+            if numbers.is_number(given)
+            else lambda c, b, _: c.get_constant(stored, 0)
         )
+        count = I64(fixed[0] if numbers.is_number(given) else 0)
+        copy = Emitter(
+            filled.result, lambda c, b, v: filled.emit(c, b, item(c, b, v), count, c.get_dummy_value())
+        )
+    elif numbers.is_number(
+        getattr(getattr(numbers.uniform(given), "iterator_type", None), "yield_type", None)
+    ):
+        copy = as_array(given, stored)
+    else:
+        problem = f"gives {field}, which is {field.type}, a {types.unliteral(given)}"
+        raise Refusal(problem, "Give it a tuple, list or array of numbers.")
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
-        if kinds is not None:
-            pairs = zip(cgutils.unpack_tuple(builder, value, len(kinds)), kinds, strict=True)
-            items = [numbers.convert(context, builder, *pair, stored) for pair in pairs]
-            value = context.make_tuple(builder, given, items) if items else I64(0)
-        array = emitter.emit(context, builder, value, *extra, context.get_dummy_value())
+        array = copy.emit(context, builder, value)
         if fixed:
-            count = context.make_array(emitter.result)(context, builder, array).nitems
+            count = context.make_array(copy.result)(context, builder, array).nitems
             with builder.if_then(builder.icmp_signed("!=", count, I64(fixed[0])), likely=False):
-                context.nrt.decref(builder, emitter.result, array)
+                context.nrt.decref(builder, copy.result, array)
                 context.call_conv.return_user_exc(
                     builder, ValueError, (f"{field} holds exactly {fixed[0]} items",)
                 )

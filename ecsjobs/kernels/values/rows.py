@@ -31,7 +31,6 @@ from ecsjobs.native.extension import (
     unchanged,
 )
 from ecsjobs.native.structs import Items, offset
-from ecsjobs.native.system import move_bytes
 from ecsjobs.schema.errors import suggestion
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
@@ -98,12 +97,24 @@ class Fielded(Value):
         return calling_helper(member.fset, self, given)
 
 
-class RowType(Fielded):
-    """One entity's."""
+class _InPlace(Fielded):
+    """Fields in the world's own memory, which a body may write only through `Write`."""
+
+    suffix = ""
 
     def __init__(self, layout: Layout, writable: bool) -> None:
         self.layout, self.writable = layout, writable
-        super().__init__(f"{'Write' if writable else 'Read'}[{layout.name}]", layout)
+        super().__init__(f"{'Write' if writable else 'Read'}[{layout.name}]{self.suffix}", layout)
+
+    def _writable_field(self, name: str) -> Field:
+        field = self.field(name, "writes")
+        if not self.writable:
+            raise fields.ReadOnly(field)
+        return field
+
+
+class RowType(_InPlace):
+    """One entity's component, a resource or an event: the address of each of its columns' items."""
 
     def members(self) -> Sequence[Any]:
         return [ADDRESS] * max(self.layout.value_columns, 1)
@@ -155,57 +166,40 @@ class RowType(Fielded):
 
         return Emitter(array, view)
 
-    def _writable_field(self, name: str) -> Field:
-        field = self.field(name, "writes")
-        if not self.writable:
-            raise fields.ReadOnly(field)
-        return field
+    def _store(self, field: Field, part: int, given: Any) -> Emitter:
+        fields.require_number(field, given)
+
+        def emit(context: Any, builder: Any, row: Any, value: Any) -> None:
+            fields.store_item(
+                context, builder, field, builder.extract_value(row, field.column + part), value, given
+            )
+
+        return Emitter(types.none, emit)
 
     def assign_part(self, name: str, axis: str, given: Any) -> Emitter:
         field = self._writable_field(name)
-        VectorType(field.type.length).attribute(axis)
-        fields.require_number(field, given)
-        column = field.column + "xyz".index(axis)
-        return Emitter(
-            types.none,
-            lambda c, b, row, v: fields.store_item(c, b, field, b.extract_value(row, column), v, given),
-        )
+        VectorType(field.type.length).attribute(axis)  # refuses an axis that it lacks
+        return self._store(field, "xyz".index(axis), given)
 
     def write(self, name: str, given: Any) -> Emitter:
         field = self._writable_field(name)
+        reader = self.read(field)
         match field.type.shape:
             case Shape.SCALAR:
-                fields.require_number(field, given)
-                return Emitter(
-                    types.none,
-                    lambda c, b, row, v: fields.store_item(
-                        c, b, field, b.extract_value(row, field.column), v, given
-                    ),
-                )
+                return self._store(field, 0, given)
             case Shape.BUFFER:
-                reader = self.read(field)
-                replace = reader.result.replaced_by(given)
-                return Emitter(types.none, lambda c, b, row, v: replace.emit(c, b, reader.emit(c, b, row), v))
-            case Shape.VECTOR:
-                converted = VectorType(field.type.length).parts_of(given)
+                return composed(reader.result.replaced_by(given), [reader, unchanged(given)])
+            case Shape.NDARRAY:
+                return fill_array(reader, field, given)
             case Shape.ARRAY:
-                converted = fields.copied_items(field, given)
-            case _:
-                return fill_array(self.read(field), field, given)
+                items = fields.copied_items(field, given)
+                return composed(arrays.fill(reader.result, items.result), [reader, items])
 
-        def emit(context: Any, builder: Any, row: Any, value: Any) -> None:
-            value = converted.emit(context, builder, value)
-            if field.type.shape is Shape.VECTOR:
-                for column, part in enumerate(cgutils.unpack_tuple(builder, value), field.column):
-                    fields.store_item(
-                        context, builder, field, builder.extract_value(row, column), part, types.float32
-                    )
-            else:
-                data = context.make_array(converted.result)(context, builder, value).data
-                move_bytes(builder, builder.extract_value(row, field.column), data, I64(field.size))
-                context.nrt.decref(builder, converted.result, value)
+        def emit(context: Any, builder: Any, row: Any, vector: Any) -> None:
+            for number, part in enumerate(cgutils.unpack_tuple(builder, vector)):
+                self._store(field, number, types.float32).emit(context, builder, row, part)
 
-        return Emitter(types.none, emit)
+        return composed(Emitter(types.none, emit), [unchanged(self), reader.result.parts_of(given)])
 
 
 def fill_array(reader: Emitter, field: Field, given: Any) -> Emitter:
@@ -225,12 +219,10 @@ def fill_array(reader: Emitter, field: Field, given: Any) -> Emitter:
     return composed(Emitter(types.none, emit), [reader, source])
 
 
-class ChunkType(Fielded):
-    """A chunk's: a count, and the place of each column's first row."""
+class ChunkType(_InPlace):
+    """A component over a chunk: the address of each column's first row, and the number of rows."""
 
-    def __init__(self, layout: Layout, writable: bool) -> None:
-        self.layout, self.writable = layout, writable
-        super().__init__(f"{'Write' if writable else 'Read'}[{layout.name}] of a chunk", layout)
+    suffix = " of a chunk"
 
     def members(self) -> Sequence[Any]:
         return [*[ADDRESS] * self.layout.value_columns, types.int64]
@@ -268,7 +260,5 @@ class ChunkType(Fielded):
         return Emitter(array, emit)
 
     def write(self, name: str, given: Any) -> Emitter:
-        field = self.field(name, "writes")
-        if not self.writable:
-            raise fields.ReadOnly(field)
+        field = self._writable_field(name)
         return fill_array(self.read(field), field, given)

@@ -12,17 +12,15 @@ from numba.core import cgutils, imputils, types
 from numba.core.typing.typeof import typeof_impl
 
 from ecsjobs.kernels.arithmetic import numbers, scalars
-from ecsjobs.kernels.arithmetic.arrays import checked_index
-from ecsjobs.kernels.values.buffers import require_index
-from ecsjobs.native.extension import I32, Emitter, Refusal, structure
-from ecsjobs.native.iteration import Iterable
+from ecsjobs.kernels.values.buffers import Indexed
+from ecsjobs.native.extension import I32, Emitter, Refusal, structure, unchanged
 from ecsjobs.native.system import call_symbol
 from ecsjobs.schema.vectors import Vector
 
 F32 = ir.FloatType()
 
 
-class VectorType(Iterable):
+class VectorType(Indexed):
     item = types.float32
 
     def __init__(self, size: int) -> None:
@@ -59,15 +57,6 @@ class VectorType(Iterable):
             )
         return first
 
-    def op_getitem(self, index: Any) -> Emitter:
-        require_index(index, f"a {self}")
-        return Emitter(
-            self.item,
-            lambda c, b, vector, at: self.item_at(
-                c, b, vector, checked_index(c, b, at, index, self.length(c, b, vector), f"a {self}")
-            ),
-        )
-
     def op_neg(self) -> Emitter:
         return Emitter(
             self, lambda c, b, v: structure(c, b, self, [b.fneg(p) for p in cgutils.unpack_tuple(b, v)])
@@ -96,13 +85,13 @@ class VectorType(Iterable):
 
     def parts_of(self, given: Any) -> Emitter:
         """A vector, a tuple of numbers or one number for all parts, as this vector."""
+        if given == self:
+            return unchanged(self)
         items = list(given) if isinstance(given, types.BaseTuple) else [given] * self.size
-        if given != self and (len(items) != self.size or not all(map(numbers.is_number, items))):
+        if len(items) != self.size or not all(map(numbers.is_number, items)):
             raise Refusal(f"uses a {types.unliteral(given)} as a {self}", f"Build one with `{self}(...)`.")
 
         def emit(context: Any, builder: Any, value: Any) -> Any:
-            if given == self:
-                return value
             values = [value] * self.size if numbers.is_number(given) else cgutils.unpack_tuple(builder, value)
             pairs = zip(values, items, strict=True)
             return structure(
