@@ -22,8 +22,7 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import Layout, layout_of
-from ecsjobs.storage.events.queues import event_dtype
-from ecsjobs.storage.records import Inbox, Topic
+from ecsjobs.storage.events.queues import ChannelRecord, QueueRecord, event_dtype
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import writes
 from ecsjobs.world.permissions import as_stored
@@ -41,9 +40,9 @@ def deliver(delivery: Delivery, worker: int, begin: int, end: int) -> int:
     """A job of one unit: move what has been sent into every inbox."""
     for number in range(delivery.count):
         entries = at(Entries, delivery.journals[number])
-        topic, marks = at(Topic, entries.topic), at(Mark, entries.marks.data)
+        topic, marks = at(ChannelRecord, entries.topic), at(Mark, entries.marks.data)
         for receiver in range(topic.count + 1):
-            log = at(Inbox, topic.inboxes[receiver]).log if receiver < topic.count else topic.recent
+            log = at(QueueRecord, topic.queues[receiver]).log if receiver < topic.count else topic.recent
             for unit in range(entries.units):
                 size = marks[unit].end - marks[unit].start
                 if size:
@@ -93,7 +92,7 @@ class _PythonSender:
 class SendParam(Param[terms.Sender], serves=terms.Sender):
     def bind(self, host: Host) -> int:
         self.journal = host.events[self.term.layout] = host.new_journal()
-        self.journal.native.link(topic=host.store.mail.mailing(("Receive", self.term.layout)).native)
+        self.journal.native.link(topic=host.store.events.channel(("Receive", self.term.layout)).native)
         return self.journal.address
 
     def abandon(self) -> None:
@@ -117,7 +116,7 @@ class SendParam(Param[terms.Sender], serves=terms.Sender):
 
 
 @entry
-def _empty(inbox: Inbox, units: int) -> None:
+def _empty(inbox: QueueRecord, units: int) -> None:
     inbox.log.size = inbox.waited = inbox.warned = 0
 
 
@@ -142,7 +141,7 @@ class _InboxType(Indexed):
 
 class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
     def bind(self, host: Host) -> int:
-        self.receiver = host.store.receiver((self.term.word, self.term.layout), self.system.name)
+        self.receiver = host.store.event_queue((self.term.word, self.term.layout), self.system.name)
         self._empties = self.receiver not in host.receivers  # two parameters may read one inbox
         host.receivers.append(self.receiver)
         if host.code is not None:

@@ -23,7 +23,7 @@ from ecsjobs.params.protocol import Host, Param, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage.records import Column
-from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.systems import misuse
 from ecsjobs.world.handles import resource_handle
 from ecsjobs.world.permissions import Permission
@@ -120,7 +120,7 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         builder.ret(I64(0))
 
     def python_begin(self) -> None:
-        self._total, self._partial = self.start.copy(), ResourceEntry(self.term.layout)
+        self._total, self._partial = self.start.copy(), ResourceStorage(self.term.layout)
         self._chunk: Any = None
 
     def _combine(self) -> None:

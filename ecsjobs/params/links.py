@@ -22,8 +22,9 @@ from ecsjobs.schema.builtin import CHILD_OF, PREFAB
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.views import BoundView, View
-from ecsjobs.storage.records import Relation, State, is_alive
+from ecsjobs.storage.records import State, is_alive
 from ecsjobs.storage.relations.linking import IN, OUT, degree, first_link, next_link
+from ecsjobs.storage.relations.records import Relation
 from ecsjobs.storage.table import Table
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import query_over

@@ -65,7 +65,7 @@ def advance(view: View, place: Place, filtered: bool) -> bool:
 
 @inline
 def _note_write(view: View, place: Place) -> None:
-    if view.state.watches:
+    if view.state.version_columns:
         table = at(TableRecord, place.match[0])
         stamp_written(view, table, place.row >> table.chunk_shift, place.row >> table.chunk_shift)
 

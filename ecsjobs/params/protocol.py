@@ -15,10 +15,10 @@ import numpy as np
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.params.journal import Journal, open_journal
 from ecsjobs.schema.terms import Term
-from ecsjobs.storage.events.queues import Receiver
+from ecsjobs.storage.events.queues import EventQueue
 from ecsjobs.storage.query.views import BoundView
-from ecsjobs.storage.resources import ResourceEntry
-from ecsjobs.storage.store import Memory, Store
+from ecsjobs.storage.resources import ResourceStorage
+from ecsjobs.storage.store import Store, SystemState
 from ecsjobs.storage.table import Table
 from ecsjobs.systems.system import System
 
@@ -45,8 +45,8 @@ class Host:
     store: Store
     seed: int
     workers: int
-    time: ResourceEntry
-    memory: Memory
+    time: ResourceStorage
+    memory: SystemState
     view: BoundView
     code: Any  # the loaded kernel, or None if the body runs as Python
     before: list[Hook] = field(default_factory=list)
@@ -54,7 +54,7 @@ class Host:
     preludes: list[Prelude] = field(default_factory=list)
     commands: Journal | None = None
     events: dict[Any, Journal] = field(default_factory=dict)
-    receivers: list[Receiver] = field(default_factory=list)
+    receivers: list[EventQueue] = field(default_factory=list)
     remembers: bool = False  # it needs `memory` kept up to date
     by_chunk: bool = False  # its kernel must be called for one chunk at a time
     stamps_late: bool = False  # its writes must not show as changes until it ends

@@ -15,12 +15,12 @@ from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, put
 from ecsjobs.params import philox
 from ecsjobs.params.protocol import Host, Param, Visit
 from ecsjobs.schema import terms
-from ecsjobs.storage.store import Memory
+from ecsjobs.storage.store import SystemState
 
 
 class Seed(Struct):
     key: int
-    memory: Memory
+    memory: SystemState
 
     @classmethod
     def of(cls, host: Host) -> Seed:
@@ -38,7 +38,7 @@ class Stream(Struct):
 def load_seed(builder: Any, seed: Any) -> tuple[Any, Any]:
     """The key and the run number."""
     memory = fetch(builder, seed, Seed, "memory", BYTES)
-    return fetch(builder, seed, Seed, "key"), fetch(builder, memory, Memory, "runs")
+    return fetch(builder, seed, Seed, "key"), fetch(builder, memory, SystemState, "runs")
 
 
 class Rng:

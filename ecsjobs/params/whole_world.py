@@ -15,14 +15,14 @@ class WorldParam(Param[terms.WholeWorld], serves=terms.WholeWorld):
 
     def python_begin(self) -> None:
         self._unlocked = True
-        self.host.store.locks.discard(FRAME)
+        self.host.store.pins.discard(FRAME)
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         return [visit.world]
 
     def abandon(self) -> None:
         if self._unlocked:
-            self.host.store.locks.add(FRAME)
+            self.host.store.pins.add(FRAME)
         self._unlocked = False
 
     def python_end(self) -> None:

@@ -26,8 +26,8 @@ from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, Recording, TableUse
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError, CycleError, DeadEntityError
-from ecsjobs.storage import row_steps, transfer
-from ecsjobs.storage.commands import changes, shapes, side_effects
+from ecsjobs.storage import transfer
+from ecsjobs.storage.commands import changes, shapes, statuses
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import READ, reads
 from ecsjobs.systems.system import System
@@ -70,6 +70,7 @@ class BoundSchedule:
         self._label = Label("frame", plan)
         dt, elapsed, frame = store.resource(TIME).columns
         self.program = frames.Program(state=store.address, dt=dt, elapsed=elapsed, frame=frame)
+        self.program.link(playback=store.playback.native, events=store.events.native)
         self.program.link(label=self._label.number, strict=int(strict))
         self.address, self.dt, self.advance = address_of(self.program), dt.data, frames.advance.call
         self._follow([word for address in self.phases for word in (0, address)])
@@ -100,7 +101,7 @@ class BoundSchedule:
 
     def refuse_inside_a_loop(self) -> None:
         """For a caller that holds one of the store's locks itself."""
-        if self.moves_rows and len(self.store.locks) > 1:
+        if self.moves_rows and len(self.store.pins) > 1:
             raise BusyError(
                 "This schedule has Commands, and a query is being iterated. Loop over `query.entities()`."
             )
@@ -131,9 +132,9 @@ class BoundSchedule:
                     batch = (
                         1 if self.group_scheduler.groups or self._has_python or store.borrows.held else count
                     )
-                    dropped = store.state.dropped
+                    dropped = store.playback.native.dropped
                     count -= self._frames(world, pool, workers, batch, interrupt, recording)
-                    if store.state.dropped != dropped and store.objects:
+                    if store.playback.native.dropped != dropped and store.objects:
                         store.drop_unclaimed_objects()
                     interrupt.release()
         finally:
@@ -170,9 +171,9 @@ class BoundSchedule:
                 if interrupt.pending:
                     count, program.frames_left = count - program.frames_left + 1, 1
                 if self.tables_epoch != store.tables_epoch:
-                    if status == frames.PLAYBACK and program.status != row_steps.CHORES:
-                        store.state.chores |= (
-                            side_effects.REBIND
+                    if status == frames.PLAYBACK and program.status != statuses.DEFERRED:
+                        store.playback.native.deferred |= (
+                            statuses.REBIND
                         )  # once, as playback ends, not for each new table
                     else:
                         store.turn.allows = READ  # merging loops looks at bodies' globals, handles included
@@ -198,7 +199,7 @@ class BoundSchedule:
             finally:
                 self.abandon()
         if status == frames.BACKLOG:
-            self.store.mail.report_backlogs()
+            self.store.events.report_backlogs()
         return self.program.frames_left
 
     def _native_failure(self) -> BaseException:
@@ -230,34 +231,34 @@ class BoundSchedule:
 
     def _help_playback(self) -> None:
         store, status = self.store, self.program.status
-        if status == row_steps.CHORES:
-            changes.do_chores(store)
-        elif status == row_steps.NEEDS_PYTHON:
+        if status == statuses.DEFERRED:
+            changes.do_deferred(store)
+        elif status == statuses.NEEDS_PYTHON:
             self._clone()
-        elif status == row_steps.NO_MEMORY:
+        elif status == statuses.NO_MEMORY:
             raise MemoryError("No memory to deliver events or apply commands.")
         else:
             try:
                 changes.provide(store, status)
             except (DeadEntityError, CycleError) as error:
                 system = self.phases[self.program.raw("phase")].commands[self.program.journal].system
-                name = shapes.shape_at(store.state.needs_shape).name
+                name = shapes.shape_at(store.playback.native.needs_shape).name
                 raise type(error)(
                     f"{system.kind} `{system.name}` gave the command `{name}`. {error}"
                 ) from None
 
     def _clone(self) -> None:
         """Clone an entity with links, objects, buffers or sparse components, and step past the command."""
-        store, state = self.store, self.store.state
+        store, state = self.store, self.store.playback.native
         cursor = state.cursor
         end = state.end
         first = state.first_provisional
-        spawned = store.spawned.items(np.int64)
+        spawned = store.playback.spawned.items(np.int64)
         counts = {"played": state.played + 1, "cursor": cursor + shapes.HEADER + 8, "end": end}
         store.turn.allows = READ  # an object's `__deepcopy__` may look at the world
         made = transfer.clone(store, state.needs_entity, 1)
-        store.spawned.size = 0
-        store.spawned.append(spawned.tobytes() + made.tobytes())
+        store.playback.spawned.size = 0
+        store.playback.spawned.append(spawned.tobytes() + made.tobytes())
         own = ctypes.c_int64.from_address(cursor + shapes.HEADER).value
         state.link(first_provisional=first if len(spawned) else own, **counts)
 
@@ -277,9 +278,11 @@ class BoundSchedule:
         ctypes.memset(self._failures, 0, ctypes.sizeof(self._failures))
         for param in (param for bound in self.systems for param in bound.params):
             param.abandon()
-        store.doomed.size = store.state.doomed_cursor = 0
-        store.state.chores = store.state.chores & ~side_effects.LOST_A_BUFFER | side_effects.RETIRE_TABLES
-        changes.do_chores(store)
+        store.playback.drop_cascade()
+        store.playback.native.deferred = (
+            store.playback.native.deferred & ~statuses.LOST_A_BUFFER | statuses.RETIRE_TABLES
+        )
+        changes.do_deferred(store)
         store.drop_unclaimed_objects()
 
     def _labels(self) -> list[Label]:

@@ -12,7 +12,7 @@ from ecsjobs.runtime.dispatch import table_jobs
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import LimitError
 from ecsjobs.storage.query.views import BoundView
-from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
 from ecsjobs.systems.system import System
 
@@ -25,11 +25,11 @@ class BoundSystem:
         store: Store,
         seed: int,
         workers: int,
-        time: ResourceEntry,
+        time: ResourceStorage,
         position: int,
     ) -> None:
         self.system, self.kernel, selection = system, kernel, system.selection
-        memory = store.memory(system.name)
+        memory = store.system_state(system.name)
         self.view = BoundView(store, selection, memory, position)
         self.host = Host(system, store, seed, workers, time, memory, self.view, kernel and kernel.code)
         self.params = Param.all_of(system)

@@ -18,9 +18,10 @@ from ecsjobs.native.structs import Many, Struct, at, words_at
 from ecsjobs.native.system import call, now
 from ecsjobs.params.events import Delivery
 from ecsjobs.params.journal import Entries, Mark
-from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS
+from ecsjobs.storage.commands.records import PlaybackRecord
+from ecsjobs.storage.commands.statuses import DEFERRED, NO_MEMORY
+from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS, ChannelList
 from ecsjobs.storage.records import State
-from ecsjobs.storage.row_steps import CHORES, NO_MEMORY
 
 # What `advance` returns, besides the number of a Python job.
 # BRIEF is FINISHED, for a frame that was too short to be worth a second worker.
@@ -44,6 +45,8 @@ class Phase(Struct):
 
 class Program(Struct):
     state: State
+    playback: PlaybackRecord
+    events: ChannelList
     instructions: Many[int]
     length: int
     dt: Many[float]  # the world's Time
@@ -56,7 +59,7 @@ class Program(Struct):
     phase: Phase
     journal: int
     unit: int
-    playing: int  # `state.cursor` lies in a run of commands that is not finished
+    playing: int  # `playback.cursor` lies in a run of commands that is not finished
     status: int  # of playback
     frames_left: int
     frame_start: int
@@ -68,15 +71,15 @@ class Program(Struct):
 @entry
 def synchronize(program: Program, phase: Phase) -> int:
     """Deliver events and play commands, from where the last call stopped. Returns playback's status."""
-    state = program.state
+    playback = program.playback
     if phase.delivery and call(phase.deliver, phase.delivery, CALLER, 0, 1) < 0:
         return NO_MEMORY
     while program.playing or program.journal < phase.journal_count:
         if program.playing:
-            state.refuses_dead = program.strict
-            status = call(phase.play, state, 0, 0)
-            state.refuses_dead = 1
-            if status < 0 and status != CHORES:
+            playback.refuses_dead = program.strict
+            status = call(phase.play, playback, 0, 0)
+            playback.refuses_dead = 1
+            if status < 0 and status != DEFERRED:
                 return status
             program.playing = 0
         entries = at(Entries, phase.journals[program.journal])
@@ -91,11 +94,11 @@ def synchronize(program: Program, phase: Phase) -> int:
                 marks[unit].end == 0 or (marks[unit].lane == mark.lane and marks[unit].start == end)
             ):
                 end, unit = marks[unit].end or end, unit + 1
-            state.cursor, state.end = lane + mark.start, lane + end
+            playback.cursor, playback.end = lane + mark.start, lane + end
             program.unit, program.playing = unit, 1
         else:
             entries.units, program.unit, program.journal = 0, 0, program.journal + 1
-    return CHORES if state.chores else 0
+    return DEFERRED if playback.deferred else 0
 
 
 @inline
@@ -106,7 +109,7 @@ def _end_frame(program: Program, pool_state: PoolState) -> int:
         program.frame[0] += 1
     program.frames_left -= 1
     program.stage = BEGIN_FRAME
-    behind = call(state.turn_mail, state, FRAME_ENDS) if state.topic_count else 0
+    behind = call(program.events.age, program.events, FRAME_ENDS) if program.events.count else 0
     if pool_state.span_log:
         note(
             pool_state.span_log,
@@ -131,8 +134,8 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
     while True:
         phase = program.phase
         if program.stage == BEGIN_FRAME:
-            if state.topic_count:
-                call(state.turn_mail, state, FRAME_BEGINS)
+            if program.events.count:
+                call(program.events.age, program.events, FRAME_BEGINS)
             program.stage, program.position, program.frame_start = (
                 NEXT,
                 0,
@@ -165,7 +168,7 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
                 return result if result >= 0 else FAILED
             program.stage, program.journal, program.unit = SYNC, 0, 0
             program.cost += phase.graph.cost
-            program.sync_start, program.played = pool_state.last_end, state.played
+            program.sync_start, program.played = pool_state.last_end, program.playback.played
         else:
             program.status = call(phase.sync, program, phase) if phase.sync else 0
             if program.status:
@@ -177,7 +180,7 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
                     phase.label,
                     program.sync_start,
                     now(),
-                    state.played - program.played,
+                    program.playback.played - program.played,
                     1,
                 )
             program.stage = NEXT

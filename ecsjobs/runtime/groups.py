@@ -15,7 +15,7 @@ from ecsjobs.planning.items import Group
 from ecsjobs.planning.ordering import Groups, Loop, Phase
 from ecsjobs.planning.plan import Plan
 from ecsjobs.schema.builtin import TIME
-from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
 
 Now = tuple[float, float, int]  # dt, elapsed, frame
@@ -25,11 +25,11 @@ _FORGIVEN = 1e-6  # of a step: sums of dt fall a little short of the round numbe
 class BoundGroup:
     def __init__(self, path: Groups, store: Store) -> None:
         self.group = path[-1]
-        self.gate, self.time = np.zeros(1, np.int64), ResourceEntry(TIME)
+        self.gate, self.time = np.zeros(1, np.int64), ResourceStorage(TIME)
         self._places = [address_of(array) for array in (self.gate, *self.time.columns)]
         names = [system.name for system in self.group.systems()]
         namesakes = sum(len(list(outer.systems())) == len(names) for outer in path[:-1])
-        self.memory = store.group_memories.setdefault(json.dumps([namesakes, *sorted(names)]), {})
+        self.memory = store.group_states.setdefault(json.dumps([namesakes, *sorted(names)]), {})
 
     def closed(self) -> list[int]:
         return [self._places[0], 0]

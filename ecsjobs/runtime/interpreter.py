@@ -50,9 +50,9 @@ def _units(bound: BoundSystem) -> Iterator[tuple[Table, np.ndarray]]:
     for table in view.tables:
         rows = np.arange(len(table))
         for layout in bound.needed:
-            rows = rows[view.entries[layout].positions[table.ids[rows] & INDEX_MASK] != 0]
+            rows = rows[view.store.sparse[layout].positions[table.ids[rows] & INDEX_MASK] != 0]
         if view.selection.changed:
-            rows = rows[view.changed_chunks(table, view.memory.seen)[rows >> table.chunk_shift]]
+            rows = rows[view.changed_chunks(table, view.system_state.seen)[rows >> table.chunk_shift]]
         depth = np.zeros(len(rows), np.int64) if depths is None else depths[table.ids[rows] & INDEX_MASK]
         order = np.argsort(depth, kind="stable")
         keys = (depth << 32 | rows >> table.chunk_shift)[order]
@@ -84,7 +84,7 @@ def _visits(bound: BoundSystem, world: Any, unit: int, table: Table, rows: np.nd
 def _stamp(bound: BoundSystem, table: Table, rows: np.ndarray) -> None:
     view = bound.view
     for layout in view.selection.written:
-        if watch := view.entries[layout].watch:
+        if watch := view.components[layout].version_column:
             table.versions[rows[0] >> table.chunk_shift, watch] = view.version
 
 

@@ -192,7 +192,7 @@ class Schedule:
             )
         try:
             turn.in_frame = True
-            store.locks.add(FRAME)
+            store.pins.add(FRAME)
             ready = world._last_binding
             if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
                 ready = world._last_binding = self._ready(world, workers, fuse, compiled)
@@ -221,7 +221,7 @@ class Schedule:
             raise
         finally:
             turn.in_frame = False
-            store.locks -= _FRAME  # not a call, after which Ctrl-C could skip the rest
+            store.pins -= _FRAME  # not a call, after which Ctrl-C could skip the rest
             if borrowed is not None:
                 pool.idle.append(borrowed)
 

@@ -1,4 +1,4 @@
-"""Zero-copy arrays that users hold: they turn read-only at a structural change, and count as writes."""
+"""Borrows are zero-copy arrays that users hold. They count as writes, and turn read-only when rows move."""
 
 from __future__ import annotations
 
@@ -21,18 +21,18 @@ class Borrows:
     def __init__(self) -> None:
         self.held: dict[tuple[Table, Any, int | None], list[weakref.ref[np.ndarray]]] = {}
 
-    def lend(self, array: np.ndarray, table: Table, component: Any, chunk: int | None = None) -> np.ndarray:
-        """A writable view of `array`, which lies in one chunk or all of `component` (a store entry)."""
-        lent = np.asarray(_Anchor(array))
+    def borrow(self, array: np.ndarray, table: Table, component: Any, chunk: int | None = None) -> np.ndarray:
+        """A writable view of `array`, which lies in one chunk or all of `component` (its storage)."""
+        view = np.asarray(_Anchor(array))
         others = [held for held in self.held.get((table, component, chunk), ()) if held() is not None]
-        self.held[table, component, chunk] = [*others, weakref.ref(lent)]
-        return lent
+        self.held[table, component, chunk] = [*others, weakref.ref(view)]
+        return view
 
     def stamp(self, version: int) -> None:
-        """Count every lent column as written now, including those let go since the last call."""
+        """Count every borrowed column as written now, including those let go since the last call."""
         for (table, component, chunk), arrays in list(self.held.items()):
-            if component.watch and table.capacity:
-                table.versions[slice(None) if chunk is None else chunk, component.watch] = version
+            if component.version_column and table.capacity:
+                table.versions[slice(None) if chunk is None else chunk, component.version_column] = version
             if all(array() is None for array in arrays):
                 del self.held[table, component, chunk]
 

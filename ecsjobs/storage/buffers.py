@@ -1,4 +1,4 @@
-"""Buffer fields. A cell holds 0, or the address of a header that the items follow."""
+"""Buffer fields. The column holds a pointer for each row: null, or to a header that the items follow."""
 
 from __future__ import annotations
 
@@ -20,21 +20,21 @@ HEADER = ctypes.sizeof(Header)
 
 
 @inline
-def length(cell: Many[int]) -> int:
-    return at(Header, cell[0]).length if cell[0] else 0
+def length(pointer: Many[int]) -> int:
+    return at(Header, pointer[0]).length if pointer[0] else 0
 
 
 @native
-def set_length(cell: Many[int], count: int, item_size: int) -> bool:
+def set_length(pointer: Many[int], count: int, item_size: int) -> bool:
     """New items are not initialized. False, with nothing changed, if memory ran out."""
-    size, header = count * item_size, at(Header, cell[0])
+    size, header = count * item_size, at(Header, pointer[0])
     capacity = header.capacity if header else 0
     if size > capacity:
         capacity = max(size, 2 * capacity, 16)
-        block = reallocate(cell[0], HEADER + capacity)
+        block = reallocate(pointer[0], HEADER + capacity)
         if block == 0:
             return False
-        cell[0] = block
+        pointer[0] = block
         header = at(Header, block)
         header.capacity = capacity
     if header:
@@ -43,26 +43,26 @@ def set_length(cell: Many[int], count: int, item_size: int) -> bool:
 
 
 @native
-def fill(cell: Many[int], source: int, count: int, item_size: int) -> bool:
-    if not set_length(cell, count, item_size):
+def fill(pointer: Many[int], source: int, count: int, item_size: int) -> bool:
+    if not set_length(pointer, count, item_size):
         return False
     if count:
-        copy_bytes(cell[0] + HEADER, source, count * item_size)
+        copy_bytes(pointer[0] + HEADER, source, count * item_size)
     return True
 
 
-def items(cells: np.ndarray, row: int, dtype: np.dtype) -> np.ndarray:
+def items(pointers: np.ndarray, row: int, dtype: np.dtype) -> np.ndarray:
     """A view that is good until the buffer next changes."""
-    block = int(cells[row])
+    block = int(pointers[row])
     return view(block + HEADER, Header.from_address(block).length if block else 0, dtype)
 
 
-def assign(cells: np.ndarray, row: int, values: np.ndarray, start: int = 0) -> None:
+def assign(pointers: np.ndarray, row: int, values: np.ndarray, start: int = 0) -> None:
     """Replace the items from `start` on."""
-    old = block = int(cells[row])
+    old = block = int(pointers[row])
     count, dtype = start + len(values), values.dtype
     capacity = Header.from_address(old).capacity if old else 0
-    if count * dtype.itemsize > capacity:  # a new block: `realloc` would free the old before the cell changed
+    if count * dtype.itemsize > capacity:  # not `realloc`, which would leave the pointer dangling a moment
         capacity = max(count * dtype.itemsize, 2 * capacity, 16)
         block = raw_reallocate(0, HEADER + capacity)
         if not block:
@@ -71,12 +71,12 @@ def assign(cells: np.ndarray, row: int, values: np.ndarray, start: int = 0) -> N
     if block:
         header, target = Header.from_address(block), view(block + HEADER, count, dtype)
         # One statement with no call in it, so Ctrl-C cannot come in the middle.
-        target[start:], header.length, header.capacity, cells[row] = values, count, capacity, block
+        target[start:], header.length, header.capacity, pointers[row] = values, count, capacity, block
     if block != old:
         raw_free(old)
 
 
-def release(cells: np.ndarray) -> None:
-    for block in cells[cells != 0].tolist():
+def release(pointers: np.ndarray) -> None:
+    for block in pointers[pointers != 0].tolist():
         raw_free(block)
-    cells[:] = 0
+    pointers[:] = 0

@@ -1,22 +1,20 @@
-"""A world as compiled code sees it. Python owns the memory; see `store`."""
+"""Entities, tables and components as compiled code sees them. Python owns the memory; see `store`."""
 
 from __future__ import annotations
 
 from ecsjobs.native.compiler import inline
-from ecsjobs.native.log import Log
-from ecsjobs.native.structs import Int32, Many, Struct, address, at
-from ecsjobs.native.system import prefetch
+from ecsjobs.native.structs import Int32, Many, Struct, address, at, bytes_at, int32s_at, words_at
+from ecsjobs.native.system import copy_bytes, prefetch
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.limits import GENERATIONS
+from ecsjobs.storage.events.queues import ChannelRecord
 
 NOWHERE = -1
-MIX = 0x2545F4914F6CDD1D
-BATCH_BLOCK = 512
-AHEAD = 24  # how many entities early a slot is asked for
-ARRIVALS = 0  # the watch that records entities arriving in a chunk
+AHEAD = 24  # how many entities ahead a loop prefetches
+ARRIVALS = 0  # the version column that records entities arriving in a chunk
 
 # What a column holds, where that is more than bytes.
-PLAIN, BUFFER, TICKET, ENTITIES = range(4)
+PLAIN, BUFFER, OBJECT, ENTITIES = range(4)
 
 
 class Slot(Struct):
@@ -41,105 +39,30 @@ class TableRecord(Struct):
     columns: Many[Column]
     column_count: int
     chunk_shift: int
-    versions: Many[int]  # [chunk * watches + watch], or null while nothing is watched
+    versions: Many[int]  # [chunk * version_columns + column], or null while no changes are tracked
     number: int
     dead: int  # its entities are despawned, and hold only cleanup components
-    hollow: int  # dead, with no components of its own: its entities wait on sparse ones
+    sparse_only: int  # dead, with no columns: its entities stay only for their sparse cleanup components
     shared: int
-    retired: int
-
-
-class Inbox(Struct):
-    """What one receiver has not yet seen: events, or the ids that gained or lost a component."""
-
-    log: Log
-    waited: int  # frames for which it has not been empty
-    warned: int
-
-
-class Topic(Struct):
-    """The inboxes that get one kind of mail."""
-
-    inboxes: Many[int]
-    count: int
-    recent: Log  # events only: the last frame's, for a receiver that is not yet known
-    began: int  # where in `recent` the last frame began
-    ended: int
+    retired: int  # its shared value lost its last user, so transitions that lead here are stale
 
 
 class Component(Struct):
     positions: Many[Int32]  # sparse only: by entity index, the dense row plus one
     dense: TableRecord
     value_columns: int
-    kinds: Many[int]
+    kinds: Many[int]  # each value column's kind, then each one's item size; null if all are PLAIN
     switched: int  # its last column is the on/off byte
     shared: int
     cleanup: int
-    watch: int  # its place among a chunk's versions, or 0 if no system asks whether it changed
-    added: Topic
-    removed: Topic
-
-
-class Relation(Struct):
-    """Each link is in two rings: its source's (side 0) and its target's (side 1). Link 0 is none."""
-
-    ends: Many[int]  # [2 * link + side]; 0 in a free link
-    rings: Many[Int32]  # [4 * link + 2 * side] is the next link, and the item after it the previous
-    heads: Many[Int32]  # [2 * entity index + side]
-    visits: Many[int]  # by entity index, the last search that came by
-    data: int
-    data_size: int
-    used: int
-    capacity: int
-    free: int
-    count: int
-    searches: int
-    many: int
-    acyclic: int
-    despawns: int
-
-
-class Carry(Struct):
-    source: Column
-    target: Column
-
-
-class Fill(Struct):
-    target: Column
-    offset: int
-
-
-class SideEffect(Struct):
-    """A component that needs more than its bytes copied: it is sparse, watched, switched, or owns memory."""
-
-    action: int
-    component: Component
-    columns: Many[Column]
-    offset: int
-    fresh: int
-
-
-class Transition(Struct):
-    """What one command shape does to the entities of one table; see `transitions`."""
-
-    shape: int
-    source: TableRecord
-    target: TableRecord  # null if the entity is gone afterwards
-    carries: Many[Carry]
-    carry_count: int
-    fills: Many[Fill]
-    fill_count: int
-    effects: Many[SideEffect]
-    effect_count: int
-    relation: Relation
-    refused: int  # the entity is dead, and this is not a removal of cleanup components
-    in_python: int
-    batch: int  # the address of a function in `batches`, once it has been repeated enough
-    repeats: int  # how many more times before that; 0 if it can have none
-    onward: Many[int]  # for each column of the source, the target's `Column`, or 0
+    version_column: int  # 0 if no system asks whether it changed
+    added: ChannelRecord
+    removed: ChannelRecord
 
 
 class State(Struct):
+    """The entity index and the tables. Playback, relations and events have structs of their own."""
+
     slots: Many[Slot]
     slot_count: int
     slot_capacity: int
@@ -150,41 +73,7 @@ class State(Struct):
     epoch: int  # advances with every structural change
     version: int  # stamped on what commands and Python write
     base: int  # a running system stamps `base` plus its position
-    watches: int
-    sparse: Many[int]
-    sparse_count: int
-    relations: Many[int]
-    relation_count: int
-    topics: Many[int]
-    topic_count: int
-    inboxes: Many[int]
-    inbox_count: int
-    turn_mail: int  # the address of `mail.turn`, once there is mail
-    # Playback.
-    transitions: Many[int]
-    transition_mask: int
-    cursor: int
-    end: int
-    request: int
-    played: int
-    refuses_dead: int
-    dropped: int
-    first_provisional: int
-    spawned: Log
-    doomed: Log  # entities that die with one already despawned
-    doomed_cursor: int
-    despawn_shape: int
-    stack: Log
-    released: Log  # tickets of objects that Python should let go
-    chores: int
-    last_transition: Transition
-    batch_rows: Many[int]
-    effects_function: int
-    links_function: int
-    # Why playback stopped.
-    needs: int
-    needs_shape: int
-    needs_entity: int
+    version_columns: int
 
 
 @inline
@@ -211,18 +100,6 @@ def find(state: State, entity: int) -> Slot:
         if abs(slot.generation) == entity >> INDEX_BITS and slot.table != NOWHERE:
             return slot
     return at(Slot, 0)
-
-
-@inline
-def lookup(state: State, first: int, second: int) -> int:
-    """What `transitions.TransitionIndex` holds under a key, or 0."""
-    place = (first ^ second * MIX) * MIX >> 32
-    while True:
-        place &= state.transition_mask
-        held = state.transitions[3 * place]
-        if held == 0 or (held == first and state.transitions[3 * place + 1] == second):
-            return state.transitions[3 * place + 2]
-        place += 1
 
 
 @inline
@@ -254,5 +131,42 @@ def prefetch_slot(slots: Many[Slot], entity: int) -> None:
 
 
 @inline
-def stamp(state: State, table: TableRecord, row: int, watch: int, version: int) -> None:
-    table.versions[(row >> table.chunk_shift) * state.watches + watch] = version
+def stamp(state: State, table: TableRecord, row: int, column: int, version: int) -> None:
+    table.versions[(row >> table.chunk_shift) * state.version_columns + column] = version
+
+
+@inline
+def place(state: State, table: TableRecord, row: int, entity: int) -> None:
+    """Give an entity a row, whose columns the caller fills."""
+    slot = state.slots[entity & INDEX_MASK]
+    table.ids[row], slot.table, slot.row = entity, table.number, row
+    if table.versions:
+        stamp(state, table, row, ARRIVALS, state.version)
+
+
+@inline
+def copy_item(target: int, source: int, size: int) -> None:
+    if size == 4:
+        int32s_at(target)[0] = int32s_at(source)[0]
+    elif size == 8:
+        words_at(target)[0] = words_at(source)[0]
+    elif size == 1:
+        bytes_at(target)[0] = bytes_at(source)[0]
+    else:
+        copy_bytes(target, source, size)
+
+
+@inline
+def close_gap(table: TableRecord, row: int) -> int:
+    """Drop a row by moving the last one into it. Returns the entity that moved, or 0."""
+    last = table.count - 1
+    table.count = last
+    if row == last:
+        return 0
+    columns = table.columns
+    for number in range(table.column_count):
+        data, size = columns[number].data, columns[number].size
+        copy_item(data + row * size, data + last * size, size)
+    moved = table.ids[last]
+    table.ids[row] = moved
+    return moved

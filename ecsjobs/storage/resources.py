@@ -17,7 +17,7 @@ from ecsjobs.storage.table import Table, field_array
 _UNSET: Any = object()
 
 
-class ResourceEntry:
+class ResourceStorage:
     def __init__(self, layout: Layout) -> None:
         self.layout = layout
         self.table = Table([layout])
@@ -67,7 +67,7 @@ class ResourceEntry:
         """`stored` is checked, and not shared with the user."""
         if field.type.shape is Shape.NDARRAY:
             self.columns[field.column][0] = address_of(stored), *stored.shape
-            self.arrays[field.name] = stored  # second, as it frees the array that the cell pointed to
+            self.arrays[field.name] = stored  # second, as it frees the array that the column pointed to
         elif field.type.shape is Shape.BUFFER:
             buffers.assign(self.columns[field.column], 0, stored)
         else:

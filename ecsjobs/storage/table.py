@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -38,7 +38,7 @@ def allocate_columns(dtypes: Sequence[np.dtype], capacity: int) -> list[np.ndarr
 
 
 def field_array(field: Field, columns: Sequence[np.ndarray]) -> np.ndarray:
-    """One field over all rows, without a copy. A vector's parts are evenly spaced, so they make one array."""
+    """One field over all rows, without a copy. A vector's columns are evenly spaced, so they make one."""
     first = columns[field.column]
     if field.type.shape is not Shape.VECTOR:
         return first
@@ -54,6 +54,16 @@ def field_array(field: Field, columns: Sequence[np.ndarray]) -> np.ndarray:
 
 def grown(capacity: int, needed: int) -> int:
     return max(needed, 16, capacity * 2 if capacity < 4096 else capacity * 3 // 2)
+
+
+def extended(array: np.ndarray, length: int) -> np.ndarray:
+    longer = np.zeros((length, *array.shape[1:]), array.dtype)
+    longer[: len(array)] = array
+    return longer
+
+
+def all_ids(tables: Iterable[Table]) -> np.ndarray:
+    return np.concatenate([np.zeros(0, ID), *(table.ids[: len(table)] for table in tables)])
 
 
 class Table:
@@ -89,7 +99,7 @@ class Table:
             column_count=len(self._dtypes),
             chunk_shift=self.chunk_shift,
             dead=int(dead),
-            hollow=int(dead and not layouts),
+            sparse_only=int(dead and not layouts),
             shared=len(self.values),
         )
         self.address = address_of(self.native)
@@ -121,7 +131,7 @@ class Table:
     def resize(self, capacity: int) -> None:
         count = len(self)
         ids, *stored = allocate_columns([ID, *(self._dtypes[number] for number in self._stored)], capacity)
-        self.set_watches(self.versions.shape[1], capacity)  # nothing below can run out of memory
+        self.set_version_columns(self.versions.shape[1], capacity)  # nothing below can run out of memory
         ids[:count] = self.ids[:count]
         for number, column in zip(self._stored, stored, strict=True):
             if count:
@@ -138,9 +148,9 @@ class Table:
         for layout, first in self.first.items():
             self.columns[layout] = self._arrays[first : first + len(layout.columns)]
 
-    def set_watches(self, watches: int, capacity: int) -> None:
-        if watches:
-            versions = np.zeros((self.chunks(capacity) + 1, watches), np.int64)
+    def set_version_columns(self, columns: int, capacity: int) -> None:
+        if columns:
+            versions = np.zeros((self.chunks(capacity) + 1, columns), np.int64)
             versions[: len(self.versions), : self.versions.shape[1]] = self.versions
             self.versions = versions
             self.native.link(versions=versions)

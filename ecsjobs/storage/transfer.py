@@ -18,21 +18,23 @@ from ecsjobs.storage import buffers
 from ecsjobs.storage.commands import changes, shapes
 from ecsjobs.storage.commands.encoding import copying_memo
 from ecsjobs.storage.commands.shapes import shape_for
-from ecsjobs.storage.registry import RelationEntry
 from ecsjobs.storage.relations.linking import IN, OUT
+from ecsjobs.storage.relations.storage import RelationStorage
 from ecsjobs.storage.store import Store
-from ecsjobs.storage.table import field_array
+from ecsjobs.storage.table import all_ids, field_array
 
 
 def read_values(store: Store, layout: Layout, columns: list[np.ndarray], rows: Any) -> Any:
     """Copies of a component's fields at some rows, as `encoding.Values`. Objects are not copied."""
     if layout.is_object:
-        return [store.objects[ticket] for ticket in columns[0][rows].tolist()]
+        return [store.objects[key] for key in columns[0][rows].tolist()]
     values: dict[str, Any] = {}
     for name, field in layout.fields.items():
         if field in layout.buffers:
-            cells = columns[field.column][rows]
-            values[name] = [buffers.items(cells, row, field.type.dtype).copy() for row in range(len(cells))]
+            pointers = columns[field.column][rows]
+            values[name] = [
+                buffers.items(pointers, row, field.type.dtype).copy() for row in range(len(pointers))
+            ]
         else:
             values[name] = np.array(field_array(field, columns)[rows])
     return values
@@ -43,15 +45,13 @@ def clone(store: Store, entity: int, count: int) -> np.ndarray:
     if CHILD_OF in store.relations:
         for member in family:  # grows as it is walked
             family += store.relations[CHILD_OF].others(member, IN).tolist()
-    store.check_room(count * len(family))
+    store.entities.check_room(count * len(family))
     copier = _Copier(store, store, np.array(family, np.int64), count, keeps_strangers=True)
     return copier.run(lambda layout: not layout.cleanup and layout is not PREFAB)[:, 0].copy()
 
 
 def merge(store: Store, other: Store) -> dict[int, int]:
-    ids = np.concatenate(
-        [np.zeros(0, np.int64), *(t.ids[: len(t)] for t in other.tables.values() if not t.dead)]
-    )
+    ids = all_ids(table for table in other.tables.values() if not table.dead)
     new = _Copier(other, store, ids, 1, keeps_strangers=False).run(lambda layout: True)
     return dict(zip(ids.tolist(), new[0].tolist(), strict=True))
 
@@ -82,11 +82,11 @@ class _Copier:
             for table, places, rows in self.source.by_table(self.ids)
         ]
         later = [(places, c, *read) for places, held in groups for c, read in held.items()]
-        for layout, entry in list(self.source.sparse.items()):
-            positions = entry.positions[self.ids & INDEX_MASK]
+        for layout, sparse in list(self.source.sparse.items()):
+            positions = sparse.positions[self.ids & INDEX_MASK]
             if wanted(layout) and len(places := np.flatnonzero(positions)):
                 later.append(
-                    (places, layout, *self._read(layout, entry.dense.columns[layout], positions[places] - 1))
+                    (places, layout, *self._read(layout, sparse.dense.columns[layout], positions[places] - 1))
                 )
         return self.target.turn.change(self._write, groups, later)
 
@@ -129,7 +129,7 @@ class _Copier:
                 values[field.name] = self._remap(held, copies[:, None] if field.item_shape else copies)
         return bool(fields)
 
-    def _links_oldest_first(self, relation: RelationEntry) -> np.ndarray:
+    def _links_oldest_first(self, relation: RelationStorage) -> np.ndarray:
         """The links from `ids`, in an order that keeps both each source's and each target's."""
 
         def rings(side: int) -> list[list[int]]:

@@ -11,9 +11,11 @@ import numpy as np
 from ecsjobs.schema import limits
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.errors import EcsError
+from ecsjobs.storage.components import SparseSet
+from ecsjobs.storage.entities import GENERATION, ROW, TABLE
 from ecsjobs.storage.records import NOWHERE
-from ecsjobs.storage.registry import ComponentEntry, RelationEntry
-from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
+from ecsjobs.storage.relations.storage import RelationStorage
+from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table
 
 _BLOCK = 16384
@@ -30,7 +32,7 @@ def check(store: Store) -> None:
         _check_sparse(store, entry)
     for relation in store.relations.values():
         _check_links(store, relation)
-    tickets = store.held_tickets()
+    tickets = store.object_keys()
     _require(len(set(tickets) & store.objects.keys()) == len(tickets), "each entity has an object of its own")
 
 
@@ -54,7 +56,7 @@ def _check_rows(slots: np.ndarray, table: Table, rows: slice) -> None:
 
 def _check_index(store: Store) -> None:
     state = store.state
-    slots = store.slots[: state.slot_count]
+    slots = store.entities.slots[: state.slot_count]
     for table in store.tables.values():
         ids = table.ids[: len(table)]
         _require(len(table) <= table.capacity, f"{table} fits its memory")
@@ -76,20 +78,21 @@ def _check_index(store: Store) -> None:
     _require(slots[vacant, GENERATION] < 0, "a vacant slot is dead")
     reusable = vacant[slots[vacant, GENERATION] != -limits.GENERATIONS]
     _require(
-        np.array_equal(np.sort(store.free[: state.free_count]), reusable), "each vacant slot is listed once"
+        np.array_equal(np.sort(store.entities.free[: state.free_count]), reusable),
+        "each vacant slot is listed once",
     )
 
 
-def _check_sparse(store: Store, entry: ComponentEntry) -> None:
+def _check_sparse(store: Store, entry: SparseSet) -> None:
     ids = entry.dense.ids[: len(entry.dense)]
-    _require(store.are_alive(ids, entry.layout.cleanup), f"the holders of {entry.layout} are alive")
+    _require(store.entities.are_alive(ids, entry.layout.cleanup), f"the holders of {entry.layout} are alive")
     _require(
         entry.positions[ids & INDEX_MASK] == np.arange(1, len(ids) + 1), f"{entry.layout} finds its holders"
     )
     _require(np.count_nonzero(entry.positions) == len(ids), f"{entry.layout} has no stray holders")
 
 
-def _check_links(store: Store, relation: RelationEntry) -> None:
+def _check_links(store: Store, relation: RelationStorage) -> None:
     name, links, used = relation.layout, relation.live_links(), relation.native.used
     _require(len(links) == relation.native.count and 0 not in links[:1], f"{name} counts its links")
     _require(
@@ -99,7 +102,7 @@ def _check_links(store: Store, relation: RelationEntry) -> None:
     _require((relation.heads >= 0) & (relation.heads < used), f"the heads of {name} stay in bounds")
     for side in (0, 1):
         ends, heads = relation.ends[:, side], relation.heads[:, side]
-        _require(store.are_alive(ends[links]), f"the ends of each {name} link are alive")
+        _require(store.entities.are_alive(ends[links]), f"the ends of each {name} link are alive")
         following = relation.rings[links, 2 * side]
         _require(ends[following] == ends[links], f"each ring of {name} belongs to one entity")
         _require(relation.rings[following, 2 * side + 1] == links, f"each ring of {name} runs both ways")

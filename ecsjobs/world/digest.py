@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.transfer import read_values
 from ecsjobs.world.description import describe
@@ -31,7 +31,7 @@ def _hash(*parts: Any) -> bytes:
 
 
 def _component_hash(store: Store, layout: Layout, objects: list[Any]) -> bytes | None:
-    tables = [table for table in store.holding(layout) if len(table)]
+    tables = [table for table in store.tables_with(layout) if len(table)]
     if not tables:
         return None
     ids = np.concatenate([table.ids[: len(table)] for table in tables])
@@ -52,7 +52,7 @@ def _component_hash(store: Store, layout: Layout, objects: list[Any]) -> bytes |
     return _hash(*parts)
 
 
-def _resource_hash(entry: ResourceEntry, objects: list[Any]) -> bytes | None:
+def _resource_hash(entry: ResourceStorage, objects: list[Any]) -> bytes | None:
     layout = entry.layout
     if layout.is_object:
         objects += [entry.object] if entry.has_object else []

@@ -126,7 +126,7 @@ def entity_parts(store: Store, entity: int) -> tuple[str, dict[tuple[Layout, int
         return "not alive", {}
     parts: dict[tuple[Layout, int], Part] = {}
     for layout in sorted([*place[0].layouts, *store.sparse], key=lambda layout: layout.name):
-        if cell := store.cell(layout, entity, *place):
+        if cell := store.locate(layout, entity, *place):
             parts[layout, OUT] = _component(store, layout, *cell)
     for layout in sorted(store.relations, key=lambda layout: layout.name):
         for side in (OUT, IN):

@@ -18,7 +18,7 @@ from ecsjobs.schema.redeclaring import explain
 from ecsjobs.schema.vectors import VECTORS
 from ecsjobs.storage import buffers
 from ecsjobs.storage.commands.changes import dead_entity
-from ecsjobs.storage.resources import ResourceEntry
+from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import field_views
@@ -32,13 +32,15 @@ def locate(store: Store, layout: Layout, entity: int) -> tuple[list[np.ndarray],
     place = store.place(entity)
     if place and (columns := place[0].columns.get(layout)) is not None:
         return columns, place[1]
-    cell = place and store.cell(layout, entity, *place)
+    cell = place and store.locate(layout, entity, *place)
     if cell:
         return cell
     if place is None or (place[0].dead and not layout.cleanup):
         raise dead_entity(entity, f"get {layout} of")
     held = [
-        other for other in layout.versions if other in store.components and store.cell(other, entity, *place)
+        other
+        for other in layout.versions
+        if other in store.components and store.locate(other, entity, *place)
     ]
     fix = explain(layout, held) or f"Test with `world.has(entity, {layout})`, or `add` it first."
     raise MissingComponentError(f"{Entity(entity)!r} has no {layout}. {fix}")
@@ -72,7 +74,7 @@ class Cursor:
 
 
 def stamp(store: Store, layout: Layout, entity: int) -> None:
-    if (watch := store.components[layout].watch) and (place := store.place(entity)):
+    if (watch := store.components[layout].version_column) and (place := store.place(entity)):
         table, row = place
         table.versions[row >> table.chunk_shift, watch] = store.state.version
 
@@ -80,9 +82,9 @@ def stamp(store: Store, layout: Layout, entity: int) -> None:
 class _ResourceHome:
     """Stands for the store in a resource's cursor: its row never moves."""
 
-    epoch, watched = 0, ()
+    epoch, tracked = 0, ()
 
-    def __init__(self, store: Store, entry: ResourceEntry) -> None:
+    def __init__(self, store: Store, entry: ResourceStorage) -> None:
         self.entry, self.turn = entry, store.turn
         self._store = store  # which frees the entry's buffers when it goes
 
@@ -117,7 +119,7 @@ def _reader(field: Field, layout: Layout, permission: Permission) -> Callable[[A
             items.flags.writeable = False
         elif cursor.stamps:
             table, row = store.place(cursor.entity)
-            items = store.borrows.lend(items, table, store.components[layout], row >> table.chunk_shift)
+            items = store.borrows.borrow(items, table, store.components[layout], row >> table.chunk_shift)
         if permission is Permission.BODY and kind.shape is Shape.ARRAY:
             return field_views.track(
                 items.view(field_views.FieldArray), field, cursor.columns[column], cursor.row
@@ -196,7 +198,7 @@ def handle_maker(layout: Layout, permission: Permission) -> Callable[[Any, int, 
         if cursor.epoch != cursor.store.epoch:
             cursor.follow()
         writers[name](cursor, value)
-        if cursor.store.watched:
+        if cursor.store.tracked:
             cursor.stamp()
 
     def replace(cls: type, *values: Any, **named: Any) -> Any:
@@ -236,7 +238,7 @@ def getter(component: type) -> tuple[Layout, Any]:
     return layout, None if layout.is_object else handle_maker(layout, Permission.WRITE)
 
 
-def resource_handle(store: Store, entry: ResourceEntry, permission: Permission) -> Any:
+def resource_handle(store: Store, entry: ResourceStorage, permission: Permission) -> Any:
     if entry.layout.is_object:
         return entry.object if entry.has_object else store.turn.lend(lambda: entry.object)
     return handle_maker(entry.layout, permission)(_ResourceHome(store, entry), 0, entry.columns, 0, False)

@@ -61,6 +61,6 @@ def living_ids(store: Store, entities: Any, action: str, or_awaiting_cleanup: bo
 
 
 def require_living(store: Store, ids: np.ndarray, action: str, or_awaiting_cleanup: bool = False) -> None:
-    alive = store.are_alive(ids, or_awaiting_cleanup)
+    alive = store.entities.are_alive(ids, or_awaiting_cleanup)
     if not alive.all():
         raise dead_entity(int(ids[~alive][0]), action)

@@ -90,7 +90,9 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
 
     def _filter(self, table: Table, rows: np.ndarray) -> np.ndarray:
         matcher = self._matcher
-        return matcher.filter(table, rows, matcher.memory.seen if isinstance(matcher, BoundView) else -1)
+        return matcher.filter(
+            table, rows, matcher.system_state.seen if isinstance(matcher, BoundView) else -1
+        )
 
     def _matches(self) -> Iterator[tuple[Table, np.ndarray]]:
         for table in self._matcher.tables:
@@ -100,8 +102,8 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     def _stamp(self, table: Table, rows: np.ndarray) -> None:
         """Handles stamp as they are written. A system, or an object, is taken to write what it is given."""
         matcher = self._matcher
-        for layout in self._selection.written if self._store.watched else ():
-            if (watch := matcher.entries[layout].watch) and (
+        for layout in self._selection.written if self._store.tracked else ():
+            if (watch := matcher.components[layout].version_column) and (
                 self._permission is Permission.BODY or layout.is_object
             ):
                 in_system = isinstance(matcher, BoundView) and self._permission is Permission.BODY
@@ -121,11 +123,11 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
             while (block := self._next_block(blocks)) is not None:
                 yield from block
         finally:
-            self._store.locks.discard(blocks)
+            self._store.pins.discard(blocks)
 
     @reads(_STORE)
     def _next_block(self, blocks: Iterator[Iterable[Any]]) -> Iterable[Any] | None:
-        self._store.locks.add(blocks)
+        self._store.pins.add(blocks)
         return next(blocks, None)
 
     def __iter__(self) -> Iterator[Any]:
@@ -196,7 +198,7 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
 
     def _gather(self, layout: Layout, field: Field | None) -> Iterator[Any]:
         matcher = (
-            self._matcher if layout in self._matcher.entries else Matcher(self._store, _optional(layout))
+            self._matcher if layout in self._matcher.components else Matcher(self._store, _optional(layout))
         )
         for table, rows in self._matches():
             own = matcher.rows_of(layout, table, rows)
@@ -247,7 +249,7 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         def fetch(field: Field) -> np.ndarray:
             array = field_array(field, columns)[run]
             return (
-                self._store.borrows.lend(array, table, self._matcher.entries[layout])
+                self._store.borrows.borrow(array, table, self._matcher.components[layout])
                 if term.writes
                 else array
             )

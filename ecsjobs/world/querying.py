@@ -10,7 +10,7 @@ from ecsjobs.schema.terms import as_term
 from ecsjobs.storage.grid import GridIndex
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.query.views import BoundView
-from ecsjobs.storage.store import Memory, Store
+from ecsjobs.storage.store import Store, SystemState
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query, query_over
 
@@ -43,7 +43,7 @@ class Queries:
 def _indexed_query(store: Store, term: QueryTerm) -> Query:
     """Indexed when first searched, and again after a frame, a switch or a structural change."""
     assert term.grid is not None
-    view = BoundView(store, term.selection, Memory(seen=-1), 0)
+    view = BoundView(store, term.selection, SystemState(seen=-1), 0)
     index, built = GridIndex(view, term.grid), [-1]
 
     def current() -> GridIndex:

@@ -16,8 +16,9 @@ from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.errors import BusyError, EcsError
 from ecsjobs.schema.layout import Declaration, Layout
 from ecsjobs.storage import buffers
+from ecsjobs.storage.entities import GENERATION, ROW, TABLE
 from ecsjobs.storage.records import NOWHERE
-from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
+from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.turns import reads
 from ecsjobs.world.audit import in_blocks
@@ -140,9 +141,9 @@ def _table_image(store: Store, table: Table) -> TableImage:
 def capture(store: Store, seed: int, strict: bool) -> Image:
     state = store.state
     store.borrows.stamp(state.version)
-    vacant = store.free[: state.free_count].astype(np.int64)
+    vacant = store.entities.free[: state.free_count].astype(np.int64)
     if sum(map(len, store.tables.values())) + state.free_count < state.slot_count:  # some slots are retired
-        unplaced = np.flatnonzero(store.slots[: state.slot_count, TABLE] == NOWHERE)
+        unplaced = np.flatnonzero(store.entities.slots[: state.slot_count, TABLE] == NOWHERE)
         vacant = np.concatenate([vacant, np.setdiff1d(unplaced, vacant)])
     relations = {}
     for layout, entry in store.relations.items():
@@ -151,13 +152,13 @@ def capture(store: Store, seed: int, strict: bool) -> Image:
             entry.ends[:used], entry.rings[:used], heads, entry.data[:used], entry.native.free
         )
     mail = {}
-    for subject, mailing in store.mail.mailings.items():
+    for subject, mailing in store.events.channels.items():
         size, topic = mailing.dtype.itemsize, mailing.native
         receivers = {
             name: ReceiverImage(
                 receiver.log.items(mailing.dtype), receiver.native.waited, receiver.native.warned
             )
-            for name, receiver in mailing.receivers.items()
+            for name, receiver in mailing.queues.items()
         }
         mail[subject] = MailingImage(
             mailing.recent.items(mailing.dtype), topic.began // size, topic.ended // size, receivers
@@ -167,9 +168,9 @@ def capture(store: Store, seed: int, strict: bool) -> Image:
         strict=strict,
         chunk_bytes=store.chunk_bytes,
         version=state.version,
-        dropped=state.dropped,
+        dropped=store.playback.native.dropped,
         slot_count=state.slot_count,
-        vacant=-store.slots[vacant, GENERATION].astype(np.int64) << INDEX_BITS | vacant,
+        vacant=-store.entities.slots[vacant, GENERATION].astype(np.int64) << INDEX_BITS | vacant,
         free_count=state.free_count,
         tables=[_table_image(store, table) for table in store.tables.values()],
         sparse={layout: _table_image(store, entry.dense) for layout, entry in store.sparse.items()},
@@ -181,9 +182,9 @@ def capture(store: Store, seed: int, strict: bool) -> Image:
             for layout, entry in store.resources.items()
             if entry.has_object or not layout.is_object
         },
-        watched=list(store.watched),
-        memories={name: (memory.runs, memory.seen) for name, memory in store.memories.items()},
-        group_memories=copy.deepcopy(store.group_memories),
+        watched=list(store.tracked),
+        memories={name: (memory.runs, memory.seen) for name, memory in store.system_states.items()},
+        group_memories=copy.deepcopy(store.group_states),
         mail=mail,
     )
 
@@ -245,7 +246,7 @@ def _fill(store: Store, table: Table, image: TableImage) -> None:
             else:
                 field_array(field, columns)[:count] = values
         if block.objects is not None:
-            columns[0][:count] = [store.issue_ticket(value) for value in block.objects]
+            columns[0][:count] = [store.add_object(value) for value in block.objects]
         if block.switches is not None:
             columns[-1][:count] = block.switches
 
@@ -253,16 +254,16 @@ def _fill(store: Store, table: Table, image: TableImage) -> None:
 def _restore_table(store: Store, image: TableImage) -> None:
     table = store.table(image.blocks, image.values, image.dead)
     _fill(store, table, image)
-    if store.watched and table.chunk_shift == image.chunk_shift:
+    if store.tracked and table.chunk_shift == image.chunk_shift:
         table.versions[: len(image.versions)] = image.versions
-    elif store.watched:  # a field was added, so the chunks differ: count them all as changed
+    elif store.tracked:  # a field was added, so the chunks differ: count them all as changed
         table.versions[:] = store.state.version
     for rows in in_blocks(len(table)):
         ids = image.ids[rows]
         slots = np.empty((len(ids), 3), np.int32)
         slots[:, GENERATION] = -(ids >> INDEX_BITS) if image.dead else ids >> INDEX_BITS
         slots[:, TABLE], slots[:, ROW] = table.number, np.arange(rows.start, rows.stop, dtype=np.int32)
-        store.slots.view("V12").put(ids & INDEX_MASK, slots.view("V12"))
+        store.entities.slots.view("V12").put(ids & INDEX_MASK, slots.view("V12"))
     store.state.alive += 0 if image.dead else len(table)
 
 
@@ -270,18 +271,21 @@ def restore(store: Store, image: Image) -> None:
     """Fill a new store. The image must be sound: compiled code trusts what is written here."""
     state = store.state
     store.reserve_slots(image.slot_count)
-    state.link(
-        slot_count=image.slot_count, free_count=image.free_count, version=image.version, dropped=image.dropped
-    )
+    state.link(slot_count=image.slot_count, free_count=image.free_count, version=image.version)
+    store.playback.native.dropped = image.dropped
     vacant = image.vacant & INDEX_MASK
-    store.slots[vacant, GENERATION], store.slots[vacant, TABLE] = -(image.vacant >> INDEX_BITS), NOWHERE
-    store.free[: image.free_count] = vacant[: image.free_count]
+    store.entities.slots[vacant, GENERATION], store.entities.slots[vacant, TABLE] = (
+        -(image.vacant >> INDEX_BITS),
+        NOWHERE,
+    )
+    store.entities.free[: image.free_count] = vacant[: image.free_count]
     for layout in image.watched:
-        store.watch(layout)
+        store.track_changes(layout)
     for table in image.tables:
         _restore_table(store, table)
     for layout, table in image.sparse.items():
-        entry = store.component(layout)
+        store.component(layout)
+        entry = store.sparse[layout]
         _fill(store, entry.dense, table)
         entry.positions[table.ids & INDEX_MASK] = np.arange(1, len(table.ids) + 1)
     for layout, links in image.relations.items():
@@ -298,12 +302,12 @@ def restore(store: Store, image: Image) -> None:
         for name, field in layout.fields.items():
             store.resource(layout).write(field, np.array(value[name], order="C"))
     for name, (runs, seen) in image.memories.items():
-        store.memory(name).link(runs=runs, seen=seen)
-    store.group_memories.update(copy.deepcopy(image.group_memories))
+        store.system_state(name).link(runs=runs, seen=seen)
+    store.group_states.update(copy.deepcopy(image.group_memories))
     for subject, saved in image.mail.items():
-        mailing = store.mail.mailing(subject)
+        mailing = store.events.channel(subject)
         for name, held in saved.receivers.items():
-            receiver = store.receiver(subject, name)
+            receiver = store.event_queue(subject, name)
             receiver.clear()
             receiver.log.append(held.pending.tobytes())
             receiver.native.link(waited=held.waited, warned=held.warned)

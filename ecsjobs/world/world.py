@@ -69,7 +69,7 @@ class World:
     @reads(_STORE)
     def dropped_commands(self) -> int:
         """How many commands have been dropped because their entity was dead."""
-        return self._store.state.dropped
+        return self._store.playback.native.dropped
 
     @reads(_STORE)
     def __len__(self) -> int:
@@ -113,7 +113,7 @@ class World:
     def spawn(self, *components: Any) -> Entity:
         """Make one entity. Each component is an instance, or a class for its defaults."""
         store, shape = self._store, shape_of(shapes.SPAWN, components)
-        if store.locks:
+        if store.pins:
             self._refuse_change("spawn")
         return Entity(changes.apply_one(store, shape, 0, encoding.payload(store, shape, components)))
 
@@ -121,9 +121,9 @@ class World:
     def spawn_batch(self, count: int, *components: Any) -> np.ndarray:
         """Make `count` entities. A field is one value for all, or an array or list with one for each."""
         store, shape, count = self._store, shape_of(shapes.SPAWN, components), whole_number("count", count, 0)
-        if store.locks:
+        if store.pins:
             self._refuse_change("spawn_batch")
-        store.check_room(count)
+        store.entities.check_room(count)
         return changes.spawn_many(
             store, shape, count, encoding.checked_values(store, shape.layouts, components, count)
         )
@@ -131,7 +131,7 @@ class World:
     @writes(_STORE)
     def despawn(self, entities: Ids) -> None:
         """Dead and repeated ids are ignored."""
-        if self._store.locks:
+        if self._store.pins:
             self._refuse_change("despawn")
         if type(entities) is Entity:
             changes.apply_one(self._store, _DESPAWN, entities)
@@ -144,7 +144,7 @@ class World:
     def add(self, entities: Ids, *components: Any) -> None:
         """Give components, overwriting those already there. Fields are as in `spawn_batch`."""
         store, shape = self._store, shape_of(shapes.ADD, components)
-        if store.locks:
+        if store.pins:
             self._refuse_change("add")
         if type(entities) is Entity or is_one(entities):
             entity = entities if type(entities) is Entity else one_id(entities)
@@ -161,7 +161,7 @@ class World:
     def remove(self, entities: Ids, *types: type) -> None:
         """Take components away. One that is absent is ignored."""
         store, shape = self._store, shape_of(shapes.REMOVE, types)
-        if store.locks:
+        if store.pins:
             self._refuse_change("remove")
         if type(entities) is Entity or is_one(entities):
             changes.apply_one(store, shape, entities if type(entities) is Entity else one_id(entities))
@@ -171,7 +171,7 @@ class World:
 
     @reads(_STORE)
     def alive(self, entity: int) -> bool:
-        entity, words = one_id(entity), self._store.slot_words
+        entity, words = one_id(entity), self._store.entities.words
         start = 3 * (entity & INDEX_MASK)
         return entity > INDEX_MASK and start < len(words) and words[start] == entity >> INDEX_BITS
 
@@ -180,7 +180,7 @@ class World:
         """True also if the component is switched off. False for a dead entity, but for cleanup components."""
         entity, layout = one_id(entity), layout_of(component, "component")
         place = self._store.place(entity)
-        return bool(place and self._store.cell(layout, entity, *place))
+        return bool(place and self._store.locate(layout, entity, *place))
 
     @reads(_STORE)
     def get(self, entity: int, component: type[T]) -> T:
@@ -206,7 +206,7 @@ class World:
     @writes(_STORE)
     def _switch(self, operation: int, entities: Any, component: type) -> None:
         store, shape = self._store, shape_of(operation, (component,))
-        if self._store.turn.in_frame and store.locks:
+        if self._store.turn.in_frame and store.pins:
             self._refuse_change(shape.name)
         (layout,) = shape.layouts
         ids = living_ids(
@@ -229,7 +229,7 @@ class World:
     @writes(_STORE)
     def clone(self, entity: int, count: int = 1) -> np.ndarray:
         """Copy an entity with its children and links, but without cleanup components or `Prefab`."""
-        if self._store.locks:
+        if self._store.pins:
             self._refuse_change("clone")
         return transfer.clone(self._store, self._living_one(entity, "clone"), whole_number("count", count, 0))
 
@@ -251,7 +251,7 @@ class World:
     def set_resource(self, value: Any) -> None:
         """Replace the resource of this value's class."""
         layout = layout_of(value, "resource")
-        if self._store.locks and self._store.turn.in_frame:
+        if self._store.pins and self._store.turn.in_frame:
             self._refuse_change("set_resource")
         entry = self._store.resource(layout)
         checked = entry.checked(layout.instance(value))
@@ -268,20 +268,20 @@ class World:
     def send(self, event: Any) -> None:
         """Send an event to each of its receivers."""
         layout = layout_of(event, "event")
-        if self._store.locks and self._store.turn.in_frame:
+        if self._store.pins and self._store.turn.in_frame:
             self._refuse_change("send")
         packed = layout.pack(event)
         self._store.turn.close()
-        self._store.mail.send(layout, packed)
+        self._store.events.send(layout, packed)
 
     @writes(_STORE)
     def receive(self, event: type[T]) -> list[T]:
         """The events since the last call. A first call gets the last frame's, and those sent around it."""
         layout = layout_of(event, "event")
-        if self._store.locks and self._store.turn.in_frame:
+        if self._store.pins and self._store.turn.in_frame:
             self._refuse_change("receive")
         self._store.turn.close()
-        return self._store.mail.receive(layout)
+        return self._store.events.receive(layout)
 
     @writes(_STORE)
     def forget(self, system: str) -> None:
@@ -291,7 +291,7 @@ class World:
         self._store.turn.change(self._forget, system)
 
     def _forget(self, system: str) -> None:
-        self._store.mail.forget(system)
+        self._store.events.forget(system)
         self._bindings.clear()
         self._last_binding = None
 
@@ -308,7 +308,7 @@ class World:
     @writes(_STORE)
     def _link(self, operation: int, source: Any, relation: Any, target: Any) -> None:
         store, shape = self._store, shape_of(operation, (relation,))
-        if store.locks:
+        if store.pins:
             self._refuse_change(shape.name)
         (layout,), carries = shape.layouts, operation == shapes.RELATE
         if is_one(source) and is_one(target):
@@ -352,7 +352,7 @@ class World:
     # The world as a whole
 
     def _at_rest(self, call: str) -> Store:
-        if self._store.locks and self._store.turn.in_frame:
+        if self._store.pins and self._store.turn.in_frame:
             raise BusyError(f"`{call}` needs the whole world. Call it between frames, or from a `World` job.")
         return self._store
 
@@ -381,7 +381,7 @@ class World:
 
     @writes(_STORE)
     def _merge(self, other: World) -> dict[Entity, Entity]:
-        if self._store.locks:
+        if self._store.pins:
             self._refuse_change("merge")
         pairs = other._while_read(lambda: transfer.merge(self._store, other._at_rest("merge")))
         return {Entity(old): Entity(new) for old, new in pairs.items()}

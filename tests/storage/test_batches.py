@@ -100,5 +100,10 @@ def test_each_kind_of_batch_is_reached(monkeypatch):
     outcome(SCHEDULES[0], [(0, 1.0), (2, 1.0), (3, 1.0), (8, 1.0)], 1)
     assert taken == {
         function.address
-        for function in (batches.move_rows, batches.come_and_go, batches.put_sparse, batches.drop_sparse)
+        for function in (
+            batches.move_rows,
+            batches.spawn_and_despawn,
+            batches.put_sparse,
+            batches.drop_sparse,
+        )
     }

@@ -31,8 +31,8 @@ def amounts(world):
 
 
 def pending_bytes(world):
-    (mailing,) = world._store.mail.mailings.values()
-    return mailing.recent.size + sum(receiver.log.size for receiver in mailing.receivers.values())
+    (channel,) = world._store.events.channels.values()
+    return channel.recent.size + sum(queue.log.size for queue in channel.queues.values())
 
 
 @pytest.mark.parametrize(

@@ -136,7 +136,7 @@ def test_events_that_python_has_not_received_are_kept(world, path):
 
 def test_a_retired_slot_stays_retired(world, path):
     world.despawn(world.spawn())
-    world._store.slots[0, 0] = -(2**31 - 2)
+    world._store.entities.slots[0, 0] = -(2**31 - 2)
     world.despawn(last := world.spawn())
     world = reloaded(world, path)
     assert world.spawn() == 2**32 + 1 and not world.alive(last)

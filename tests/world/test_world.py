@@ -81,7 +81,7 @@ def test_an_old_id_stays_dead_past_the_last_generation_of_its_slot(world, in_bat
 
     seen = [spawn()]
     world.despawn(seen[0])
-    world._store.slots[0, 0] = 2 - limits.GENERATIONS  # as after two thousand million uses
+    world._store.entities.slots[0, 0] = 2 - limits.GENERATIONS  # as after two thousand million uses
     for _ in range(6):
         seen.append(spawn())
         assert [world.alive(e) for e in seen] == [False] * (len(seen) - 1) + [True]
@@ -324,7 +324,7 @@ def test_objects_that_all_know_each_other_have_one_digest_in_every_copy(world):
 @pytest.mark.parametrize(
     "damage",
     [
-        lambda store: store.slots.__setitem__((0, 2), 1),
+        lambda store: store.entities.slots.__setitem__((0, 2), 1),
         lambda store: store.state.link(alive=3),
         lambda store: next(iter(store.sparse.values())).positions.__setitem__(0, 0),
         lambda store: next(iter(store.relations.values())).heads.fill(0),

@@ -21,14 +21,13 @@ from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError
-from ecsjobs.storage import row_steps
-from ecsjobs.storage.commands import changes
+from ecsjobs.storage.commands import changes, statuses
 from ecsjobs.storage.store import FRAME, Store
 from ecsjobs.storage.turns import writes
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World
 
-_PLAYED = (row_steps.OK, row_steps.CHORES)
+_PLAYED = (statuses.OK, statuses.DEFERRED)
 
 
 @dataclass(frozen=True)
@@ -69,7 +68,7 @@ class _PausingBinding(BoundSchedule):
         if self.group_scheduler.groups:
             self._follow(self.group_scheduler.instructions(world, self._addresses))
         store.borrows.stamp(store.state.version)
-        dropped = store.state.dropped
+        dropped = store.playback.native.dropped
         try:
             status = self._go_on(borrowed, 1)
             while status >= 0 or status == frames.PLAYBACK:
@@ -87,7 +86,7 @@ class _PausingBinding(BoundSchedule):
         except BaseException:
             self.abandon()
             raise
-        if store.state.dropped != dropped:
+        if store.playback.native.dropped != dropped:
             store.drop_unclaimed_objects()
 
     def _go_on(self, borrowed: pool.Pool, count: int) -> int:
@@ -105,9 +104,13 @@ class _PausingBinding(BoundSchedule):
         store, program = self.store, self.program
         program.link(journal=0, unit=0)
         for count, journal in enumerate(phase.commands, 1):
-            if len(store.locks) > 1:
+            if len(store.pins) > 1:
                 raise BusyError("Commands are due, and a query is being iterated. Use `query.entities()`.")
-            phase.native.journal_count, played, structure = count, store.state.played, store.state.epoch
+            phase.native.journal_count, played, structure = (
+                count,
+                store.playback.native.played,
+                store.state.epoch,
+            )
             try:
                 while (status := frames.synchronize.call(self.address, phase.address)) not in _PLAYED:
                     program.status = status
@@ -115,7 +118,7 @@ class _PausingBinding(BoundSchedule):
             finally:
                 if store.state.epoch != structure:
                     changes.begin_change(store)
-            if store.state.played != played:
+            if store.playback.native.played != played:
                 yield journal.system.name
 
 
@@ -138,7 +141,7 @@ def steps(
                     pass
     finally:
         if begun:
-            store.locks -= {FRAME}
+            store.pins -= {FRAME}
             store.turn.in_frame = store.turn.paused = False
         if borrowed is not None:
             pool.idle.append(borrowed)
@@ -152,7 +155,7 @@ def _begin(plan: Plan, kernels: Mapping[System, Kernel], world: World, begun: li
     store.turn.close()
     begun.append(True)
     store.turn.in_frame = store.turn.paused = True
-    store.locks.add(FRAME)
+    store.pins.add(FRAME)
     binding = _PausingBinding(plan, kernels, None, store, world.seed, 1, world.strict)
     binding.refuse_inside_a_loop()
     return binding

@@ -14,8 +14,7 @@ from ecsjobs.native.structs import Many, address, at, size_of, words_at
 from ecsjobs.native.system import call
 from ecsjobs.runtime.dispatch.table_jobs import Step, members_of
 from ecsjobs.storage.query.views import View, own_row, passes_tests
-from ecsjobs.storage.records import Column, Component, TableRecord
-from ecsjobs.storage.row_steps import copy_item
+from ecsjobs.storage.records import Column, Component, TableRecord, copy_item
 
 TAKEN = -1  # in place of a row's pattern, which has a bit for each part that the row is given
 

@@ -109,7 +109,7 @@ class Route:
         changed = [member.refresh() for member in self.members.values()]
         if self.is_job:
             return
-        if self._by_chunks or self.store.watched:
+        if self._by_chunks or self.store.tracked:
             self.native.careful = table_jobs.visit_carefully.address
         if any(changed):
             visitors: dict[Table, list[Any]] = collections.defaultdict(list)

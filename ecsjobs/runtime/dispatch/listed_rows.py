@@ -15,8 +15,9 @@ from ecsjobs.native.system import copy_bytes, zero_bytes
 from ecsjobs.runtime.dispatch.table_jobs import STAMP, Pass, Station, run_hooks, visit
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.query.views import View, match_at
-from ecsjobs.storage.records import AHEAD, Component, Relation, TableRecord, prefetch_slot
+from ecsjobs.storage.records import AHEAD, Component, TableRecord, prefetch_slot
 from ecsjobs.storage.relations.linking import IN, OUT, first_link
+from ecsjobs.storage.relations.records import Relation
 
 _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS

@@ -91,7 +91,7 @@ def visit_carefully(job: Pass, step: Step, worker: int, begin: int, end: int, un
             begin, unit = max(begin, (begin >> shift) + skipped << shift), unit + skipped
         stop = end if step.manner == ANY_RANGE else min(((begin >> shift) + 1) << shift, end)
         if begin < end and (view.changed_words == 0 or chunk_changed(view, table, begin >> shift)):
-            for member in range(step.member_count if duties & STAMP and job.state.watches else 0):
+            for member in range(step.member_count if duties & STAMP and job.state.version_columns else 0):
                 stamp_written(members[member].context.view, table, begin >> shift, (stop - 1) >> shift)
             if duties & RUN:
                 if step.manner == GATHERED:
@@ -110,7 +110,7 @@ def visit(job: Pass, station: Station, worker: int, begin: int, end: int, unit: 
     """Each step of a station over some rows. Returns the most rows that a step visited, or -1."""
     step, visited = first_step(station), 0
     for _ in range(station.step_count):
-        if step.manner != ANY_RANGE or job.state.watches:
+        if step.manner != ANY_RANGE or job.state.version_columns:
             count = call(job.careful, job, step, worker, begin, end, unit, duties)
         else:
             count = end - begin if call(step.kernel, members_of(step), worker, begin, end, unit) == 0 else -1
@@ -149,7 +149,7 @@ def _prepare(job: Pass) -> int:
 
 @inline
 def _walk(job: Pass, worker: int, unit: int, last_unit: int, duties: int) -> int:
-    stops, plain, visited = job.stops, job.state.watches == 0, 0
+    stops, plain, visited = job.stops, job.state.version_columns == 0, 0
     number, high = 0, job.stop_count if unit else 0
     while high - number > 1:
         middle = (number + high) >> 1
@@ -198,6 +198,6 @@ def once(job: Pass, worker: int, begin: int, end: int) -> int:
 @entry
 def remember(view: View, units: int) -> None:
     """A hook for after a system has run."""
-    memory = view.memory
+    memory = view.system_state
     memory.runs += 1
     memory.seen = view.state.base + view.position

@@ -1,7 +1,7 @@
-"""Plays a batch of like commands a column at a time, with the result of playing them one at a time.
+"""Applies consecutive commands of one shape as a batch, column by column, as if one at a time.
 
-Each function takes the commands like its move's from `cursor`, stops at the first that needs anything more,
-and returns where it stopped. `transitions.plan_transition` says which moves have one.
+Each function takes commands of its transition's shape from `cursor`, stops at the first that needs anything
+more, and returns where it stopped. `transitions.plan_transition` says which transitions have one.
 """
 
 from __future__ import annotations
@@ -12,55 +12,51 @@ from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import Many, address, at, words_at
 from ecsjobs.native.system import prefetch
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
+from ecsjobs.storage.commands.records import BATCH_BLOCK, PlaybackRecord, Transition, lookup
 from ecsjobs.storage.commands.shapes import DESPAWN, FIRST_OF_CALL, HEADER, SPAWN, ShapeHeader
 from ecsjobs.storage.records import (
     AHEAD,
-    ARRIVALS,
-    BATCH_BLOCK,
     Column,
     Slot,
-    State,
     TableRecord,
-    Transition,
+    copy_item,
     free_slot,
-    lookup,
     new_entity,
+    place,
     prefetch_slot,
-    stamp,
 )
-from ecsjobs.storage.row_steps import copy_item
 
-_SCOUTED_BYTES = 768
+_PREFETCHED_BYTES = 768
 
 
 @inline
-def scout_ahead(state: State, scout: int, cursor: int) -> int:
-    """Walk ahead of the cursor, asking for the slots that it will need."""
-    scout = max(scout, cursor)
-    while scout < min(cursor + _SCOUTED_BYTES, state.end - HEADER):
-        shape = at(ShapeHeader, words_at(scout)[0] & ~FIRST_OF_CALL)
+def prefetch_ahead(playback: PlaybackRecord, ahead: int, cursor: int) -> int:
+    """Prefetch the slots of the commands after `cursor`, from `ahead` on. Returns how far it has come."""
+    ahead = max(ahead, cursor)
+    while ahead < min(cursor + _PREFETCHED_BYTES, playback.end - HEADER):
+        shape = at(ShapeHeader, words_at(ahead)[0] & ~FIRST_OF_CALL)
         if shape.operation != SPAWN:
-            prefetch_slot(state.slots, words_at(scout)[1])
-        scout += shape.size + (words_at(scout + HEADER)[0] if shape.has_tail else 0)
-    return scout
+            prefetch_slot(playback.state.slots, words_at(ahead)[1])
+        ahead += shape.size + (words_at(ahead + HEADER)[0] if shape.has_tail else 0)
+    return ahead
 
 
 @inline
-def _block_end(state: State, transition: Transition, cursor: int, most: int) -> int:
-    return min(state.end, cursor + at(ShapeHeader, transition.shape).size * min(most, BATCH_BLOCK))
+def _block_end(playback: PlaybackRecord, transition: Transition, cursor: int, most: int) -> int:
+    return min(playback.end, cursor + at(ShapeHeader, transition.shape).size * min(most, BATCH_BLOCK))
 
 
 @inline
-def _subject(transition: Transition, cursor: int) -> int:
+def _entity(transition: Transition, cursor: int) -> int:
     """The entity of the command at `cursor`, or 0 if it ends the batch."""
-    # A body call's later commands may carry provisional ids.
+    # Only the first command of a body's call is sure to hold no provisional ids.
     later_too = 0 if at(ShapeHeader, transition.shape).entity_fields else FIRST_OF_CALL
     word, entity = words_at(cursor)[0], words_at(cursor)[1]
     return entity if word | later_too == transition.shape | FIRST_OF_CALL and entity > INDEX_MASK else 0
 
 
 @inline
-def _subject_ahead(cursor: int, size: int, end: int) -> int:
+def _entity_ahead(cursor: int, size: int, end: int) -> int:
     """A guess at a later command's entity, good enough to prefetch by."""
     prefetch(cursor + 3 * AHEAD * size)
     return words_at(min(cursor + AHEAD * size, end - HEADER))[1]
@@ -80,20 +76,20 @@ def _prefetch_position(positions: Many[int], entity: int) -> None:
 
 
 @inline
-def _count_played(state: State, begin: int, count: int, size: int) -> None:
-    state.played += count
-    for number in range(count if state.spawned.size else 0):
+def _count_played(playback: PlaybackRecord, begin: int, count: int, size: int) -> None:
+    playback.played += count
+    for number in range(count if playback.spawned.size else 0):
         if words_at(begin + number * size)[0] & FIRST_OF_CALL:
-            state.spawned.size = 0
+            playback.spawned.size = 0
 
 
 @inline
 def _leave_sized(data: int, size: int, rows: Many[int], count: int, last: int, onward: int) -> None:
     for number in range(count):
-        place = data + rows[number] * size
+        item = data + rows[number] * size
         if onward:
-            copy_item(onward + number * size, place, size)
-        copy_item(place, data + (last - number) * size, size)
+            copy_item(onward + number * size, item, size)
+        copy_item(item, data + (last - number) * size, size)
 
 
 @inline
@@ -113,29 +109,27 @@ def _fill(column: Column, rows: Many[int], count: int, value: int, apart: int) -
 
 
 @entry
-def move_rows(state: State, transition: Transition, cursor: int) -> int:
+def move_rows(playback: PlaybackRecord, transition: Transition, cursor: int) -> int:
     """Add, remove or despawn, for entities of one table."""
-    source, target, rows, slots = transition.source, transition.target, state.batch_rows, state.slots
+    state, rows = playback.state, playback.batch_rows
+    source, target, slots = transition.source, transition.target, state.slots
     size, slot_count, number = at(ShapeHeader, transition.shape).size, state.slot_count, source.number
     count = BATCH_BLOCK
-    while count == BATCH_BLOCK and (target or state.relation_count == 0):
+    while count == BATCH_BLOCK and (target or playback.relations.count == 0):
         first, last, begin, count = target.count if target else 0, source.count - 1, cursor, 0
-        end = _block_end(state, transition, cursor, target.capacity - first if target else BATCH_BLOCK)
+        end = _block_end(playback, transition, cursor, target.capacity - first if target else BATCH_BLOCK)
         while cursor < end:
-            entity = _subject(transition, cursor)
-            prefetch_slot(slots, _subject_ahead(cursor, size, state.end))
+            entity = _entity(transition, cursor)
+            prefetch_slot(slots, _entity_ahead(cursor, size, playback.end))
             slot = _live_slot(slots, slot_count, entity)
             if not slot or slot.table != number:
                 break
             prefetch_slot(slots, source.ids[max(last - count - AHEAD, 0)])
-            row, moved = slot.row, source.ids[last - count]
-            rows[count], source.ids[row], slots[moved & INDEX_MASK].row = row, moved, row
-            if source.versions and moved != entity:
-                stamp(state, source, row, ARRIVALS, state.version)
+            rows[count], moved = slot.row, source.ids[last - count]
+            if moved != entity:
+                place(state, source, slot.row, moved)
             if target:
-                target.ids[first + count], slot.table, slot.row = entity, target.number, first + count
-                if target.versions:
-                    stamp(state, target, first + count, ARRIVALS, state.version)
+                place(state, target, first + count, entity)
             else:
                 slot.generation = -slot.generation
                 state.alive -= 1
@@ -144,21 +138,16 @@ def move_rows(state: State, transition: Transition, cursor: int) -> int:
         source.count -= count
         for column in range(source.column_count):
             onward = at(Column, transition.onward[column])
-            place = onward.data + first * onward.size if onward else 0
-            _leave(source.columns[column], rows, count, last, place)
+            start = onward.data + first * onward.size if onward else 0
+            _leave(source.columns[column], rows, count, last, start)
         if target:
             target.count += count
-            for place in range(count):
-                rows[place] = first + place
-            for fill in range(transition.fill_count):
-                _fill(
-                    transition.fills[fill].target,
-                    rows,
-                    count,
-                    begin + HEADER + transition.fills[fill].offset,
-                    size,
-                )
-        _count_played(state, begin, count, size)
+            for row in range(count):
+                rows[row] = first + row
+            for column in range(transition.write_count):
+                write = transition.writes[column]
+                _fill(write.target, rows, count, begin + HEADER + write.offset, size)
+        _count_played(playback, begin, count, size)
     return cursor
 
 
@@ -170,41 +159,41 @@ def _place_sized(data: int, size: int, rows: Many[int], sources: Many[int], coun
 
 
 @inline
-def _plain_despawn(state: State, table: TableRecord, shape: int) -> bool:
-    if at(ShapeHeader, shape).operation != DESPAWN or state.relation_count:
+def _plain_despawn(playback: PlaybackRecord, table: TableRecord, shape: int) -> bool:
+    if at(ShapeHeader, shape).operation != DESPAWN or playback.relations.count:
         return False
-    transition = at(Transition, lookup(state, address(table), shape))
+    transition = at(Transition, lookup(playback, address(table), shape))
     return bool(transition) and bool(transition.onward)
 
 
 @entry
-def come_and_go(state: State, transition: Transition, cursor: int) -> int:
+def spawn_and_despawn(playback: PlaybackRecord, transition: Transition, cursor: int) -> int:
     """Spawns into one table, in any mix with despawns from it."""
-    table, slots, rows, spawned = transition.target, state.slots, state.batch_rows, state.spawned
+    state, table, rows, spawned = playback.state, transition.target, playback.batch_rows, playback.spawned
     # For each of `rows`: the address of a payload, or ~(the row that moves there).
     sources = words_at(address(rows) + 8 * BATCH_BLOCK)
-    shape, despawn_shape, scout, count = at(ShapeHeader, transition.shape), 0, 0, BATCH_BLOCK
+    shape, despawn_shape, ahead, count = at(ShapeHeader, transition.shape), 0, 0, BATCH_BLOCK
     while count == BATCH_BLOCK and reserve(spawned, 8 * BATCH_BLOCK):
         count, held, ids = 0, table.count, table.ids
-        while cursor < state.end and count < BATCH_BLOCK:
+        while cursor < playback.end and count < BATCH_BLOCK:
             word, entity = words_at(cursor)[0], words_at(cursor)[1]
             if word & ~FIRST_OF_CALL == transition.shape:
                 no_slot = state.free_count == 0 and state.slot_count == state.slot_capacity
                 if held == table.capacity or no_slot or (shape.entity_fields and not word & FIRST_OF_CALL):
                     break
                 if word & FIRST_OF_CALL or spawned.size == 0:
-                    spawned.size, state.first_provisional = 0, entity
+                    spawned.size, playback.first_provisional = 0, entity
                 row, held, moved = held, held + 1, new_entity(state)
                 push(spawned, moved)
-                slots[moved & INDEX_MASK].table, sources[count] = table.number, cursor + HEADER
+                sources[count] = cursor + HEADER
                 cursor += shape.size
             else:
-                if word != despawn_shape and not _plain_despawn(state, table, word & ~FIRST_OF_CALL):
+                if word != despawn_shape and not _plain_despawn(playback, table, word & ~FIRST_OF_CALL):
                     break
-                slot, despawn_shape = _live_slot(slots, state.slot_count, max(entity, 0)), word
+                slot, despawn_shape = _live_slot(state.slots, state.slot_count, max(entity, 0)), word
                 if not slot or slot.table != table.number:
                     break
-                scout = scout_ahead(state, scout, cursor)
+                ahead = prefetch_ahead(playback, ahead, cursor)
                 if word & FIRST_OF_CALL:
                     spawned.size = 0
                 row, held = slot.row, held - 1
@@ -212,14 +201,13 @@ def come_and_go(state: State, transition: Transition, cursor: int) -> int:
                 state.alive -= 1
                 free_slot(state, slot, entity)
                 cursor += HEADER
-            rows[count], ids[row], slots[moved & INDEX_MASK].row = row, moved, row
-            if table.versions and row < held:
-                stamp(state, table, row, ARRIVALS, state.version)
-            count += 1
+            if row < held:
+                place(state, table, row, moved)
+            rows[count], count = row, count + 1
         table.count = held
-        state.played += count
-        for number in range(transition.fill_count):
-            column, offset = transition.fills[number].target, transition.fills[number].offset
+        playback.played += count
+        for number in range(transition.write_count):
+            column, offset = transition.writes[number].target, transition.writes[number].offset
             if column.size == 4:
                 _place_sized(column.data, 4, rows, sources, count, offset)
             else:
@@ -228,21 +216,18 @@ def come_and_go(state: State, transition: Transition, cursor: int) -> int:
 
 
 @entry
-def put_sparse(state: State, transition: Transition, cursor: int) -> int:
+def put_sparse(playback: PlaybackRecord, transition: Transition, cursor: int) -> int:
     """Add one sparse component that is only bytes, for entities of any table."""
-    effect, rows, slots, slot_count = transition.effects[0], state.batch_rows, state.slots, state.slot_count
-    dense, positions, size = (
-        effect.component.dense,
-        effect.component.positions,
-        at(ShapeHeader, transition.shape).size,
-    )
+    effect, rows, size = transition.effects[0], playback.batch_rows, at(ShapeHeader, transition.shape).size
+    slots, slot_count = playback.state.slots, playback.state.slot_count
+    dense, positions = effect.component.dense, effect.component.positions
     ids, count = dense.ids, BATCH_BLOCK
     while count == BATCH_BLOCK:
         held, begin, count = dense.count, cursor, 0
-        end = _block_end(state, transition, cursor, dense.capacity - held)
+        end = _block_end(playback, transition, cursor, dense.capacity - held)
         while cursor < end:
-            entity = _subject(transition, cursor)
-            later = _subject_ahead(cursor, size, state.end)
+            entity = _entity(transition, cursor)
+            later = _entity_ahead(cursor, size, playback.end)
             prefetch_slot(slots, later)
             _prefetch_position(positions, later)
             if not _live_slot(slots, slot_count, entity):
@@ -257,22 +242,23 @@ def put_sparse(state: State, transition: Transition, cursor: int) -> int:
         for column in range(dense.column_count):
             _fill(dense.columns[column], rows, count, value, size)
             value += dense.columns[column].size
-        _count_played(state, begin, count, size)
+        _count_played(playback, begin, count, size)
     return cursor
 
 
 @entry
-def drop_sparse(state: State, transition: Transition, cursor: int) -> int:
+def drop_sparse(playback: PlaybackRecord, transition: Transition, cursor: int) -> int:
     """Remove one sparse component that is only bytes, for entities of any table."""
-    component, rows, slot_count = transition.effects[0].component, state.batch_rows, state.slot_count
+    component, rows = transition.effects[0].component, playback.batch_rows
+    slot_count = playback.state.slot_count
     dense, positions, size = component.dense, component.positions, at(ShapeHeader, transition.shape).size
     ids, count = dense.ids, BATCH_BLOCK
     while count == BATCH_BLOCK:
         last, begin, count = dense.count - 1, cursor, 0
-        end = _block_end(state, transition, cursor, BATCH_BLOCK)
+        end = _block_end(playback, transition, cursor, BATCH_BLOCK)
         while cursor < end:
-            entity = _subject(transition, cursor)
-            _prefetch_position(positions, _subject_ahead(cursor, size, state.end))
+            entity = _entity(transition, cursor)
+            _prefetch_position(positions, _entity_ahead(cursor, size, playback.end))
             # Only the living hold this component, so finding the id here spares a look at its slot.
             position = positions[entity & INDEX_MASK] if entity & INDEX_MASK < slot_count else 0
             if position == 0 or ids[position - 1] != entity:
@@ -285,5 +271,5 @@ def drop_sparse(state: State, transition: Transition, cursor: int) -> int:
         dense.count -= count
         for column in range(dense.column_count):
             _leave(dense.columns[column], rows, count, last, 0)
-        _count_played(state, begin, count, size)
+        _count_played(playback, begin, count, size)
     return cursor

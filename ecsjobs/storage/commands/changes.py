@@ -10,16 +10,16 @@ from typing import Any, TypeVar, cast
 import numpy as np
 
 from ecsjobs.native.structs import address_of
-from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK, Entity
+from ecsjobs.schema.entity import INDEX_MASK, Entity
 from ecsjobs.schema.errors import CycleError, DeadEntityError, MissingComponentError
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage import row_steps
-from ecsjobs.storage.commands import batches, encoding, shapes, side_effects
+from ecsjobs.storage.commands import batches, encoding, shapes, side_effects, statuses
 from ecsjobs.storage.commands.playback import play
+from ecsjobs.storage.commands.records import NO_TABLE, Transition
 from ecsjobs.storage.commands.shapes import HEADER, CommandShape
 from ecsjobs.storage.commands.transitions import batch_function, destination, plan_transition
-from ecsjobs.storage.records import ARRIVALS, TableRecord, Transition
-from ecsjobs.storage.store import GENERATION, ROW, TABLE, Store
+from ecsjobs.storage.records import TableRecord
+from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.turns import NOTHING
 
@@ -40,37 +40,37 @@ def dead_entity(entity: int, action: str) -> DeadEntityError:
 
 
 def _payload(store: Store, shape: CommandShape) -> bytes:
-    return ctypes.string_at(store.state.cursor + HEADER, shape.payload_size)
+    return ctypes.string_at(store.playback.native.cursor + HEADER, shape.payload_size)
 
 
 def provide(store: Store, status: int) -> None:
     """Give the command at the cursor what it stopped for, or raise its error."""
-    state = store.state
-    shape, entity = shapes.shape_at(state.needs_shape), state.needs_entity
+    playback = store.playback.native
+    shape, entity = shapes.shape_at(playback.needs_shape), playback.needs_entity
     match status:
-        case row_steps.NEEDS_TRANSITION:
+        case statuses.NEEDS_TRANSITION:
             place = None if shape.operation == shapes.SPAWN else store.place(entity)
             source, payload = place and place[0], _payload(store, shape)
             transition = plan_transition(store, source, shape, payload)
             if transition.effect_count:
-                state.effects_function = side_effects.apply_effects.address
+                playback.effects_function = side_effects.apply_effects.address
             words = [int.from_bytes(payload[at : at + 8], "little", signed=True) for at in shape.shared_words]
-            store.transitions.insert(source, state.needs_shape, words, transition)
-        case row_steps.NEEDS_ROWS:
-            dense = {entry.dense.address: entry.dense for entry in store.sparse.values()}
-            store.reserve_rows(
-                dense.get(state.needs) or store.numbered[TableRecord.from_address(state.needs).number], 1
-            )
-        case row_steps.NEEDS_BATCH:
-            transition = Transition.from_address(state.needs)
+            table = source.address if source else NO_TABLE
+            store.playback.add_transition(table, playback.needs_shape, words, transition)
+        case statuses.NEEDS_ROWS:
+            dense = {each.dense.address: each.dense for each in store.sparse.values()}
+            number = TableRecord.from_address(playback.needs).number
+            store.reserve_rows(dense.get(playback.needs) or store.numbered[number], 1)
+        case statuses.NEEDS_BATCH:
+            transition = Transition.from_address(playback.needs)
             transition.batch = batch_function(transition)
-        case row_steps.NEEDS_SLOTS:
+        case statuses.NEEDS_SLOTS:
             store.reserve_slots(1)
-        case row_steps.NEEDS_LINKS:
+        case statuses.NEEDS_LINKS:
             store.relation(shape.layouts[0]).reserve(1)
-        case row_steps.DEAD:
+        case statuses.DEAD:
             raise dead_entity(entity, _action(shape))
-        case row_steps.CYCLE:
+        case statuses.CYCLE:
             target = Entity(int.from_bytes(_payload(store, shape)[:8], "little"))
             raise CycleError(
                 f"Cannot relate {Entity(entity)!r} to {target!r}: {shape.layouts[0]} is acyclic, and this "
@@ -82,14 +82,8 @@ def provide(store: Store, status: int) -> None:
 
 def load_playback() -> list[int]:
     """Bring in now the compiled code that `provide` would fetch when first needed."""
-    entries = (
-        side_effects.apply_effects,
-        batches.come_and_go,
-        batches.move_rows,
-        batches.put_sparse,
-        batches.drop_sparse,
-    )
-    return [entry.address for entry in entries]
+    batched = batches.spawn_and_despawn, batches.move_rows, batches.put_sparse, batches.drop_sparse
+    return [function.address for function in (side_effects.apply_effects, *batched)]
 
 
 def _action(shape: CommandShape) -> str:
@@ -100,14 +94,15 @@ def _action(shape: CommandShape) -> str:
     return f"{shape.name} {names}{joint}".strip()
 
 
-def do_chores(store: Store) -> None:
-    chores, store.state.chores = store.state.chores, 0
-    if chores & side_effects.RETIRE_TABLES:
+def do_deferred(store: Store) -> None:
+    """Do what playback left for Python: retire empty tables, and let go of removed objects."""
+    deferred, store.playback.native.deferred = store.playback.native.deferred, 0
+    if deferred & statuses.RETIRE_TABLES:
         store.retire_empty_shared_tables()
-    tickets = store.released.items(np.int64).tolist()
-    store.released.size = 0
-    released = [store.objects.pop(ticket) for ticket in tickets]
-    if chores & side_effects.LOST_A_BUFFER:
+    keys = store.playback.released.items(np.int64).tolist()
+    store.playback.released.size = 0
+    released = [store.objects.pop(key) for key in keys]
+    if deferred & statuses.LOST_A_BUFFER:
         raise MemoryError("No memory for a buffer's items; it was left empty.")
     store.let_go(released)
 
@@ -115,14 +110,14 @@ def do_chores(store: Store) -> None:
 def play_on(store: Store, status: int) -> int:
     """Finish the commands that `play` began with `status`. Returns the last entity changed or made."""
     try:
-        while status < 0 and status != row_steps.CHORES:
+        while status < 0 and status != statuses.DEFERRED:
             provide(store, status)
-            status = play.call(store.address, 0, 0)
+            status = play.call(store.playback.address, 0, 0)
     except BaseException:
-        store.doomed.size = store.state.doomed_cursor = 0
-        store.state.chores |= side_effects.RETIRE_TABLES
+        store.playback.drop_cascade()
+        store.playback.native.deferred |= statuses.RETIRE_TABLES
         raise
-    return store.state.needs_entity
+    return store.playback.native.needs_entity
 
 
 def begin_change(store: Store) -> None:
@@ -134,17 +129,18 @@ def begin_change(store: Store) -> None:
 def apply_one(store: Store, shape: CommandShape, entity: int, payload: bytes = b"") -> int:
     store.turn.allows = NOTHING  # as `close` does, without the call
     store.epoch += 1
+    playback = store.playback
     if payload:
-        if len(payload) + HEADER > len(store.request):
-            store.set_request_size(2 * len(payload) + HEADER)
-        store.request[HEADER : HEADER + len(payload)] = payload
-    result = play.call(store.address, shape.address, entity)
+        if len(payload) + HEADER > len(playback.request):
+            playback.set_request_size(2 * len(payload) + HEADER)
+        playback.request[HEADER : HEADER + len(payload)] = payload
+    result = play.call(playback.address, shape.address, entity)
     if result < 0:
         result = store.turn.change(play_on, store, result)
     if store.borrows.held:
         store.borrows.revoke(store.state.version)
-    if store.state.chores:
-        store.turn.change(do_chores, store)
+    if playback.native.deferred:
+        store.turn.change(do_deferred, store)
     return result
 
 
@@ -168,10 +164,10 @@ def apply_many(
     begin_change(store)
     spawned = []
     for block in encoding.blocks(store, shape, ids, values, targets):
-        store.state.link(cursor=address_of(block), end=address_of(block) + block.nbytes)
-        play_on(store, play.call(store.address, 0, 0))
-        spawned.append(store.spawned.items(np.int64))
-    do_chores(store)
+        store.playback.native.link(cursor=address_of(block), end=address_of(block) + block.nbytes)
+        play_on(store, play.call(store.playback.address, 0, 0))
+        spawned.append(store.playback.spawned.items(np.int64))
+    do_deferred(store)
     return np.concatenate(spawned)
 
 
@@ -194,11 +190,11 @@ def _overwrite(store: Store, groups: Groups, values: encoding.Values) -> None:
                 given = fields[name]
                 own = given[places] if given.ndim > len(field.item_shape) else given.copy()
                 writes.append((field_array(field, table.columns[layout]), indices, own))
-            if watch := store.component(layout).watch:
-                writes.append((table.versions[:, watch], indices >> table.chunk_shift, store.state.version))
+            if column := store.component(layout).version_column:
+                writes.append((table.versions[:, column], indices >> table.chunk_shift, store.state.version))
     begin_change(store)
-    for column, indices, own in writes:
-        column[indices] = own
+    for array, indices, own in writes:
+        array[indices] = own
 
 
 def _reserve(store: Store, shape: CommandShape, ids: np.ndarray, groups: Groups) -> None:
@@ -206,16 +202,10 @@ def _reserve(store: Store, shape: CommandShape, ids: np.ndarray, groups: Groups)
     for layout in shape.layouts:
         if layout.role == "relation":
             store.relation(layout).reserve(len(ids))
-        elif (entry := store.component(layout)).layout.sparse and shape.operation in (
-            shapes.SPAWN,
-            shapes.ADD,
-        ):
-            lacking = (
-                len(ids)
-                if shape.operation == shapes.SPAWN
-                else np.sum(entry.positions[ids & INDEX_MASK] == 0)
-            )
-            store.reserve_rows(entry.dense, int(lacking))
+        elif store.component(layout).layout.sparse and shape.operation in (shapes.SPAWN, shapes.ADD):
+            sparse, spawns = store.sparse[layout], shape.operation == shapes.SPAWN
+            lacking = len(ids) if spawns else np.sum(sparse.positions[ids & INDEX_MASK] == 0)
+            store.reserve_rows(sparse.dense, int(lacking))
     if shape.operation == shapes.SPAWN:
         store.reserve_slots(len(ids))
     if shape.operation not in (shapes.SPAWN, shapes.ADD, shapes.REMOVE) or shape.shared_words:
@@ -235,50 +225,30 @@ def spawn_many(store: Store, shape: CommandShape, count: int, values: encoding.V
     store.reserve_slots(count)
     if not count or not all(store.component(c).is_plain and not c.shared for c in shape.layouts):
         return apply_many(store, shape, np.broadcast_to(np.int64(0), count), values)
-    # Plain components fill whole columns, and get the ids that playback would give them.
-    table, state = store.table(shape.layouts, {}), store.state
+    table = store.table(shape.layouts, {})  # plain components need no playback, nor its compiling
     store.reserve_rows(table, count)
-    reused, new_rows = min(count, state.free_count), slice(len(table), len(table) + count)
-    recycled = store.free[state.free_count - reused : state.free_count][::-1]
-    unused = slice(state.slot_count, state.slot_count + count - reused)
-    ids = np.arange(unused.start - reused, unused.stop) + (1 << INDEX_BITS)
-    generations = 1 - store.slots[recycled, GENERATION].astype(np.int64)
-    ids[:reused] = generations << INDEX_BITS | recycled
-    numbers = np.arange(new_rows.start, new_rows.stop, dtype=np.int32)
     for layout, fields in values.items():
         for name, field in layout.fields.items():
-            field_array(field, table.columns[layout])[new_rows] = fields[name]
+            field_array(field, table.columns[layout])[len(table) : len(table) + count] = fields[name]
     begin_change(store)
-    table.ids[new_rows] = ids
-    for slots, generation, placed in (
-        (recycled, generations, numbers[:reused]),
-        (unused, 1, numbers[reused:]),
-    ):
-        store.slots[slots, GENERATION], store.slots[slots, TABLE] = generation, table.number
-        store.slots[slots, ROW] = placed
-    if state.watches:
-        table.versions[new_rows.start >> table.chunk_shift :, ARRIVALS] = state.version
-    table.native.count = new_rows.stop
-    state.link(slot_count=unused.stop, free_count=state.free_count - reused)
-    state.link(alive=state.alive + count, epoch=state.epoch + 1)
-    return ids
+    return store.entities.spawn(table, count)
 
 
 @_one_change
 def set_switches(store: Store, layout: Layout, ids: np.ndarray, on: bool) -> None:
-    """Switch a component of live entities. No row moves, so queries and lent arrays stay good."""
-    entry, groups = store.component(layout), list(store.by_table(ids))
+    """Switch a component of live entities. No row moves, so queries and borrowed arrays stay good."""
+    storage, groups = store.component(layout), list(store.by_table(ids))
     if layout.sparse:
-        positions = entry.positions[ids & INDEX_MASK]
+        positions = store.sparse[layout].positions[ids & INDEX_MASK]
         lacking = ids[positions == 0]
     else:
         lacking = np.array([ids[places[0]] for table, places, _ in groups if layout not in table.first])
     if len(lacking):
         raise MissingComponentError(f"{Entity(lacking[0])!r} has no {layout} to switch. `add` it first.")
     if layout.sparse:
-        entry.dense.columns[layout][-1][positions - 1] = on
+        store.sparse[layout].dense.columns[layout][-1][positions - 1] = on
     for table, _, table_rows in groups:
         if not layout.sparse:
             table.columns[layout][-1][table_rows] = on
-        if entry.watch:
-            table.versions[table_rows >> table.chunk_shift, entry.watch] = store.state.version
+        if storage.version_column:
+            table.versions[table_rows >> table.chunk_shift, storage.version_column] = store.state.version

@@ -31,7 +31,7 @@ _ONE_VALUE = re.compile(
 
 
 def payload(store: Store, shape: CommandShape, given: Sequence[Any]) -> bytes:
-    """The payload of one spawn or add. Objects get tickets once all else has passed its checks."""
+    """The payload of one spawn or add. Objects get keys once all else has passed its checks."""
     if (pack := shape.quick_pack) is not None:
         try:
             if (packed := pack(given)) is not None:
@@ -52,7 +52,7 @@ def payload(store: Store, shape: CommandShape, given: Sequence[Any]) -> bytes:
     for layout, value in pairs:
         if layout.is_object:
             start = shape.offsets[layout]
-            fixed[start : start + 8] = pack_word(store.issue_ticket(value))
+            fixed[start : start + 8] = pack_word(store.add_object(value))
     return _with_tail(fixed, lists)
 
 
@@ -152,8 +152,8 @@ def blocks(
         for layout, fields in values.items():
             start, stride = shape.offsets[layout], block.strides[:1]
             if layout.is_object:
-                tickets = np.ndarray(count, np.int64, block, HEADER + start, stride)
-                tickets[:] = [store.issue_ticket(value) for value in fields[rows]]
+                keys = np.ndarray(count, np.int64, block, HEADER + start, stride)
+                keys[:] = [store.add_object(value) for value in fields[rows]]
             for name, field in layout.fields.items():
                 if field in layout.buffers:
                     lists.append((start + field.offset, fields[name][rows]))

@@ -1,7 +1,7 @@
 """The shape of a command: what it does, to which classes, and where its values lie.
 
 A command is two words (its shape's address, the entity), then its payload. A shape is a run of constant
-words, so a cached kernel carries its own. The lowest bit of the first word marks a body call's first command.
+words, so a cached kernel carries its own. The first word's lowest bit marks a body's first command in a call.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ from ecsjobs.schema.vocabulary import require_enableable
 
 NAMES = ("spawn", "clone", "despawn", "add", "remove", "enable", "disable", "relate", "unrelate")
 SPAWN, CLONE, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE = range(len(NAMES))
+PUT, DROP, SWITCH_ON, SWITCH_OFF, COPY = range(5)  # what an operation does to one component
 HEADER = 16
 FIRST_OF_CALL = 1
 
@@ -89,7 +90,7 @@ class CommandShape:
         return eval(f"lambda given: None if {classes} else pack({values})", {"pack": pack})
 
 
-# Moves know a command shape by its address, so each is kept for ever, even when two threads make it at once.
+# Transitions know a shape by its address, so each is kept for ever, even when two threads make it at once.
 _shapes: dict[tuple[int, tuple[Layout, ...]], CommandShape] = {}
 
 

@@ -8,40 +8,29 @@ from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import Many, address, at, bytes_at, words_at
 from ecsjobs.native.system import free
 from ecsjobs.schema.entity import INDEX_MASK
-from ecsjobs.storage import buffers
-from ecsjobs.storage.commands.transitions import COPY, DROP, PUT, SWITCH_ON
-from ecsjobs.storage.records import (
-    BUFFER,
-    ENTITIES,
-    TICKET,
-    Component,
-    Inbox,
-    SideEffect,
-    State,
-    Topic,
-    Transition,
-    stamp,
-    table_of,
-)
-from ecsjobs.storage.row_steps import NEEDS_PYTHON, NEEDS_ROWS, NO_MEMORY, OK, close_gap, copy_item
+from ecsjobs.storage import buffers, records
+from ecsjobs.storage.commands import statuses
+from ecsjobs.storage.commands.records import PlaybackRecord, SideEffect, Transition
+from ecsjobs.storage.commands.shapes import COPY, DROP, PUT, SWITCH_ON
+from ecsjobs.storage.events.queues import ChannelRecord, QueueRecord
+from ecsjobs.storage.records import Component, State, close_gap, copy_item, stamp, table_of
 
 # `apply_effects` is called three times for a command: to check, before the row moves, and after it has.
 CHECK, LEAVE, ARRIVE = range(3)
-RELEASE_OBJECTS, RETIRE_TABLES, LOST_A_BUFFER, REBIND = 1, 2, 4, 8  # bits of `State.chores`
 
 
 @native
-def _has_room(topic: Topic) -> bool:
-    for number in range(topic.count):  # noqa: SIM110 - generators do not compile
-        if not reserve(at(Inbox, topic.inboxes[number]).log, 8):
+def _has_room(channel: ChannelRecord) -> bool:
+    for number in range(channel.count):  # noqa: SIM110 - generators do not compile
+        if not reserve(at(QueueRecord, channel.queues[number]).log, 8):
             return False
     return True
 
 
 @native
-def _notify(topic: Topic, entity: int) -> None:
-    for number in range(topic.count):
-        push(at(Inbox, topic.inboxes[number]).log, entity)
+def _notify(channel: ChannelRecord, entity: int) -> None:
+    for number in range(channel.count):
+        push(at(QueueRecord, channel.queues[number]).log, entity)
 
 
 @inline
@@ -51,9 +40,10 @@ def _row_of(component: Component, entity: int, table_row: int) -> int:
 
 
 @native
-def _names_itself(effect: SideEffect, entity: int, row: int) -> bool:
+def _names_itself(state: State, effect: SideEffect, entity: int) -> bool:
+    row = state.slots[entity & INDEX_MASK].row
     for number in range(effect.component.value_columns):
-        if effect.component.kinds[number] == ENTITIES:
+        if effect.component.kinds[number] == records.ENTITIES:
             column = effect.columns[number]
             for item in range(max(column.size // 8, 1)):
                 if words_at(column.data + row * column.size)[item] == entity:
@@ -62,44 +52,40 @@ def _names_itself(effect: SideEffect, entity: int, row: int) -> bool:
 
 
 @inline
-def _check(state: State, effect: SideEffect, entity: int) -> int:
+def _check(playback: PlaybackRecord, effect: SideEffect, entity: int) -> int:
     component = effect.component
     if effect.action == PUT and component.positions and component.dense.count == component.dense.capacity:
-        state.needs = address(component.dense)
-        return NEEDS_ROWS
-    if (
-        effect.action == COPY
-        and component.kinds
-        and _names_itself(effect, entity, state.slots[entity & INDEX_MASK].row)
-    ):
-        return NEEDS_PYTHON
-    topic = component.removed if effect.action == DROP else component.added
-    if topic and not _has_room(topic):
-        return NO_MEMORY
-    if component.kinds and not reserve(state.released, 8):
-        return NO_MEMORY
-    return OK
+        playback.needs = address(component.dense)
+        return statuses.NEEDS_ROWS
+    if effect.action == COPY and component.kinds and _names_itself(playback.state, effect, entity):
+        return statuses.NEEDS_PYTHON
+    channel = component.removed if effect.action == DROP else component.added
+    if channel and not _has_room(channel):
+        return statuses.NO_MEMORY
+    if component.kinds and not reserve(playback.released, 8):
+        return statuses.NO_MEMORY
+    return statuses.OK
 
 
 @native
-def _release(state: State, kind: int, cell: Many[int]) -> None:
-    if kind == BUFFER:
-        free(cell[0])
-    elif kind == TICKET:
-        if reserve(state.released, 8):
-            push(state.released, cell[0])
-        state.chores |= RELEASE_OBJECTS
+def _release(playback: PlaybackRecord, kind: int, item: Many[int]) -> None:
+    if kind == records.BUFFER:
+        free(item[0])
+    elif kind == records.OBJECT:
+        if reserve(playback.released, 8):
+            push(playback.released, item[0])
+        playback.deferred |= statuses.RELEASE_OBJECTS
 
 
 @inline
-def _drop(state: State, effect: SideEffect, entity: int, table_row: int) -> None:
+def _drop(playback: PlaybackRecord, effect: SideEffect, entity: int, table_row: int) -> None:
     component = effect.component
     row = _row_of(component, entity, table_row)
     if row < 0:
         return
     if component.kinds:
         for number in range(component.value_columns):
-            _release(state, component.kinds[number], words_at(effect.columns[number].data + 8 * row))
+            _release(playback, component.kinds[number], words_at(effect.columns[number].data + 8 * row))
     if component.positions:
         component.positions[entity & INDEX_MASK] = 0
         moved = close_gap(component.dense, row)
@@ -110,7 +96,7 @@ def _drop(state: State, effect: SideEffect, entity: int, table_row: int) -> None
 
 
 @inline
-def _put(state: State, effect: SideEffect, entity: int, table_row: int, payload: int) -> None:
+def _put(playback: PlaybackRecord, effect: SideEffect, entity: int, table_row: int, payload: int) -> None:
     component = effect.component
     row = _row_of(component, entity, table_row)
     fresh = row < 0 if component.positions else effect.fresh != 0
@@ -125,14 +111,13 @@ def _put(state: State, effect: SideEffect, entity: int, table_row: int, payload:
         target = effect.columns[number].data + row * size
         kind = component.kinds[number] if component.kinds else 0
         if kind and not fresh:
-            _release(state, kind, words_at(target))
-        if kind == BUFFER:
+            _release(playback, kind, words_at(target))
+        if kind == records.BUFFER:
             words_at(target)[0] = 0
             items, count = payload + (words_at(source)[0] >> 32), words_at(source)[0] & INDEX_MASK
-            if not buffers.fill(
-                words_at(target), items, count, component.kinds[component.value_columns + number]
-            ):
-                state.chores |= LOST_A_BUFFER
+            item_size = component.kinds[component.value_columns + number]
+            if not buffers.fill(words_at(target), items, count, item_size):
+                playback.deferred |= statuses.LOST_A_BUFFER
         else:
             copy_item(target, source, size)
         source += size
@@ -144,21 +129,24 @@ def _put(state: State, effect: SideEffect, entity: int, table_row: int, payload:
 
 
 @entry
-def apply_effects(state: State, transition: Transition, moment: int, entity: int, payload: int) -> int:
+def apply_effects(
+    playback: PlaybackRecord, transition: Transition, moment: int, entity: int, payload: int
+) -> int:
+    state = playback.state
     for number in range(transition.effect_count):
         effect = transition.effects[number]
         if moment == CHECK:
-            status = _check(state, effect, entity)
-            if status != OK:
+            status = _check(playback, effect, entity)
+            if status != statuses.OK:
                 return status
             continue
         slot, component = state.slots[entity & INDEX_MASK], effect.component
         if effect.action == DROP:
             if moment == LEAVE:
-                _drop(state, effect, entity, slot.row)
+                _drop(playback, effect, entity, slot.row)
         elif moment == ARRIVE:
             if effect.action == PUT:
-                _put(state, effect, entity, slot.row, payload)
+                _put(playback, effect, entity, slot.row, payload)
             elif effect.action == COPY:
                 if component.added:
                     _notify(component.added, entity)
@@ -167,6 +155,6 @@ def apply_effects(state: State, transition: Transition, moment: int, entity: int
                 if row < 0:
                     continue
                 bytes_at(effect.columns[component.value_columns].data)[row] = effect.action == SWITCH_ON
-            if component.watch:
-                stamp(state, table_of(state, slot), slot.row, component.watch, state.version)
-    return OK
+            if component.version_column:
+                stamp(state, table_of(state, slot), slot.row, component.version_column, state.version)
+    return statuses.OK

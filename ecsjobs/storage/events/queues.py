@@ -1,4 +1,7 @@
-"""Events and the notices behind `Added` and `Removed`. Each receiver has its own inbox."""
+"""Event queues. A channel carries one class's events, or the ids that gained or lost one component.
+
+Each system that reads a channel has a queue of its own, so it misses nothing however seldom it runs.
+"""
 
 from __future__ import annotations
 
@@ -7,19 +10,38 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.native.entry import entry
-from ecsjobs.native.log import OwnedLog
-from ecsjobs.native.structs import at, pointers_to
+from ecsjobs.native.log import Log, OwnedLog
+from ecsjobs.native.structs import Many, Struct, at, pointers_to
 from ecsjobs.native.system import copy_bytes
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import DeclarationError, LimitError, suggestion, warn
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.limits import PENDING_BYTES, PENDING_FRAMES, PENDING_WARNING_BYTES
 from ecsjobs.schema.redeclaring import warn_if_mixed
-from ecsjobs.storage.records import Inbox, State, Topic
 
 FRAME_BEGINS, FRAME_ENDS = 0, 1
-PYTHON_RECEIVER = "world.receive"
-Subject = tuple[str, Layout]  # "Receive", "Added" or "Removed", and the class in its brackets
+PYTHON_READER = "world.receive"
+ChannelKey = tuple[str, Layout]  # "Receive", "Added" or "Removed", and the class in its brackets
+
+
+class QueueRecord(Struct):
+    log: Log
+    waited: int  # frames for which it has not been empty
+    warned: int
+
+
+class ChannelRecord(Struct):
+    queues: Many[int]
+    count: int
+    recent: Log  # events only: the last frame's, for a reader that is not yet known
+    began: int  # where in `recent` the last frame began
+    ended: int
+
+
+class ChannelList(Struct):
+    channels: Many[int]
+    count: int
+    age: int  # the address of `age_events`, once there is a channel
 
 
 def event_dtype(layout: Layout) -> np.dtype:
@@ -28,32 +50,32 @@ def event_dtype(layout: Layout) -> np.dtype:
 
 
 @entry
-def turn(state: State, moment: int) -> int:
-    """Forget old events as a frame begins. As one ends, returns 1 if a receiver is far behind."""
-    for number in range(state.topic_count):
-        topic = at(Topic, state.topics[number])
-        recent = topic.recent
-        if moment == FRAME_BEGINS:
-            recent.size -= topic.ended
-            copy_bytes(recent.data, recent.data + topic.ended, recent.size)
-            topic.began, topic.ended = recent.size, 0
-        else:
-            topic.ended = recent.size
+def age_events(events: ChannelList, moment: int) -> int:
+    """Forget old events as a frame begins. As one ends, returns 1 if a reader is far behind."""
     behind = 0
-    for number in range(state.inbox_count if moment == FRAME_ENDS else 0):
-        inbox = at(Inbox, state.inboxes[number])
-        size = inbox.log.size
-        inbox.waited = inbox.waited + 1 if size else 0
-        late = inbox.waited > PENDING_FRAMES or size > PENDING_WARNING_BYTES
-        if inbox.waited > 1 and ((late and not inbox.warned) or size > PENDING_BYTES):
-            behind = 1
+    for number in range(events.count):
+        channel = at(ChannelRecord, events.channels[number])
+        recent = channel.recent
+        if moment == FRAME_BEGINS:
+            recent.size -= channel.ended
+            copy_bytes(recent.data, recent.data + channel.ended, recent.size)
+            channel.began, channel.ended = recent.size, 0
+            continue
+        channel.ended = recent.size
+        for reader in range(channel.count):
+            queue = at(QueueRecord, channel.queues[reader])
+            size = queue.log.size
+            queue.waited = queue.waited + 1 if size else 0
+            late = queue.waited > PENDING_FRAMES or size > PENDING_WARNING_BYTES
+            if queue.waited > 1 and ((late and not queue.warned) or size > PENDING_BYTES):
+                behind = 1
     return behind
 
 
-class Receiver:
+class EventQueue:
     def __init__(self, dtype: np.dtype) -> None:
         self.log, self.dtype = OwnedLog(), dtype
-        self.native = Inbox(log=self.log)
+        self.native = QueueRecord(log=self.log)
 
     def __len__(self) -> int:
         return self.log.size // self.dtype.itemsize
@@ -67,61 +89,55 @@ class Receiver:
         self.log.append(rest.tobytes())
 
 
-class Mailing:
-    """The receivers of one subject, by name."""
+class Channel:
+    """The queues that get the same events or ids, by the name of their reader."""
 
-    def __init__(self, subject: Subject) -> None:
-        self.dtype = event_dtype(subject[1]) if subject[0] == "Receive" else np.dtype(np.int64)
+    def __init__(self, key: ChannelKey) -> None:
+        self.dtype = event_dtype(key[1]) if key[0] == "Receive" else np.dtype(np.int64)
         self.recent = OwnedLog()
-        self.native = Topic(recent=self.recent)
-        self.receivers: dict[str, Receiver] = {}
+        self.native = ChannelRecord(recent=self.recent)
+        self.queues: dict[str, EventQueue] = {}
+
+    def subscribe(self, name: str, backlog: bytes) -> EventQueue:
+        queue = EventQueue(self.dtype)
+        queue.log.append(backlog)
+        self.queues[name] = queue
+        self.publish()
+        return queue
+
+    def publish(self) -> None:
+        records = [queue.native for queue in self.queues.values()]
+        self.native.link(queues=pointers_to(records), count=len(records))
 
 
-class PostOffice:
-    def __init__(self, state: State) -> None:
-        self._state = state
-        self.mailings: dict[Subject, Mailing] = {}
+class Channels:
+    def __init__(self) -> None:
+        self.native = ChannelList()
+        self.channels: dict[ChannelKey, Channel] = {}
 
-    def mailing(self, subject: Subject) -> Mailing:
-        if subject not in self.mailings:
-            if subject[0] == "Receive":
-                warn_if_mixed(subject[1], [layout for _, layout in self.mailings])
-            self._state.turn_mail = turn.address
-            self.mailings[subject] = Mailing(subject)
-            self._publish()
-        return self.mailings[subject]
-
-    def subscribe(self, subject: Subject, name: str, backlog: bytes) -> Receiver:
-        mailing = self.mailing(subject)
-        receiver = Receiver(mailing.dtype)
-        receiver.log.append(backlog)
-        mailing.receivers[name] = receiver
-        self._publish()
-        return receiver
+    def channel(self, key: ChannelKey) -> Channel:
+        if key not in self.channels:
+            if key[0] == "Receive":
+                warn_if_mixed(key[1], [layout for _, layout in self.channels])
+            self.native.age = age_events.address
+            self.channels[key] = Channel(key)
+            records = [channel.native for channel in self.channels.values()]
+            self.native.link(channels=pointers_to(records), count=len(records))
+        return self.channels[key]
 
     def forget(self, name: str) -> None:
-        known = sorted({each for mailing in self.mailings.values() for each in mailing.receivers})
+        known = sorted({each for channel in self.channels.values() for each in channel.queues})
         if not isinstance(name, str):
             raise DeclarationError(f"`forget` takes a system's name, as in `system.name`, not {name!r:.80}.")
         if name not in known:
             raise ValueError(f"This world keeps nothing for `{name}`. {suggestion(name, known, 'receivers')}")
-        for mailing in self.mailings.values():
-            mailing.receivers.pop(name, None)
-        self._publish()
-
-    def _publish(self) -> None:
-        everyone = []
-        for mailing in self.mailings.values():
-            inboxes = [receiver.native for receiver in mailing.receivers.values()]
-            mailing.native.link(inboxes=pointers_to(inboxes), count=len(inboxes))
-            everyone += inboxes
-        topics = [mailing.native for mailing in self.mailings.values()]
-        self._state.link(topics=pointers_to(topics), topic_count=len(topics))
-        self._state.link(inboxes=pointers_to(everyone), inbox_count=len(everyone))
+        for channel in self.channels.values():
+            channel.queues.pop(name, None)
+            channel.publish()
 
     def send(self, layout: Layout, packed: bytes) -> None:
-        mailing, packed = self.mailing(("Receive", layout)), packed or b"\0"
-        logs = [mailing.recent, *(receiver.log for receiver in mailing.receivers.values())]
+        channel, packed = self.channel(("Receive", layout)), packed or b"\0"
+        logs = [channel.recent, *(queue.log for queue in channel.queues.values())]
         for log in logs:
             if log.size + len(packed) > limits.PENDING_BYTES:
                 raise LimitError(f"Over {limits.PENDING_BYTES:,} bytes of {layout} are pending. Run a frame.")
@@ -130,26 +146,26 @@ class PostOffice:
             log.append(packed)
 
     def receive(self, layout: Layout) -> list[Any]:
-        """Empty the inbox of `world.receive`, which starts with all the recent events."""
-        mailing = self.mailing(("Receive", layout))
-        if PYTHON_RECEIVER not in mailing.receivers:
-            self.subscribe(("Receive", layout), PYTHON_RECEIVER, mailing.recent.items(np.uint8).tobytes())
-        receiver = mailing.receivers[PYTHON_RECEIVER]
-        events = [layout.unpack(record) for record in receiver.log.items(receiver.dtype)]
-        receiver.clear()
+        """Empty the queue of `world.receive`, which starts with all the recent events."""
+        channel = self.channel(("Receive", layout))
+        if PYTHON_READER not in channel.queues:
+            channel.subscribe(PYTHON_READER, channel.recent.items(np.uint8).tobytes())
+        queue = channel.queues[PYTHON_READER]
+        events = [layout.unpack(record) for record in queue.log.items(queue.dtype)]
+        queue.clear()
         return events
 
     def report_backlogs(self) -> None:
-        for (word, layout), mailing in self.mailings.items():
-            for name, receiver in mailing.receivers.items():
-                inbox, size = receiver.native, receiver.log.size
+        for (word, layout), channel in self.channels.items():
+            for name, queue in channel.queues.items():
+                record, size = queue.native, queue.log.size
                 problem = (
-                    f"`{name}` has not read its {word}[{layout}] for {inbox.waited:,} frames, and "
-                    f"{len(receiver):,} are waiting. Let it run, or call `world.forget({name!r})`."
+                    f"`{name}` has not read its {word}[{layout}] for {record.waited:,} frames, and "
+                    f"{len(queue):,} are waiting. Let it run, or call `world.forget({name!r})`."
                 )
-                if inbox.waited > 1 and size > limits.PENDING_BYTES:
+                if record.waited > 1 and size > limits.PENDING_BYTES:
                     raise LimitError(f"{problem} The limit is {limits.PENDING_BYTES:,} bytes.")
-                late = inbox.waited > limits.PENDING_FRAMES or size > limits.PENDING_WARNING_BYTES
-                if inbox.waited > 1 and late and not inbox.warned:
-                    inbox.warned = 1
+                late = record.waited > limits.PENDING_FRAMES or size > limits.PENDING_WARNING_BYTES
+                if record.waited > 1 and late and not record.warned:
+                    record.warned = 1
                     warn(problem)

@@ -53,7 +53,9 @@ class GridIndex:
             axes[number].link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize)
             axes[number].wrap = grid.wrap[number] if grid.wrap else math.inf
         self.native = Index(
-            view=view.address, part=view.selection.parts.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
+            view=view.address,
+            component=view.selection.parts.index(grid.layout),
+            cell=max(grid.cell, FINEST_CELL),
         )
         self.native.link(axes=run_of(Axis, axes), axis_count=len(grid.axes))
         logs = ("unsorted", "places", "points", "starts", "order", "order_ends")
@@ -69,13 +71,13 @@ class GridIndex:
         packed = []
         for term in offsets:
             if isinstance(term, terms.Data):
-                part, columns = self._selection.parts.index(term.layout), term.layout.columns
+                component, columns = self._selection.parts.index(term.layout), term.layout.columns
                 packed += [
-                    Packed(part=part, column=column, size=columns[column].itemsize)
+                    Packed(component=component, column=column, size=columns[column].itemsize)
                     for column in range(term.layout.value_columns)
                 ]
             else:
-                packed.append(Packed(part=IDS, size=8))
+                packed.append(Packed(component=IDS, size=8))
         self.native.link(packed=run_of(Packed, packed), packed_count=len(packed), point_size=point_size)
 
     def rebuild(self) -> None:

@@ -34,8 +34,7 @@ from ecsjobs.storage.grid.cells import (
     cell_of,
 )
 from ecsjobs.storage.query.views import match_at, own_row, row_matches
-from ecsjobs.storage.records import AHEAD, Column, Component, TableRecord
-from ecsjobs.storage.row_steps import copy_item
+from ecsjobs.storage.records import AHEAD, Column, Component, TableRecord, copy_item
 
 BLOCK = 256
 
@@ -53,17 +52,19 @@ def _number(place: int, kind: int, size: int) -> float:
 
 @native
 def _read_axis(index: Index, axis: Axis, match: Many[int], begin: int, end: int) -> None:
-    column = at(Column, match[1 + index.part])[axis.column]
+    column = at(Column, match[1 + index.component])[axis.column]
     data, apart, kind, size = column.data, column.size, axis.number_kind, axis.number_size
     points, values = at(Point, index.unsorted.data), float64s_at(axis.unsorted.data)
-    is_sparse = bool(at(Component, index.view.components[index.part]).positions)
+    is_sparse = bool(at(Component, index.view.components[index.component]).positions)
     if kind == FLOAT and apart == 4 and not is_sparse and end - begin == at(TableRecord, match[0]).count:
         for row in range(end - begin):  # the usual case, which vectorizes
             values[begin + row] = float32s_at(data)[row]
         return
     for number in range(begin, end):
         row = (
-            own_row(index.view, match, index.part, points[number].row, 0) if is_sparse else points[number].row
+            own_row(index.view, match, index.component, points[number].row, 0)
+            if is_sparse
+            else points[number].row
         )
         values[number] = _number(data + row * apart, kind, size)
 
@@ -213,11 +214,11 @@ def _pack_block(index: Index, begin: int, end: int) -> None:
         words_at(points + places[number] * point_size)[0] = unsorted[number]
     match = match_at(index.view, at(Point, index.unsorted.data)[begin].match)
     for each in range(index.packed_count):
-        part, size = index.packed[each].part, index.packed[each].size
-        if part == IDS:
+        component, size = index.packed[each].component, index.packed[each].size
+        if component == IDS:
             column = address(at(TableRecord, match[0]).ids)
         else:
-            column = at(Column, match[1 + part])[index.packed[each].column].data
+            column = at(Column, match[1 + component])[index.packed[each].column].data
         if size == 4:  # compiled with the usual size as a constant
             _scatter(index, begin, end, start, column, 4)
         else:

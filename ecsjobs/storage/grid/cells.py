@@ -17,7 +17,7 @@ from ecsjobs.storage.query.views import View
 FARTHEST_CELL = 2.0**52
 FINEST_CELL = 2.0**-1000  # so that cells a unit of length stay finite
 FLOAT, SIGNED, UNSIGNED = range(3)
-IDS = -1  # stands for a part in `Packed`
+IDS = -1  # stands for a component in `Packed`
 
 
 class Axis(Struct):
@@ -45,14 +45,14 @@ class Point(Struct):
 class Packed(Struct):
     """A column that is copied beside each point, so that neighbours' values lie together."""
 
-    part: int
+    component: int
     column: int
     size: int
 
 
 class Index(Struct):
     view: View
-    part: int
+    component: int
     cell: float
     axes: Many[Axis]
     axis_count: int

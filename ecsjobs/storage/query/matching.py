@@ -34,12 +34,12 @@ class Matcher:
 
     def __init__(self, store: Store, selection: Selection) -> None:
         self.store, self.selection = store, selection
-        self.entries = {layout: store.component(layout) for layout in selection.parts}
+        self.components = {layout: store.component(layout) for layout in selection.parts}
         self._tables: list[Table] = []
         self._tables_epoch = self._retirements = -1
         self._examined = 0
-        needed = [self.entries[layout] for layout in selection.required if not layout.sparse]
-        self._rarest = min(needed, key=lambda entry: len(entry.tables), default=None)
+        needed = [self.components[layout] for layout in selection.required if not layout.sparse]
+        self._rarest = min(needed, key=lambda each: len(each.tables), default=None)
 
     @property
     def tables(self) -> list[Table]:
@@ -60,9 +60,8 @@ class Matcher:
 
     def rows_of(self, layout: Layout, table: Table, rows: np.ndarray) -> np.ndarray:
         """For rows of a table, the component's own rows; -1 where it is absent or counts as off."""
-        entry = self.entries[layout]
         if layout.sparse:
-            own = entry.positions[table.ids[rows] & INDEX_MASK].astype(np.int64) - 1
+            own = self.store.sparse[layout].positions[table.ids[rows] & INDEX_MASK].astype(np.int64) - 1
         else:
             own = rows if layout in table.first else np.full(len(rows), -1)
         if self.selection.tests_switch(layout) and (held := own >= 0).any():
@@ -71,13 +70,13 @@ class Matcher:
         return own
 
     def columns(self, layout: Layout, table: Table) -> list[np.ndarray]:
-        return (self.entries[layout].dense if layout.sparse else table).columns[layout]
+        return (self.store.sparse[layout].dense if layout.sparse else table).columns[layout]
 
     def changed_chunks(self, table: Table, seen: int) -> np.ndarray:
         changed = np.ones(table.chunks(len(table)), bool)
         for layouts in self.selection.changed:
-            watches = [ARRIVALS, *(self.entries[layout].watch for layout in layouts)]
-            changed &= (table.versions[: len(changed), watches] > seen).any(axis=1)
+            columns = [ARRIVALS, *(self.components[layout].version_column for layout in layouts)]
+            changed &= (table.versions[: len(changed), columns] > seen).any(axis=1)
         return changed
 
     def filter(self, table: Table, rows: np.ndarray, seen: int = -1) -> np.ndarray:

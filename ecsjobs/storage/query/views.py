@@ -1,7 +1,7 @@
 """A selection bound to a world, as compiled code reads it. `matching` is the same for Python.
 
-A match is a run of words: a table's address, then for each of the selection's parts the address of its
-first `Column` record, or 0. So a column that grows rebinds nothing.
+A match is a run of words: a table's address, then for each component that the selection names the address of
+its first `Column` record, or 0. So a column that grows rebinds nothing. `index` counts those components.
 """
 
 from __future__ import annotations
@@ -15,7 +15,7 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.records import ARRIVALS, Column, Component, State, TableRecord, find
-from ecsjobs.storage.store import Memory, Store
+from ecsjobs.storage.store import Store, SystemState
 from ecsjobs.storage.table import Table
 
 
@@ -25,14 +25,14 @@ class View(Struct):
     match_size: int
     count: int
     by_table: Many[int]  # by table number, the address of its match, or 0
-    components: Many[int]  # by part
-    tests: Many[int]  # for each row clause: negated, a count, and that many (part, tests its switch)
+    components: Many[int]  # by index
+    tests: Many[int]  # for each row clause: negated, a count, and that many (index, tests its switch)
     test_words: int
-    changed: Many[int]  # for each Changed term: a count, and that many parts
+    changed: Many[int]  # for each Changed term: a count, and that many indices
     changed_words: int
-    written: Many[int]  # parts
+    written: Many[int]  # indices
     written_count: int
-    memory: Memory
+    system_state: SystemState
     position: int  # of its system, in the order that versions follow
     grid: int
 
@@ -50,17 +50,17 @@ def match_of(view: View, entity: int) -> Many[int]:
 
 
 @inline
-def own_row(view: View, match: Many[int], part: int, row: int, tests_switch: int) -> int:
-    """The row of a part's columns for a row of the table; -1 if it is absent or counts as off."""
-    if match[1 + part] == 0:
+def own_row(view: View, match: Many[int], index: int, row: int, tests_switch: int) -> int:
+    """The row of a component's columns for a row of the table; -1 if it is absent or counts as off."""
+    if match[1 + index] == 0:
         return -1
-    component = at(Component, view.components[part])
+    component = at(Component, view.components[index])
     if component.positions:
         row = component.positions[at(TableRecord, match[0]).ids[row] & INDEX_MASK] - 1
     if (
         row >= 0
         and tests_switch
-        and not bytes_at(at(Column, match[1 + part])[component.value_columns].data)[row]
+        and not bytes_at(at(Column, match[1 + index])[component.value_columns].data)[row]
     ):
         return -1
     return row
@@ -68,14 +68,14 @@ def own_row(view: View, match: Many[int], part: int, row: int, tests_switch: int
 
 @native
 def chunk_changed(view: View, table: TableRecord, chunk: int) -> bool:
-    first, seen, word = chunk * view.state.watches, view.memory.seen, 0
+    first, seen, word = chunk * view.state.version_columns, view.system_state.seen, 0
     if table.versions[first + ARRIVALS] > seen:
         return True
     while word < view.changed_words:
         count, written = view.changed[word], False
         for number in range(count):
-            watch = at(Component, view.components[view.changed[word + 1 + number]]).watch
-            written |= table.versions[first + watch] > seen
+            column = at(Component, view.components[view.changed[word + 1 + number]]).version_column
+            written |= table.versions[first + column] > seen
         if not written:
             return False
         word += 1 + count
@@ -85,11 +85,11 @@ def chunk_changed(view: View, table: TableRecord, chunk: int) -> bool:
 @inline
 def untouched_chunks(view: View, table: TableRecord, first: int, last: int) -> int:
     """How many chunks from `first` on have no version at all that is new to the view's system."""
-    versions, watches, seen = table.versions, view.state.watches, view.memory.seen
-    place, end = first * watches, (last + 1) * watches
+    versions, columns, seen = table.versions, view.state.version_columns, view.system_state.seen
+    place, end = first * columns, (last + 1) * columns
     while place < end and versions[place] <= seen:
         place += 1
-    return place // watches - first if place >= (first + 1) * watches else 0
+    return place // columns - first if place >= (first + 1) * columns else 0
 
 
 @native
@@ -98,8 +98,8 @@ def passes_tests(view: View, match: Many[int], row: int) -> bool:
     while word < view.test_words:
         negated, count, present = view.tests[word], view.tests[word + 1], 0
         for number in range(count):
-            part, tests_switch = view.tests[word + 2 + 2 * number], view.tests[word + 3 + 2 * number]
-            present |= own_row(view, match, part, row, tests_switch) >= 0
+            index, tests_switch = view.tests[word + 2 + 2 * number], view.tests[word + 3 + 2 * number]
+            present |= own_row(view, match, index, row, tests_switch) >= 0
         if present == negated:
             return False
         word += 2 + 2 * count
@@ -119,22 +119,22 @@ def row_matches(view: View, match: Many[int], row: int) -> bool:
 def stamp_written(view: View, table: TableRecord, first_chunk: int, last_chunk: int) -> None:
     state = view.state
     for number in range(view.written_count):
-        watch = at(Component, view.components[view.written[number]]).watch
-        if watch:
+        column = at(Component, view.components[view.written[number]]).version_column
+        if column:
             for chunk in range(first_chunk, last_chunk + 1):
-                table.versions[chunk * state.watches + watch] = state.base + view.position
+                table.versions[chunk * state.version_columns + column] = state.base + view.position
 
 
 class BoundView(Matcher):
-    def __init__(self, store: Store, selection: Selection, memory: Memory, position: int) -> None:
+    def __init__(self, store: Store, selection: Selection, system_state: SystemState, position: int) -> None:
         super().__init__(store, selection)
         for layouts in selection.changed:
             for layout in layouts:
-                store.watch(layout)
-        self.memory, self.position = memory, position
+                store.track_changes(layout)
+        self.system_state, self.position = system_state, position
         self.copies: dict[tuple[Layout, Table], Table] = {}
         self.copied: frozenset[Layout] = frozenset()
-        self.native = View(state=store.address, memory=memory, position=position)
+        self.native = View(state=store.address, system_state=system_state, position=position)
         self.address = address_of(self.native)
         self._listed: list[Table] | None = None
         self._by_table = np.zeros(0, np.int64)
@@ -142,16 +142,16 @@ class BoundView(Matcher):
         self._describe()
 
     def _describe(self) -> None:
-        selection, part = self.selection, self.selection.parts.index
+        selection, index = self.selection, self.selection.parts.index
         tests: list[int] = []
         for clause in selection.row_clauses:
             tests += [clause.negated, len(clause.layouts)]
             tests += [
-                word for layout in clause.layouts for word in (part(layout), selection.tests_switch(layout))
+                word for layout in clause.layouts for word in (index(layout), selection.tests_switch(layout))
             ]
-        changed = [word for layouts in selection.changed for word in (len(layouts), *map(part, layouts))]
-        written = list(map(part, selection.written))
-        self.native.link(components=np.array([entry.address for entry in self.entries.values()], np.int64))
+        changed = [word for layouts in selection.changed for word in (len(layouts), *map(index, layouts))]
+        written = list(map(index, selection.written))
+        self.native.link(components=np.array([each.address for each in self.components.values()], np.int64))
         self.native.link(tests=np.array(tests, np.int64), test_words=len(tests))
         self.native.link(changed=np.array(changed, np.int64), changed_words=len(changed))
         self.native.link(written=np.array(written, np.int64), written_count=len(written))
@@ -161,9 +161,9 @@ class BoundView(Matcher):
         """What its system stamps in the running frame."""
         return self.store.state.base + self.position
 
-    def holder(self, layout: Layout, table: Table) -> Table | None:
+    def table_for(self, layout: Layout, table: Table) -> Table | None:
         """The table whose columns the view reads for a component: the live one, or a copy of it."""
-        live = self.entries[layout].dense if layout.sparse else table
+        live = self.store.sparse[layout].dense if layout.sparse else table
         if layout not in live.first:
             return None
         if layout not in self.copied:
@@ -174,9 +174,9 @@ class BoundView(Matcher):
         return self.copies[layout, live]
 
     def columns(self, layout: Layout, table: Table) -> list[np.ndarray]:
-        holder = self.holder(layout, table)
-        assert holder is not None
-        return holder.columns[layout]
+        source = self.table_for(layout, table)
+        assert source is not None
+        return source.columns[layout]
 
     def refresh(self, random_access: bool) -> bool:
         """Catch up with the store's tables. Says whether the matches changed."""
@@ -184,7 +184,7 @@ class BoundView(Matcher):
         changed = tables is not self._listed
         if changed:
             matches = np.array([self._match(table) for table in tables], np.int64)
-            size, start = 8 * (1 + len(self.entries)), address_of(matches)
+            size, start = 8 * (1 + len(self.components)), address_of(matches)
             self.match_addresses = {table: start + size * number for number, table in enumerate(tables)}
             self.native.link(matches=matches, match_size=size, count=len(tables))
             self._listed = tables
@@ -195,8 +195,8 @@ class BoundView(Matcher):
         return changed
 
     def _match(self, table: Table) -> list[int]:
-        holders = ((layout, self.holder(layout, table)) for layout in self.entries)
+        sources = ((layout, self.table_for(layout, table)) for layout in self.components)
         return [
             table.address,
-            *(holder.column_address(layout) if holder else 0 for layout, holder in holders),
+            *(source.column_address(layout) if source else 0 for layout, source in sources),
         ]

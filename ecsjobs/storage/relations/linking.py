@@ -8,11 +8,11 @@ from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import address, at, words_at
 from ecsjobs.native.system import copy_bytes
 from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.storage.commands.records import PlaybackRecord
 from ecsjobs.storage.commands.shapes import CLONE, DESPAWN, RELATE
-from ecsjobs.storage.records import Relation, State, is_alive
-from ecsjobs.storage.row_steps import CYCLE, DEAD, NEEDS_LINKS, NEEDS_PYTHON, NO_MEMORY, OK
-
-OUT, IN = 0, 1
+from ecsjobs.storage.commands.statuses import CYCLE, DEAD, NEEDS_LINKS, NEEDS_PYTHON, NO_MEMORY, OK
+from ecsjobs.storage.records import is_alive
+from ecsjobs.storage.relations.records import IN, OUT, Relation
 
 
 @inline
@@ -87,11 +87,11 @@ def _join(relation: Relation, source: int, target: int) -> int:
 
 
 @native
-def _check_acyclic(state: State, relation: Relation, source: int, target: int) -> int:
+def _check_acyclic(playback: PlaybackRecord, relation: Relation, source: int, target: int) -> int:
     if source != target and first_link(relation, source, IN) == 0:
         return OK  # nothing leads to the source: growing a deep tree by its leaves stays linear
     relation.searches += 1
-    stack, entity = state.stack, target
+    stack, entity = playback.relations.stack, target
     stack.size = 0
     while entity != source:
         link = first_link(relation, entity, OUT)
@@ -111,13 +111,13 @@ def _check_acyclic(state: State, relation: Relation, source: int, target: int) -
 
 
 @native
-def _relate(state: State, relation: Relation, source: int, target: int, data: int) -> int:
+def _relate(playback: PlaybackRecord, relation: Relation, source: int, target: int, data: int) -> int:
     link = _between(relation, source, target)
     if link == 0:
         if relation.free == 0 and relation.used == relation.capacity:
-            state.needs = address(relation)
+            playback.needs = address(relation)
             return NEEDS_LINKS
-        status = _check_acyclic(state, relation, source, target) if relation.acyclic else OK
+        status = _check_acyclic(playback, relation, source, target) if relation.acyclic else OK
         if status != OK:
             return status
         if not relation.many and first_link(relation, source, OUT):
@@ -128,41 +128,43 @@ def _relate(state: State, relation: Relation, source: int, target: int, data: in
 
 
 @native
-def _isolate(state: State, entity: int) -> int:
-    """Cut a dying entity's links, and doom the sources that go with it."""
-    doomed = 0
-    for number in range(state.relation_count):
-        relation = at(Relation, state.relations[number])
-        doomed += degree(relation, entity, IN) if relation.despawns else 0
-    if not reserve(state.doomed, 8 * doomed):
+def _isolate(playback: PlaybackRecord, entity: int) -> int:
+    """Cut a dying entity's links, and queue the sources that are despawned with it."""
+    sources = 0
+    for number in range(playback.relations.count):
+        relation = at(Relation, playback.relations.items[number])
+        sources += degree(relation, entity, IN) if relation.despawns else 0
+    if not reserve(playback.cascade, 8 * sources):
         return NO_MEMORY
-    for number in range(state.relation_count):
-        relation = at(Relation, state.relations[number])
+    for number in range(playback.relations.count):
+        relation = at(Relation, playback.relations.items[number])
         for side in range(2):
             while first_link(relation, entity, side):
                 link = first_link(relation, entity, side)
                 if side == IN and relation.despawns:
-                    push(state.doomed, relation.ends[2 * link + OUT])
+                    push(playback.cascade, relation.ends[2 * link + OUT])
                 _cut(relation, link)
     return OK
 
 
 @entry
-def change_links(state: State, relation: Relation, operation: int, entity: int, payload: int) -> int:
+def change_links(
+    playback: PlaybackRecord, relation: Relation, operation: int, entity: int, payload: int
+) -> int:
     if operation == DESPAWN:
-        return _isolate(state, entity)
+        return _isolate(playback, entity)
     if operation == CLONE:
-        for number in range(state.relation_count):
-            relation = at(Relation, state.relations[number])
+        for number in range(playback.relations.count):
+            relation = at(Relation, playback.relations.items[number])
             if first_link(relation, entity, OUT) or first_link(relation, entity, IN):
                 return NEEDS_PYTHON
         return OK
     target = words_at(payload)[0]
-    if not is_alive(state, target):
-        state.needs_entity = target
+    if not is_alive(playback.state, target):
+        playback.needs_entity = target
         return DEAD
     if operation == RELATE:
-        return _relate(state, relation, entity, target, payload + 8)
+        return _relate(playback, relation, entity, target, payload + 8)
     link = _between(relation, entity, target)
     if link:
         _cut(relation, link)

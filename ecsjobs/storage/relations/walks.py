@@ -8,17 +8,17 @@ from ecsjobs.native.compiler import native
 from ecsjobs.native.entry import entry
 from ecsjobs.native.structs import Many, Struct, address_of
 from ecsjobs.schema.entity import INDEX_MASK
-from ecsjobs.storage.records import Relation
-from ecsjobs.storage.registry import RelationEntry
 from ecsjobs.storage.relations.linking import first_link, next_link
+from ecsjobs.storage.relations.records import Relation
+from ecsjobs.storage.relations.storage import RelationStorage
 
 
 class Walk(Struct):
     relation: Relation
     side: int  # the end of each link that it leaves from
     transitive: int
-    turn: int
-    visits: Many[int]  # by slot, the last turn that reached it
+    search: int  # counts the searches, so that `visits` needs no clearing
+    visits: Many[int]  # by slot, the last search that reached it
     reached: Many[int]
     starts: Many[int]
     count: int
@@ -30,14 +30,14 @@ class Walk(Struct):
 def _spread(walk: Walk, slot: int) -> int:
     """Fill `reached`, breadth first, and say how many there are. `slot` is among them only on a cycle."""
     relation, side = walk.relation, walk.side
-    walk.turn += 1
+    walk.search += 1
     count = followed = 0
     while True:
         link = first_link(relation, slot, side)
         while link:
             other = relation.ends[2 * link + 1 - side] & INDEX_MASK
-            if walk.visits[other] != walk.turn:
-                walk.visits[other], walk.reached[count] = walk.turn, other
+            if walk.visits[other] != walk.search:
+                walk.visits[other], walk.reached[count] = walk.search, other
                 count += 1
             link = next_link(relation, link, side)
         if followed == count or not walk.transitive:
@@ -67,14 +67,14 @@ def _test_ends(walk: Walk) -> int:
     for number in range(walk.count):
         if number == 0 or walk.starts[number] != walk.starts[number - 1]:
             _spread(walk, walk.starts[number])
-        walk.answers[number] = 1 if walk.visits[walk.ends[number]] == walk.turn else 0
+        walk.answers[number] = 1 if walk.visits[walk.ends[number]] == walk.search else 0
     return 0
 
 
 class Walker:
     """Entities are slot indices here, in int64 arrays. It is good until the next structural change."""
 
-    def __init__(self, links: RelationEntry, transitive: bool) -> None:
+    def __init__(self, links: RelationStorage, transitive: bool) -> None:
         slots = len(links.heads)  # pages that no walk touches are never committed
         self._walk = Walk(relation=links.native, transitive=int(transitive))
         self._walk.link(visits=np.zeros(slots, np.int64), reached=np.empty(slots, np.int64))

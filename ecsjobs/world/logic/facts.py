@@ -8,7 +8,8 @@ import numpy as np
 
 from ecsjobs.schema.builtin import PREFAB
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
-from ecsjobs.storage.store import GENERATION, TABLE, Store
+from ecsjobs.storage.entities import GENERATION, TABLE
+from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table
 from ecsjobs.world.logic.clauses import Constant, Has, Link, Place
 
@@ -16,11 +17,11 @@ NOTHING = np.zeros(0, np.int64)
 
 
 def ids_of(store: Store, slots: np.ndarray) -> np.ndarray:
-    return np.abs(store.slots[slots, GENERATION]).astype(np.int64) << INDEX_BITS | slots
+    return np.abs(store.entities.slots[slots, GENERATION]).astype(np.int64) << INDEX_BITS | slots
 
 
 def _by_table(store: Store, slots: np.ndarray, test: Callable[[Table], bool]) -> np.ndarray:
-    numbers, passes = store.slots[slots, TABLE], np.zeros(len(store.numbered), bool)
+    numbers, passes = store.entities.slots[slots, TABLE], np.zeros(len(store.numbered), bool)
     for number in np.flatnonzero(np.bincount(numbers)):
         passes[number] = test(store.numbered[number])
     return passes[numbers]
@@ -61,7 +62,9 @@ class Domain:
         self.size, self._candidates = min(sources, key=lambda source: source[0])  # an upper bound
 
     def _holders(self, has: Has) -> tuple[int, Callable[[], np.ndarray]]:
-        tables = [t for t in self._store.holding(has.layout) if has.value in (None, t.values.get(has.layout))]
+        tables = [
+            t for t in self._store.tables_with(has.layout) if has.value in (None, t.values.get(has.layout))
+        ]
         return (
             sum(map(len, tables)),
             lambda: np.concatenate([NOTHING, *(table.ids[: len(table)] for table in tables)]) & INDEX_MASK,
