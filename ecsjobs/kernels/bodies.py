@@ -185,9 +185,4 @@ class _BodyPipeline(compiler.Pipeline):
         self.state.typingctx = BODY_TYPING
 
 
-_own = Translator(checks_bounds=True)
-
-
-def in_body_dialect(function: Callable[..., Any]) -> Any:
-    """One of our own functions compiled as a helper is, so that it can also serve plain Python bodies."""
-    return _own.helper(function)
+helpers.translators.append(Translator(checks_bounds=True))

@@ -18,7 +18,7 @@ from numba.np.ufunc.dufunc import DUFunc
 from ecsjobs.kernels import operators, python_builtins
 from ecsjobs.kernels.arithmetic import arrays, numbers, scalars, ufuncs
 from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
-from ecsjobs.kernels.helpers import calling_helper
+from ecsjobs.kernels.helpers import calling_helper, shared
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.vectors import VectorType
@@ -161,7 +161,7 @@ def _to_integer(rounding: str, given: Any) -> Emitter:
 def _rounded(number: Any, digits: Any) -> Emitter:
     of_float = python_builtins.round_float if number == WEAK else python_builtins.round_as_numpy
     helper = of_float if isinstance(number, types.Float) else python_builtins.round_integer
-    rounding = calling_helper(helper, types.unliteral(number), types.int64)
+    rounding = calling(shared(helper), types.unliteral(number), types.int64)
     return composed(rounding, [unchanged(number), operators.as_index(digits)])
 
 

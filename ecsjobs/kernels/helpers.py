@@ -7,12 +7,17 @@ from typing import Any
 
 from ecsjobs.native.extension import Emitter, calling
 
-# The last is that of the system being compiled; see `bodies.Translator`.
+# The first is for our own functions, and the last for the system being compiled; see `bodies.Translator`.
 translators: list[Callable[[Any], Any]] = []
 
 
 def translated(value: Any) -> Any:
     return translators[-1](value)
+
+
+def shared(function: Callable[..., Any]) -> Any:
+    """One of our own functions, compiled as a helper is but once for all systems."""
+    return translators[0](function)
 
 
 def calling_helper(function: Callable[..., Any], *given: Any, **named: Any) -> Emitter:

@@ -9,7 +9,7 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from ecsjobs.kernels.arithmetic import numbers
-from ecsjobs.kernels.bodies import in_body_dialect
+from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
 from ecsjobs.native.compiler import Native
@@ -119,7 +119,7 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
         raise Refusal(f"calls `{name}` wrongly", str(error)) from None
     makers = [records.as_record(given) for given in classes] if shape.offsets else []
     begin = calling(_begin, _CALL, *[types.int64] * 3)
-    provisional = calling(in_body_dialect(_next_provisional), _CALL)
+    provisional = calling(shared(_next_provisional), _CALL)
 
     def emit(context: Any, builder: Any, call: Any, *values: Any) -> Any:
         made = provisional.emit(context, builder, call) if operation <= shapes.CLONE else None

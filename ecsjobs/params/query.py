@@ -9,7 +9,7 @@ from typing import Any
 from numba.core import cgutils, types
 
 from ecsjobs.kernels.arithmetic import numbers
-from ecsjobs.kernels.bodies import in_body_dialect
+from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.loops import LoopScope, word
 from ecsjobs.native import iteration
 from ecsjobs.native.compiler import inline, invoke, native
@@ -253,9 +253,7 @@ class _QueryType(iteration.Iterable):
         index, kinds, ordered = self._grid_call("offset", given, named, prefix="d")
         kinds = list(map(types.unliteral, kinds))
         emitters = (
-            [calling(in_body_dialect(grid.shortest), kind, numbers.WEAK) for kind in kinds]
-            if index.wrap
-            else []
+            [calling(shared(grid.shortest), kind, numbers.WEAK) for kind in kinds] if index.wrap else []
         )
         result = types.Tuple([emitter.result for emitter in emitters] or kinds)
 

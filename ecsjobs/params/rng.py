@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import cgutils
 
-from ecsjobs.kernels.bodies import in_body_dialect
+from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.native.extension import BYTES, I64, Emitter, Value, calling
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, put
@@ -71,7 +71,7 @@ class Rng:
 
 class _RngType(Value):
     def _draw(self, function: Any, *given: Any, **named: Any) -> Emitter:
-        return calling(in_body_dialect(function), Pointer(Stream), *given, **named)
+        return calling(shared(function), Pointer(Stream), *given, **named)
 
     def call_random(self) -> Emitter:
         return self._draw(philox.random)

@@ -24,6 +24,8 @@ def for_body(field: Field, value: Any) -> np.ndarray:
     array = np.asarray(value)
     if array.dtype.kind not in "biufO":
         return field.items(value)
+    if dtype.kind in "iu" and array.dtype.kind in "fO" and isinstance(value, list | tuple):
+        return np.array([for_body(field, item) for item in value], dtype)  # NumPy would round large integers
     if dtype.kind in "iu" and array.dtype.kind == "f":
         edge = float(2**63 - 1024)
         array = np.where(

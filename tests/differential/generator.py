@@ -244,7 +244,7 @@ class Writer:
 
     def entity_case(self):
         return self._case(
-            *["\n".join(f"log.real{n} = log.whole{n} = {{any {1 + n // 4}}}" for n in range(SLOTS))] * 200,
+            *["\n".join(f"log.real{n} = log.whole{n} = {{any {1 + n // 5}}}" for n in range(SLOTS))] * 400,
             *["{field} = {any 2}", "{field} {arithmetic}= {any}"] * 15,
             *["keep(log, math.{inexact}({any}))", "keep(log, abs({any}) ** {real_field})"] * 3,
             *_LOCALS * 3,

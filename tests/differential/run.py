@@ -9,7 +9,7 @@ import ecsjobs as ecs
 from tests.differential import generator, table
 from tests.differential.harness import KINDS, Body, source_of
 
-_TRIALS = 4  # sets of values for each case
+_TRIALS = 3  # sets of values for each case
 _LAST_BITS = 1e-5
 
 

@@ -109,6 +109,7 @@ LOCALS = [
     case("MIXED[c.n]", 1.5),
     case("o = None\nif c.n:\n    o = c.x + 1\nif o is not None:\n    c.y = o\nkeep(log, c.y)", [1]),
     case("o2 = c.x if c.n > 5 else None\nkeep(log, 1 if o2 else 2)\nkeep(log, o2 == 3)", [2, 0]),
+    case("o3 = 2 ** -c.n if c.n else None\nif o3 is not None:\n    c.y = o3\nkeep(log, c.y)", [0.5]),
     case("left = 3\nwhile (left := left - c.n) > 0:\n    keep(log, left)", [2, 1]),
     case("while (got := len(c.items)) > 0:\n    keep(log, got * c.items.pop())", [4, 1]),
 ]
@@ -191,6 +192,8 @@ ARRAYS = [
     ),
     case("(c.ints * c.a)[0]", 16777217, ints=[16777217] * 4),
     case("np.clip(c.ints, 0.5, 2)[0]", 0.5),
+    case("math.isnan(np.clip(c.a, 0, c.x)[0])", 1, x=NAN),
+    case("c.items = [1, c.h, 2.5]\nkeep_all(log, c.items)", [1, 5, 2], h=2**63 + 5),
 ]
 
 COLUMNS = [

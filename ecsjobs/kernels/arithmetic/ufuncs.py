@@ -192,8 +192,23 @@ def _by_way_of_copy(fresh: Emitter, output: Any) -> Emitter:
     return Emitter(output, emit)
 
 
+def _clip(array: Any, low: Any, high: Any) -> Emitter:
+    operands = _operands(np.clip, (array, low, high))
+    kinds = [numbers.strong(operand.result) for operand in operands]
+    raised = calling(np.maximum, *kinds[:2])
+    lowered = calling(np.minimum, raised.result, kinds[2])
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        first = Emitter(raised.result, lambda c, b, items: raised.emit(c, b, items, values[1]))
+        return composed(lowered, [first, unchanged(kinds[2])]).emit(context, builder, values[0], values[2])
+
+    return composed(Emitter(lowered.result, emit), operands)
+
+
 def choosing(function: Any, *given: Any) -> Emitter:
     """`np.where` or `np.clip`, whose result has the type in which its values meet."""
+    if function is np.clip and is_array(given[0]) and all(map(arrays.is_numeric, given)):
+        return _clip(*given)  # numba's own ignores a bound that is NaN
     places = [n for n, kind in enumerate(given) if arrays.is_numeric(kind) and (n or function is np.clip)]
     emitters = [
         arrays.as_type(k, numbers.settled(k)) if numbers.is_number(k) else unchanged(k) for k in given

@@ -59,19 +59,21 @@ class _BodyTyping(typing.Context):
         return signature
 
     def _resolve_ours(self, function: Any, given: Any, named: Any) -> Any:
-        """Where it refuses an optional value or a union, it is given the plain type. The cast checks it."""
-
-        def plain(kind: Any) -> Any:
-            kind = kind.type if isinstance(kind, types.Optional) else kind
-            return kind.settled if isinstance(kind, numbers.Union) else kind
-
+        """Where it refuses an optional value, or then a union, it gets the plain type. The cast checks it."""
         named = dict(named)
-        try:
-            return function.get_call_type(self, given, named)
-        except Refusal:
-            if all(plain(kind) == kind for kind in (*given, *named.values())):
-                raise
-        return function.get_call_type(self, tuple(map(plain, given)), {n: plain(k) for n, k in named.items()})
+        for plainer in (_present, numbers.settled):
+            try:
+                return function.get_call_type(self, given, named)
+            except Refusal:
+                given, named = (
+                    tuple(map(plainer, given)),
+                    {name: plainer(kind) for name, kind in named.items()},
+                )
+        return function.get_call_type(self, given, named)
+
+
+def _present(kind: Any) -> Any:
+    return kind.type if isinstance(kind, types.Optional) else kind
 
 
 # One for all bodies: numba compiles its own functions again for each context, and keeps them for ever.
