@@ -11,7 +11,7 @@ from numpy.typing import NDArray
 
 import ecsjobs as ecs
 from ecsjobs import *
-from ecsjobs.world.saving.archive import MANIFEST, Writer
+from ecsjobs.storage.files.archive import MANIFEST, Writer
 
 
 @ecs.component

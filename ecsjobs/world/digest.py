@@ -13,7 +13,7 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.transfer import read_values
-from ecsjobs.world.description import describe
+from ecsjobs.storage.images.objects import describe
 
 
 def _hash(*parts: Any) -> bytes:

@@ -416,7 +416,7 @@ class World:
     @reads(_STORE)
     def save(self, path: str | os.PathLike[str], allow_pickle: bool = False) -> None:
         """Write the world to one file, atomically. Object components need `allow_pickle`."""
-        from ecsjobs.world.saving import save
+        from ecsjobs.storage.files.writing import save
 
         save(self._capture("save"), path, allow_pickle)
 

@@ -12,8 +12,8 @@ import numpy as np
 from ecsjobs.schema.errors import EcsError
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
-from ecsjobs.world.saving import classes, objects
-from ecsjobs.world.saving.archive import Writer, replacing
+from ecsjobs.storage.files import classes, objects
+from ecsjobs.storage.files.archive import Writer, replacing
 from ecsjobs.world.snapshot import Image, MailingImage, TableImage
 
 FORMAT, VERSION = "ecsjobs world", 1

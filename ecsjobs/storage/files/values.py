@@ -13,8 +13,8 @@ from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.events.queues import event_dtype
-from ecsjobs.world.saving.archive import Reader, require
-from ecsjobs.world.saving.classes import Description, default_of
+from ecsjobs.storage.files.archive import Reader, require
+from ecsjobs.storage.files.classes import Description, default_of
 from ecsjobs.world.snapshot import Block, Ragged, TableImage
 
 

@@ -19,11 +19,11 @@ from ecsjobs.schema import limits
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.errors import EcsError
 from ecsjobs.schema.layout import Layout
-from ecsjobs.world.saving import classes, objects
-from ecsjobs.world.saving.archive import MANIFEST, Damaged, Reader, require
-from ecsjobs.world.saving.classes import Mismatch
-from ecsjobs.world.saving.values import SavedClass, split
-from ecsjobs.world.saving.writing import FORMAT, VERSION
+from ecsjobs.storage.files import classes, objects
+from ecsjobs.storage.files.archive import MANIFEST, Damaged, Reader, require
+from ecsjobs.storage.files.classes import Mismatch
+from ecsjobs.storage.files.values import SavedClass, split
+from ecsjobs.storage.files.writing import FORMAT, VERSION
 from ecsjobs.world.snapshot import Image, MailingImage, ReceiverImage, RelationImage, TableImage
 
 W = TypeVar("W")

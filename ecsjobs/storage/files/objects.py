@@ -12,7 +12,7 @@ from typing import Any
 
 from ecsjobs.schema.errors import EcsError
 from ecsjobs.schema.layout import Layout
-from ecsjobs.world.saving.classes import Mismatch
+from ecsjobs.storage.files.classes import Mismatch
 
 OBJECTS = "objects.pickle"
 
