@@ -107,7 +107,7 @@ class DataParam(Param[terms.Data], serves=terms.Data):
         if rows[0] < 0:
             return [None]
         if layout.is_object:
-            return [read_values(view.store, layout, view.columns(layout, table), rows)]
+            return [read_values(view.store, layout, (view.columns(layout, table), rows))]
         return [_chunk(layout, view.columns(layout, table), rows, self.term.writes, visit)]
 
 

@@ -73,6 +73,9 @@ class ResourceStorage:
         else:
             field_array(field, self.columns)[0] = stored
 
+    def read_all(self) -> dict[str, np.ndarray]:
+        return {name: self.read(field) for name, field in self.layout.fields.items()}
+
     def read(self, field: Field) -> np.ndarray:
         if field.type.shape is Shape.NDARRAY:
             return self.arrays[field.name]

@@ -13,6 +13,7 @@ import numpy as np
 
 from ecsjobs.schema.builtin import CHILD_OF, PREFAB
 from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import buffers
 from ecsjobs.storage.commands import changes, shapes
@@ -23,21 +24,24 @@ from ecsjobs.storage.relations.storage import RelationStorage
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import all_ids, field_array
 
+Piece = tuple[list[np.ndarray], Any]  # a component's columns in one table, and some of their rows
 
-def read_values(store: Store, layout: Layout, columns: list[np.ndarray], rows: Any) -> Any:
-    """Copies of a component's fields at some rows, as `encoding.Values`. Objects are not copied."""
+
+def read_field(layout: Layout, field: Field, *pieces: Piece) -> Any:
+    """A copy of one field, with the pieces end to end. A Buffer field gives a list of arrays."""
+    dtype = field.type.dtype
+    if field in layout.buffers:
+        chosen = (columns[field.column][rows] for columns, rows in pieces)
+        return [buffers.items(each, row, dtype).copy() for each in chosen for row in range(len(each))]
+    arrays = (field_array(field, columns)[rows] for columns, rows in pieces)
+    return np.concatenate([np.zeros((0, *field.item_shape), dtype), *arrays])
+
+
+def read_values(store: Store, layout: Layout, *pieces: Piece) -> Any:
+    """Copies of all a component's fields, as in `encoding.Values`. Objects are not copied."""
     if layout.is_object:
-        return [store.objects[key] for key in columns[0][rows].tolist()]
-    values: dict[str, Any] = {}
-    for name, field in layout.fields.items():
-        if field in layout.buffers:
-            pointers = columns[field.column][rows]
-            values[name] = [
-                buffers.items(pointers, row, field.type.dtype).copy() for row in range(len(pointers))
-            ]
-        else:
-            values[name] = np.array(field_array(field, columns)[rows])
-    return values
+        return [store.objects[key] for columns, rows in pieces for key in columns[0][rows].tolist()]
+    return {name: read_field(layout, field, *pieces) for name, field in layout.fields.items()}
 
 
 def clone(store: Store, entity: int, count: int) -> np.ndarray:
@@ -46,24 +50,24 @@ def clone(store: Store, entity: int, count: int) -> np.ndarray:
         for member in family:  # grows as it is walked
             family += store.relations[CHILD_OF].others(member, IN).tolist()
     store.entities.check_room(count * len(family))
-    copier = _Copier(store, store, np.array(family, np.int64), count, keeps_strangers=True)
+    copier = _Copier(store, store, np.array(family, np.int64), count, keeps_outsiders=True)
     return copier.run(lambda layout: not layout.cleanup and layout is not PREFAB)[:, 0].copy()
 
 
 def merge(store: Store, other: Store) -> dict[int, int]:
     ids = all_ids(table for table in other.tables.values() if not table.dead)
-    new = _Copier(other, store, ids, 1, keeps_strangers=False).run(lambda layout: True)
+    new = _Copier(other, store, ids, 1, keeps_outsiders=False).run(lambda layout: True)
     return dict(zip(ids.tolist(), new[0].tolist(), strict=True))
 
 
 class _Copier:
-    """Makes `count` copies of the entities `ids`. An id outside them is a stranger: kept, or set to none."""
+    """Makes `count` copies of the entities `ids`. A reference to any other entity is kept, or cleared."""
 
     def __init__(
-        self, source: Store, target: Store, ids: np.ndarray, count: int, keeps_strangers: bool
+        self, source: Store, target: Store, ids: np.ndarray, count: int, keeps_outsiders: bool
     ) -> None:
         self.source, self.target, self.ids, self.count = source, target, ids, count
-        self.keeps_strangers = keeps_strangers
+        self.keeps_outsiders = keeps_outsiders
         self.new = np.zeros((count, len(ids)), np.int64)
         self._order = np.argsort(ids)
 
@@ -85,9 +89,8 @@ class _Copier:
         for layout, sparse in list(self.source.sparse.items()):
             positions = sparse.positions[self.ids & INDEX_MASK]
             if wanted(layout) and len(places := np.flatnonzero(positions)):
-                later.append(
-                    (places, layout, *self._read(layout, sparse.dense.columns[layout], positions[places] - 1))
-                )
+                columns, rows = sparse.dense.columns[layout], positions[places] - 1
+                later.append((places, layout, *self._read(layout, columns, rows)))
         return self.target.turn.change(self._write, groups, later)
 
     def _write(self, groups: list[Any], later: list[Any]) -> np.ndarray:
@@ -108,7 +111,7 @@ class _Copier:
 
     def _read(self, layout: Layout, columns: list[np.ndarray], rows: np.ndarray) -> tuple[Any, Any]:
         repeated = np.tile(rows, self.count)
-        values = read_values(self.source, layout, columns, repeated)
+        values = read_values(self.source, layout, (columns, repeated))
         if layout.is_object:
             memos = (memo for memo in self._memos for _ in rows)
             values = list(map(copy.deepcopy, values, memos))
@@ -116,7 +119,7 @@ class _Copier:
 
     def _remap(self, ids: np.ndarray, copies: Any) -> np.ndarray:
         places = self._order[np.searchsorted(self.ids, ids, sorter=self._order) % len(self.ids)]
-        return np.where(self.ids[places] == ids, self.new[copies, places], ids if self.keeps_strangers else 0)
+        return np.where(self.ids[places] == ids, self.new[copies, places], ids if self.keeps_outsiders else 0)
 
     def _remap_fields(self, layout: Layout, values: Any, per_copy: int) -> bool:
         copies = np.repeat(np.arange(self.count), per_copy)

@@ -78,7 +78,7 @@ class Part:
 
 
 def _component(store: Store, layout: Layout, columns: list[np.ndarray], row: int) -> Part:
-    read = transfer.read_values(store, layout, columns, [row])
+    read = transfer.read_values(store, layout, (columns, [row]))
     if layout.is_object:
         text, exact = _object_text(read[0]), [columns[0][row].tobytes()]
     else:

@@ -10,7 +10,6 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.schema import terms
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
@@ -22,7 +21,7 @@ Matches = list[tuple[Table, np.ndarray]]
 
 
 @dataclass
-class Column:
+class _Series:
     name: str
     values: Any  # of the rows that have one: an array, or a list of buffers or of objects
     dtype: np.dtype | None  # of a number; None for objects
@@ -46,36 +45,26 @@ def _titles(layouts: list[Layout]) -> dict[Layout, str]:
     return titles
 
 
-def _columns(matcher: Matcher, matches: Matches) -> Iterator[Column]:
+def _columns(matcher: Matcher, matches: Matches) -> Iterator[_Series]:
     ids = np.concatenate([np.zeros(0, np.int64), *(table.ids[rows] for table, rows in matches)])
-    yield Column("entity", ids, ids.dtype)
-    wanted = {term.layout: term for term in matcher.selection.data if isinstance(term, terms.Data)}
+    yield _Series("entity", ids, ids.dtype)
+    wanted = {term.layout: term for term in matcher.selection.components}
     for layout, title in _titles(list(wanted)).items():
         own = [(table, matcher.rows_of(layout, table, rows)) for table, rows in matches]
         held = np.concatenate([np.zeros(0, bool), *(rows >= 0 for _, rows in own)])
         present = held if wanted[layout].optional else None
-        read = [
-            read_values(matcher.store, layout, matcher.columns(layout, table), found)
-            for table, rows in own
-            if len(found := rows[rows >= 0])
-        ]
+        pieces = [(matcher.columns(layout, t), found) for t, rows in own if len(found := rows[rows >= 0])]
+        values = read_values(matcher.store, layout, *pieces)
         if layout.is_object:
-            yield Column(title, [value for values in read for value in values], None, present)
+            yield _Series(title, values, None, present)
         elif not layout.fields and present is not None:
-            yield Column(title, present, present.dtype)
+            yield _Series(title, present, present.dtype)
         for name, field in layout.fields.items():
-            dtype, pieces = field.type.dtype, [values[name] for values in read]
-            if field in layout.buffers:
-                yield Column(
-                    f"{title}.{name}", [items for piece in pieces for items in piece], dtype, present
-                )
-                continue
-            array = np.concatenate([np.zeros((0, *field.item_shape), dtype), *pieces])
             if field.type.shape is Shape.VECTOR:
-                for axis, part in zip("xyz", array.T, strict=False):
-                    yield Column(f"{title}.{name}.{axis}", part.copy(), dtype, present)
+                for axis, array in zip("xyz", values[name].T, strict=False):
+                    yield _Series(f"{title}.{name}.{axis}", array.copy(), field.type.dtype, present)
             else:
-                yield Column(f"{title}.{name}", array, dtype, present)
+                yield _Series(f"{title}.{name}", values[name], field.type.dtype, present)
 
 
 def to_arrow(matcher: Matcher, matches: Matches) -> Any:
@@ -83,7 +72,7 @@ def to_arrow(matcher: Matcher, matches: Matches) -> Any:
     return arrow.table({column.name: _arrow_array(arrow, column) for column in _columns(matcher, matches)})
 
 
-def _arrow_array(arrow: Any, column: Column) -> Any:
+def _arrow_array(arrow: Any, column: _Series) -> Any:
     values, present = column.values, column.present
     if column.dtype is None:
         raise DeclarationError(
@@ -106,7 +95,7 @@ def to_pandas(matcher: Matcher, matches: Matches) -> Any:
     return pandas.DataFrame(columns, copy=False)
 
 
-def _pandas_array(pandas: Any, column: Column) -> Any:
+def _pandas_array(pandas: Any, column: _Series) -> Any:
     values, present = column.values, column.present
     if isinstance(values, list) or values.ndim == 2:
         values = np.fromiter(values, object, len(values))

@@ -189,28 +189,19 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
                 f"Add `Read[{layout}]` to the query."
             )
         if layout.is_object:
-            return np.array([getattr(value, field) for value in self._gather(layout, None)])
-        wanted = layout.field(field)
-        pieces = list(self._gather(layout, wanted))
-        if wanted in layout.buffers:
-            return list(itertools.chain(*pieces))
-        return np.concatenate([np.zeros((0, *wanted.item_shape), wanted.type.dtype), *pieces])
+            objects = transfer.read_values(self._store, layout, *self._pieces(layout))
+            return np.array([getattr(value, field) for value in objects])
+        return transfer.read_field(layout, layout.field(field), *self._pieces(layout))
 
-    def _gather(self, layout: Layout, field: Field | None) -> Iterator[Any]:
-        matcher = (
-            self._matcher if layout in self._matcher.components else Matcher(self._store, _optional(layout))
-        )
+    def _pieces(self, layout: Layout) -> Iterator[transfer.Piece]:
+        matcher = self._matcher
+        if layout not in matcher.components:
+            matcher = Matcher(self._store, Selection((terms.Data(layout, writes=False, optional=True),)))
         for table, rows in self._matches():
             own = matcher.rows_of(layout, table, rows)
             if (own < 0).any():
                 raise DeclarationError(f"Some matches have no {layout}. Add `With[{layout}]` to the query.")
-            columns = matcher.columns(layout, table)
-            if field is None:
-                yield from transfer.read_values(self._store, layout, columns, own)
-            elif field in layout.buffers:
-                yield transfer.read_values(self._store, layout, columns, own)[field.name]
-            else:
-                yield field_array(field, columns)[own]
+            yield matcher.columns(layout, table), own
 
     def arrays(self) -> Iterator[Any]:
         """For each table, the data terms with zero-copy arrays as fields.
@@ -244,7 +235,7 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         layout, run = term.layout, slice(first, first + count)
         columns = self._matcher.columns(layout, table)
         if layout.is_object:
-            return transfer.read_values(self._store, layout, columns, run)
+            return transfer.read_values(self._store, layout, (columns, run))
 
         def fetch(field: Field) -> np.ndarray:
             array = field_array(field, columns)[run]
@@ -323,7 +314,3 @@ def query_over(
     query._matcher, query._store, query._selection = matcher, matcher.store, matcher.selection
     query._permission, query._grid = permission, grid
     return query
-
-
-def _optional(layout: Layout) -> Any:
-    return QueryTerm((terms.Data(layout, writes=False, optional=True),)).selection

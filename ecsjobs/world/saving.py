@@ -1,33 +1,53 @@
-"""A file becomes an `Image`, and then a world.
+"""`World.save` and `World.load`. docs/saving.md describes the file.
 
-Nothing in the file is trusted. Every count is held against bytes that the file really has before anything is
-allocated for it, and the world is audited before compiled code can see it.
+Nothing in a file is trusted. Every count is held against bytes that the file really has before anything is
+allocated for it, and the world is checked before compiled code can see it.
 """
 
 from __future__ import annotations
 
-import collections
-import itertools
 import math
 import os
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable
 from typing import Any, BinaryIO, TypeVar
 
-import numpy as np
-
 from ecsjobs.schema import limits
-from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.errors import EcsError
-from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.files import classes, objects
-from ecsjobs.storage.files.archive import MANIFEST, Damaged, Reader, require
+from ecsjobs.storage.files.archive import MANIFEST, Damaged, Reader, Writer, replacing, whole
 from ecsjobs.storage.files.classes import Mismatch
-from ecsjobs.storage.files.values import SavedClass, split
-from ecsjobs.storage.files.writing import FORMAT, VERSION
-from ecsjobs.world.snapshot import Image, MailingImage, ReceiverImage, RelationImage, TableImage
+from ecsjobs.storage.files.reading import Input
+from ecsjobs.storage.files.writing import Output
+from ecsjobs.world.snapshot import KINDS, Image
 
+FORMAT, VERSION = "ecsjobs world", 1
 W = TypeVar("W")
 _FOREIGN = "it is not a saved world. `World.load` reads only what `world.save` wrote."
+
+
+def save(image: Image, path: str | os.PathLike[str], allow_pickle: bool) -> None:
+    holdings, held = classes.holdings(image.holdings()), image.objects()
+    classes.refuse_two_versions(holdings)
+    if held and not allow_pickle:
+        raise EcsError(
+            f"This world holds Python objects ({', '.join(map(str, held))}), which only pickle can save. "
+            "Pass `allow_pickle=True` to `save` and to `load`, and load only files that you trust."
+        )
+    output = Output(holdings)
+    pickled, named = objects.dumps(held, output.numbers)
+    manifest = {"format": FORMAT, "version": VERSION, **image.settings, "pickled": output.numbered(held)}
+    manifest["classes"] = [
+        classes.describe(layout) | {"holds": classes.VALUES if number in named else holdings[layout]}
+        for layout, number in output.numbers.items()
+    ]
+    for kind in image.kinds:
+        manifest |= kind.write(output)
+    with replacing(path) as file, Writer(file) as archive:
+        archive.manifest(manifest)
+        for array in output.arrays:
+            archive.array(*array)
+        if held:
+            archive.content(objects.OBJECTS, pickled)
 
 
 def load(
@@ -37,7 +57,7 @@ def load(
     with open(os.fspath(path), "rb") as file:
         try:
             archive, manifest = _opened(file)
-            world: Any = restore(_Decoder(archive, manifest, listed, allow_pickle).image())
+            world: Any = restore(_read(Input(archive, manifest, listed, allow_pickle)))
             archive.check_the_rest()
             world.check()
         except Mismatch as error:
@@ -59,7 +79,7 @@ def _opened(file: BinaryIO) -> tuple[Reader, dict[str, Any]]:
     manifest = archive.manifest() if MANIFEST in archive else None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise Mismatch(_FOREIGN)
-    if _whole(manifest["version"], 1) > VERSION:
+    if whole(manifest["version"], 1) > VERSION:
         raise Mismatch(
             f"it has the newer format {manifest['version']}, and this ecsjobs reads {VERSION}. "
             "Upgrade ecsjobs."
@@ -68,148 +88,10 @@ def _opened(file: BinaryIO) -> tuple[Reader, dict[str, Any]]:
     return archive, manifest
 
 
-def _whole(value: Any, least: float = 0, most: float = 2**62) -> int:
-    require(type(value) is int and least <= value <= most, f"{value!r:.40} is not from {least} to {most}")
-    return value
-
-
-def _distinct(items: Sequence[Any], what: str) -> None:
-    require(len(set(items)) == len(items), f"it lists {what} twice")
-
-
-def _group_memory(memory: dict[str, Any]) -> dict[str, float]:
-    for name, value in memory.items():
-        if name in ("turns", "steps"):
-            _whole(value)
-        require(math.isfinite(value), f"a group's `{name}` is {value}")
-    return memory
-
-
-class _Decoder:
-    def __init__(self, archive: Reader, manifest: dict[str, Any], listed: list[type], allow_pickle: bool):
-        self._archive, self._manifest, described = archive, manifest, manifest["classes"]
-        if manifest["pickled"] and not allow_pickle:
-            names = ", ".join(described[number]["name"] for number in manifest["pickled"])
-            raise Mismatch(
-                f"it holds pickled objects ({names}), and unpickling can run any code. "
-                "If you trust the file, pass `allow_pickle=True`."
-            )
-        layouts, pickled = classes.resolve(described, listed), {}
-        if manifest["pickled"]:
-            pickled = objects.loads(archive.content(objects.OBJECTS), manifest["pickled"], layouts, listed)
-        self._classes = {
-            number: SavedClass(archive, number, described[number], layout, pickled.get(number, []))
-            for number, layout in layouts.items()
-        }
-
-    def _class(self, number: Any, role: str) -> SavedClass:
-        saved = self._classes[_whole(number)]
-        require(saved.layout.role == role, f"it uses {saved.layout} as a {role}")
-        return saved
-
-    def _is_wanted(self, number: Any) -> bool:
-        return _whole(number, 0, len(self._manifest["classes"]) - 1) in self._classes
-
-    def _wanted(self, numbers: list[Any], role: str) -> list[SavedClass]:
-        _distinct(numbers, f"a {role}")
-        return [self._class(number, role) for number in numbers if self._is_wanted(number)]
-
-    def image(self) -> Image:
-        manifest, vacant = self._manifest, self._archive.array("vacant", np.int64, None)
-        require((vacant > INDEX_MASK).all(), "a vacant slot has no generation")
-        _distinct(manifest["watched"], "a watch")
-        watched = [self._class(number, "component").layout for number in manifest["watched"]]
-        tables = self._tables(len(watched))
-        slot_count = len(vacant) + sum(len(table.ids) for table in tables)
-        return Image(
-            seed=_whole(manifest["seed"], -math.inf, math.inf),
-            strict=bool(manifest["strict"]),
-            chunk_bytes=_whole(manifest["chunk_bytes"], 1, limits.CHUNK_BYTES),
-            version=_whole(manifest["clock"], 1),
-            dropped=_whole(manifest["dropped_commands"]),
-            slot_count=slot_count,
-            vacant=vacant,
-            free_count=_whole(manifest["reusable"], 0, len(vacant)),
-            tables=tables,
-            sparse={saved.layout: _sparse(saved) for saved in self._wanted(manifest["sparse"], "component")},
-            relations=self._relations(slot_count),
-            resources={c.layout: c.resource() for c in self._wanted(manifest["resources"], "resource")},
-            watched=watched,
-            memories={
-                name: (_whole(memory["runs"]), _whole(memory["seen"], -1, manifest["clock"]))
-                for name, memory in manifest["systems"].items()
-            },
-            group_memories={name: _group_memory(memory) for name, memory in manifest["groups"].items()},
-            mail=self._mail(),
-        )
-
-    def _tables(self, watched: int) -> list[TableImage]:
-        listed = self._manifest["tables"]
-        counts = [_whole(table["rows"]) for table in listed]
-        shifts = [_whole(table["chunk_shift"], 0, 30) for table in listed]
-        ids = split(self._archive.array("ids", np.int64, sum(counts)), counts)
-        chunks = [-(-count >> shift) if watched else 0 for count, shift in zip(counts, shifts, strict=True)]
-        stamps = self._archive.array("versions", np.int64, sum(chunks), watched + 1)
-        tables = [
-            TableImage(own_ids, {}, {}, bool(table["dead"]), versions, shift)
-            for table, own_ids, versions, shift in zip(
-                listed, ids, split(stamps, chunks), shifts, strict=True
-            )
-        ]
-        holders = collections.defaultdict(list)
-        for table, described in zip(tables, listed, strict=True):
-            _distinct(described["classes"], "a table's component")
-            for number in described["classes"]:
-                holders[self._class(number, "component")].append(table)
-        for saved, holding in holders.items():
-            require(not saved.layout.sparse, f"a table holds the sparse {saved.layout}")
-            saved.fill(holding)
-        _distinct([(frozenset(t.blocks), frozenset(t.values.items()), t.dead) for t in tables], "a table")
-        return tables
-
-    def _relations(self, slot_count: int) -> dict[Layout, RelationImage]:
-        free, found = {links["class"]: links["free"] for links in self._manifest["relations"]}, {}
-        for saved in self._wanted(list(free), "relation"):
-            ends = saved.array(".ends", np.int64, None, 2)
-            found[saved.layout] = RelationImage(
-                ends,
-                saved.array(".rings", np.int32, len(ends), 4),
-                saved.array(".heads", np.int32, slot_count, 2),
-                saved.records(len(ends)),
-                _whole(free[saved.number], 0, len(ends) - 1),
-            )
-        return found
-
-    def _mail(self) -> dict[tuple[str, Layout], MailingImage]:
-        found = {}
-        _distinct([(mailing["kind"], mailing["class"]) for mailing in self._manifest["mail"]], "a mailing")
-        for mailing in self._manifest["mail"]:
-            if not self._is_wanted(mailing["class"]):
-                continue
-            word, receivers = mailing["kind"], mailing["receivers"]
-            require(word in ("Receive", "Added", "Removed"), "it has mail of an unknown kind")
-            saved = self._class(mailing["class"], "event" if word == "Receive" else "component")
-            pending = (receiver["pending"] for receiver in receivers.values())
-            counts = list(map(_whole, itertools.chain([mailing["recent"]], pending)))
-            total = sum(counts)
-            mail = (
-                saved.events(total) if word == "Receive" else saved.array(f".{word.lower()}", np.int64, total)
-            )
-            recent, *inboxes = split(mail, counts)
-            found[word, saved.layout] = MailingImage(
-                recent,
-                _whole(mailing["began"], 0, len(recent)),
-                _whole(mailing["ended"], 0, len(recent)),
-                {
-                    name: ReceiverImage(inbox, _whole(receiver["waited"]), _whole(receiver["warned"], 0, 1))
-                    for (name, receiver), inbox in zip(receivers.items(), inboxes, strict=True)
-                },
-            )
-        return found
-
-
-def _sparse(saved: SavedClass) -> TableImage:
-    require(saved.layout.sparse, f"it has a sparse set of {saved.layout}")
-    table = TableImage(saved.array(".ids", np.int64, None), {}, {}, False, np.zeros((0, 0), np.int64), 0)
-    saved.fill([table])
-    return table
+def _read(file: Input) -> Image:
+    settings = {
+        "seed": whole(file.manifest["seed"], -math.inf, math.inf),
+        "strict": bool(file.manifest["strict"]),
+        "chunk_bytes": whole(file.manifest["chunk_bytes"], 1, limits.CHUNK_BYTES),
+    }
+    return Image(settings, [kind.read(file) for kind in KINDS])

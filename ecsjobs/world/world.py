@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import os
 import weakref
 from collections.abc import Callable, Iterable
@@ -21,7 +22,7 @@ from ecsjobs.storage.commands.shapes import shape_of
 from ecsjobs.storage.relations.linking import IN, OUT
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
-from ecsjobs.world import audit, digest, links, snapshot
+from ecsjobs.world import links, saving, snapshot
 from ecsjobs.world.handles import getter, locate, resource_handle, stamp
 from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
 from ecsjobs.world.permissions import Permission
@@ -148,7 +149,7 @@ class World:
             self._refuse_change("add")
         if type(entities) is Entity or is_one(entities):
             entity = entities if type(entities) is Entity else one_id(entities)
-            if not shape.is_simple:  # or an object would be left with a ticket and no entity
+            if not shape.is_simple:  # or an object would be left in the store with no entity
                 self._living_one(entity, "add to")
             changes.apply_one(store, shape, entity, encoding.payload(store, shape, components))
         else:
@@ -359,12 +360,12 @@ class World:
     @reads(_STORE)
     def digest(self) -> str:
         """A hash of ids, components, links and resources. It does not depend on the order of rows."""
-        return digest.digest(self._at_rest("digest"))
+        return snapshot.digest(self._at_rest("digest"))
 
     @reads(_STORE)
     def check(self) -> None:
         """Raise `EcsError` if an internal invariant is broken."""
-        audit.check(self._at_rest("check"))
+        snapshot.check(self._at_rest("check"))
 
     def merge(self, other: World) -> dict[Entity, Entity]:
         """Copy another world's entities in. Returns the new id of each old one."""
@@ -387,15 +388,17 @@ class World:
         return {Entity(old): Entity(new) for old, new in pairs.items()}
 
     def _capture(self, call: str) -> snapshot.Image:
-        return snapshot.capture(self._at_rest(call), self._seed, self._strict)
+        store = self._at_rest(call)
+        return snapshot.capture(store, seed=self._seed, strict=self._strict, chunk_bytes=store.chunk_bytes)
 
     @classmethod
     def _restore(cls, image: snapshot.Image, _check: object = None) -> Self:
+        """Pickles name this method."""
         return cls.__new__(cls)._become(image)
 
     def _become(self, image: snapshot.Image) -> Self:
-        World.__init__(self, image.seed, image.chunk_bytes, image.strict)
-        snapshot.restore(self._store, image)
+        World.__init__(self, **image.settings)
+        image.restore(self._store)
         return self
 
     def copy(self) -> Self:
@@ -407,7 +410,9 @@ class World:
     @reads(_STORE)
     def __deepcopy__(self, memo: dict[int, Any]) -> Self:
         twin = memo[id(self)] = type(self).__new__(type(self))
-        return twin._become(snapshot.with_own_objects(self._capture("copy"), memo))
+        image = self._capture("copy")
+        image.map_objects(lambda _, value: copy.deepcopy(value, memo))
+        return twin._become(image)
 
     @reads(_STORE)
     def __reduce__(self) -> tuple[Any, ...]:
@@ -416,15 +421,11 @@ class World:
     @reads(_STORE)
     def save(self, path: str | os.PathLike[str], allow_pickle: bool = False) -> None:
         """Write the world to one file, atomically. Object components need `allow_pickle`."""
-        from ecsjobs.storage.files.writing import save
-
-        save(self._capture("save"), path, allow_pickle)
+        saving.save(self._capture("save"), path, allow_pickle)
 
     @classmethod
     def load(
         cls, path: str | os.PathLike[str], types: Iterable[type] = (), allow_pickle: bool = False
     ) -> Self:
         """Read a saved world. `types` lists your classes that it holds."""
-        from ecsjobs.world.saving import load
-
-        return load(path, types, allow_pickle, cls._restore)
+        return saving.load(path, types, allow_pickle, cls._restore)

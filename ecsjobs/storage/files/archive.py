@@ -38,6 +38,15 @@ def require(holds: Any, otherwise: str) -> None:
         raise Damaged(otherwise)
 
 
+def whole(value: Any, least: float = 0, most: float = 2**62) -> int:
+    require(type(value) is int and least <= value <= most, f"{value!r:.40} is not from {least} to {most}")
+    return value
+
+
+def distinct(items: Sequence[Any], what: str) -> None:
+    require(len(set(items)) == len(items), f"it lists {what} twice")
+
+
 @contextlib.contextmanager
 def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
     """A new file that takes the place of `path` in one step, and only if it was written to the end."""
@@ -122,7 +131,7 @@ class Writer:
             self._sent += _SEND_BYTES
 
 
-class Member:
+class MemberReader:
     """A member that is read in order, straight to where it is wanted. The last read checks the checksum."""
 
     def __init__(self, file: BinaryIO, info: zipfile.ZipInfo, start: int) -> None:
@@ -156,7 +165,7 @@ class Reader:
         with zipfile.ZipFile(file) as directory:
             self._listed, self._comment = directory.infolist(), directory.comment
         self._infos = {info.filename: info for info in self._listed}
-        self._opened: dict[str, Member] = {}
+        self._opened: dict[str, MemberReader] = {}
 
     def __contains__(self, name: str) -> bool:
         return name in self._infos
@@ -171,13 +180,13 @@ class Reader:
             while member.left:
                 member.read(_PIECE_BYTES)
 
-    def _member(self, name: str) -> Member:
+    def _member(self, name: str) -> MemberReader:
         require(name in self._infos, f"it lacks {name}")
         info = self._infos[name]
         require(info.compress_type == zipfile.ZIP_STORED, f"{name} is compressed")
         start = _content_start(self._file, info)
         require(start + info.file_size <= self._size, f"{name} claims more bytes than the file has")
-        self._opened[name] = Member(self._file, info, start)
+        self._opened[name] = MemberReader(self._file, info, start)
         return self._opened[name]
 
     def content(self, name: str) -> bytes:
@@ -186,7 +195,7 @@ class Reader:
     def manifest(self) -> Any:
         return json.loads(self.content(MANIFEST))
 
-    def open_array(self, name: str, dtype: Any, *shape: int | None) -> tuple[Member, tuple[int, ...]]:
+    def open_array(self, name: str, dtype: Any, *shape: int | None) -> tuple[MemberReader, tuple[int, ...]]:
         """The items and shape of an array that must have this dtype and shape. None stands for any extent."""
         member: Any = self._member(f"{name}.npy")
         require(np.lib.format.read_magic(member) == (1, 0), f"{name} has an unknown header")

@@ -14,7 +14,6 @@ from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout, declared_layouts, layout_of
 from ecsjobs.schema.redeclaring import explain
-from ecsjobs.world.snapshot import Image
 
 # What a world has of a class: values; only a place in some order, or a receiver; or nothing that matters.
 VALUES, TRACES, NOTHING = "values", "traces", "nothing"
@@ -40,30 +39,14 @@ def default_of(layout: Layout, field: Field) -> np.ndarray:
     return field.one(getattr(layout.cls, field.name))
 
 
-def holdings(image: Image) -> dict[Layout, str]:
-    """Every class that the image names, and what it has of each."""
+def holdings(held: Iterable[tuple[Layout, Any, Any]]) -> dict[Layout, str]:
+    """The most that a world has of each class, given each `StorageImage.holdings`."""
     found: dict[Layout, str] = {}
-
-    def note(layout: Layout, values: Any, traces: Any) -> None:
+    for layout, values, traces in held:
         if values or found.get(layout) == VALUES:
             found[layout] = VALUES
         else:
             found[layout] = TRACES if traces else found.get(layout, NOTHING)
-
-    for table in image.tables:  # an empty one keeps its place in the order of tables
-        for layout in table.blocks:
-            note(layout, len(table.ids), True)
-    for layout, table in image.sparse.items():
-        note(layout, len(table.ids), False)
-    for layout, links in image.relations.items():  # their order is that in which sources are despawned
-        note(layout, links.ends.any(), len(links.ends) > 1 or layout.declaration.on_despawn == "despawn")
-    for layout, value in image.resources.items():
-        note(layout, layout.is_object or not _has_defaults(layout, value), False)
-    for layout in image.watched:
-        note(layout, False, True)
-    for (_, layout), mailing in image.mail.items():
-        pending = any(len(receiver.pending) for receiver in mailing.receivers.values())
-        note(layout, pending or len(mailing.recent), mailing.receivers)
     return found
 
 
@@ -76,12 +59,6 @@ def refuse_two_versions(held: dict[Layout, str]) -> None:
                 f"Cannot save a world that has had two classes named {layout}. {problem} To keep these "
                 f"entities, `remove` the old {layout} from them, and `merge` this world into a new one."
             )
-
-
-def _has_defaults(layout: Layout, values: dict[str, np.ndarray]) -> bool:
-    unset = layout.cls()
-    pairs = ((values[name], field.one(getattr(unset, name))) for name, field in layout.fields.items())
-    return all(held.shape == usual.shape and held.tobytes() == usual.tobytes() for held, usual in pairs)
 
 
 def describe(layout: Layout) -> Description:

@@ -1,4 +1,4 @@
-"""Python objects as a run of plain values, for the digest: the same in any process and after any copy.
+"""The user's Python objects. Their digest is the same in any process and after any copy.
 
 Each object is opened once, breadth first, so neither depth nor references among them cost more than their
 size. It is opened as `pickle` would open it; one that shows nothing counts by its type alone.
@@ -9,19 +9,37 @@ from __future__ import annotations
 import collections
 import enum
 import inspect
+import itertools
 import numbers
 from collections.abc import Iterable, Iterator, Mapping, Set
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from ecsjobs.storage.images.protocol import Digest, StorageImage, hash_of, invariant
 from ecsjobs.storage.store import Store
 
 _ATOMS = (type(None), str, bytes, numbers.Number, enum.Enum, np.generic, np.dtype, range)
 _Known = dict[int, tuple[int, Any]]  # by `id`: its number, and itself, so that no other takes that id
 
 
-def describe(objects: list[Any]) -> Iterator[tuple[Any, ...]]:
+@dataclass
+class ObjectsImage(StorageImage):
+    """It holds nothing: an object is captured with the row or the resource that holds it."""
+
+    @staticmethod
+    def check(store: Store) -> None:
+        keys = store.object_keys()
+        invariant(len(set(keys) & store.objects.keys()) == len(keys), "each entity has an object of its own")
+
+    @staticmethod
+    def digest(store: Store, digest: Digest) -> None:
+        if digest.objects:
+            digest.hashes.append(hash_of(*itertools.starmap(hash_of, _describe(digest.objects))))
+
+
+def _describe(objects: list[Any]) -> Iterator[tuple[Any, ...]]:
     known: _Known = {}
     queue = collections.deque(objects)
     for value in objects:

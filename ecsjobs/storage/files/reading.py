@@ -1,4 +1,4 @@
-"""Reads the values of one saved class, in the form that the class has now: new fields take their defaults."""
+"""Reads a file's values, in the form that their classes have now: new fields take their defaults."""
 
 from __future__ import annotations
 
@@ -13,9 +13,10 @@ from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.events.queues import event_dtype
-from ecsjobs.storage.files.archive import Reader, require
-from ecsjobs.storage.files.classes import Description, default_of
-from ecsjobs.world.snapshot import Block, Ragged, TableImage
+from ecsjobs.storage.files import classes, objects
+from ecsjobs.storage.files.archive import Reader, distinct, require, whole
+from ecsjobs.storage.files.classes import Description, Mismatch, default_of
+from ecsjobs.storage.images.rows import Block, Ragged, TableImage
 
 
 def split(items: Any, counts: Sequence[int]) -> list[Any]:
@@ -24,16 +25,16 @@ def split(items: Any, counts: Sequence[int]) -> list[Any]:
 
 class SavedClass:
     def __init__(
-        self, archive: Reader, number: int, described: Description, layout: Layout, objects: list[Any]
+        self, archive: Reader, number: int, described: Description, layout: Layout, held: list[Any]
     ) -> None:
         self.number, self.layout, self._folder = number, layout, f"{number}.{layout.name}/"
-        self._archive, self._fields, self._objects = archive, described["fields"], objects
+        self._archive, self._fields, self._objects = archive, described["fields"], held
 
     def array(self, name: str, dtype: Any, *shape: int | None) -> np.ndarray:
         return self._archive.array(self._folder + name, dtype, *shape)
 
     def _pieces(self, field: Field, counts: list[int]) -> list[Any]:
-        """A field's part in each table. The tables are restored in order, so each reads on from the last."""
+        """A field's values in each table. Tables are restored in order, so each reads on from the last."""
         if field in self.layout.buffers:
             return self._lists(field, counts)
         if field.name not in self._fields:
@@ -75,15 +76,15 @@ class SavedClass:
         return self.records(count) if self.layout.fields else np.zeros(count, event_dtype(self.layout))
 
     def fill(self, tables: list[TableImage]) -> None:
-        """Give each table its part of this component."""
+        """Give each table its rows of this component."""
         layout, counts = self.layout, [len(table.ids) for table in tables]
         total, nothing = sum(counts), [None] * len(tables)
         fields = {} if layout.shared else {name: self._pieces(f, counts) for name, f in layout.fields.items()}
-        objects = split(self._checked_objects(total), counts) if layout.is_object else nothing
+        held = split(self._checked_objects(total), counts) if layout.is_object else nothing
         switches = split(self.array(".enabled", np.bool_, total), counts) if layout.enableable else nothing
         for place, table in enumerate(tables):
             own = {name: pieces[place] for name, pieces in fields.items()}
-            table.blocks[layout] = Block(own, objects[place], switches[place])
+            table.blocks[layout] = Block(own, held[place], switches[place])
         if layout.shared:
             for table, value in zip(tables, self.records(len(tables)), strict=True):
                 table.values[layout] = value.tobytes()
@@ -99,3 +100,38 @@ class SavedClass:
         if field.type.shape in (Shape.BUFFER, Shape.NDARRAY):
             return self.array(field.name, field.type.dtype, *[None] * field.type.length)
         return self._column(field, 1)[0]
+
+
+class Input:
+    """An opened file, with its classes found among the user's."""
+
+    slot_count: int  # known once the entity index is read
+
+    def __init__(self, archive: Reader, manifest: dict[str, Any], listed: list[type], allow_pickle: bool):
+        self.archive, self.manifest, described = archive, manifest, manifest["classes"]
+        if manifest["pickled"] and not allow_pickle:
+            names = ", ".join(described[number]["name"] for number in manifest["pickled"])
+            raise Mismatch(
+                f"it holds pickled objects ({names}), and unpickling can run any code. "
+                "If you trust the file, pass `allow_pickle=True`."
+            )
+        layouts, pickled = classes.resolve(described, listed), {}
+        if manifest["pickled"]:
+            pickled = objects.loads(archive.content(objects.OBJECTS), manifest["pickled"], layouts, listed)
+        self._classes = {
+            number: SavedClass(archive, number, described[number], layout, pickled.get(number, []))
+            for number, layout in layouts.items()
+        }
+
+    def saved(self, number: Any, role: str) -> SavedClass:
+        saved = self._classes[whole(number)]
+        require(saved.layout.role == role, f"it uses {saved.layout} as a {role}")
+        return saved
+
+    def is_wanted(self, number: Any) -> bool:
+        """False for a class that the caller did not list, and of which the world had nothing."""
+        return whole(number, 0, len(self.manifest["classes"]) - 1) in self._classes
+
+    def wanted(self, numbers: list[Any], role: str) -> list[SavedClass]:
+        distinct(numbers, f"a {role}")
+        return [self.saved(number, role) for number in numbers if self.is_wanted(number)]
