@@ -1,1 +1,1 @@
-"""The entity index, tables, sparse sets, links, mail, and the playback of commands."""
+"""The entity index, tables, sparse sets, relations, event queues, and the playback of commands."""

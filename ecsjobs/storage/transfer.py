@@ -19,7 +19,7 @@ from ecsjobs.storage import buffers
 from ecsjobs.storage.commands import changes, shapes
 from ecsjobs.storage.commands.encoding import copying_memo
 from ecsjobs.storage.commands.shapes import shape_for
-from ecsjobs.storage.relations.linking import IN, OUT
+from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.relations.storage import RelationStorage
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import all_ids, field_array

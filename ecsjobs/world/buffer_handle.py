@@ -5,7 +5,7 @@ from __future__ import annotations
 import weakref
 from collections.abc import Iterable, MutableSequence
 from types import SimpleNamespace
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 import numpy as np
 
@@ -15,31 +15,28 @@ from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import field_views
 from ecsjobs.world.permissions import Permission, checked_value, refuse_write
 
-if TYPE_CHECKING:
-    from ecsjobs.world.handles import Cursor
-
 _STORE = "self._cursor.store"
 
 
 class BufferHandle(MutableSequence[Any]):
-    """A Buffer field as a live list. A copy or a pickle of it is a plain list."""
+    """`cursor` is a `handles.Cursor`. A copy or a pickle of the handle is a plain list."""
 
-    def __init__(self, cursor: Cursor, field: Field, permission: Permission) -> None:
+    def __init__(self, cursor: Any, field: Field, permission: Permission) -> None:
         self._cursor, self._field, self._permission = cursor, field, permission
         if permission is Permission.BODY:
             field_views.track(self, field, cursor.columns[field.column], cursor.row)
 
-    def is_at(self, cells: np.ndarray, row: int) -> bool:
-        return self._cursor.columns[self._field.column] is cells and self._cursor.row == row
+    def is_at(self, pointers: np.ndarray, row: int) -> bool:
+        return self._cursor.columns[self._field.column] is pointers and self._cursor.row == row
 
     def detach(self) -> None:
-        """Go on with a copy of the items, in a cell of its own; see `views`."""
-        cells = np.zeros(1, np.int64)
-        buffers.assign(cells, 0, self._items())
-        weakref.finalize(self, buffers.release, cells)
-        own = SimpleNamespace(columns={self._field.column: cells}, row=0, store=self._cursor.store)
+        """Go on with a copy of the items, apart from the world; see `field_views`."""
+        pointers = np.zeros(1, np.int64)
+        buffers.assign(pointers, 0, self._items())
+        weakref.finalize(self, buffers.release, pointers)
+        own = SimpleNamespace(columns={self._field.column: pointers}, row=0, store=self._cursor.store)
         own.current, own.stamp = lambda: own, lambda: None
-        self._cursor = cast("Cursor", own)
+        self._cursor = own
 
     def _items(self) -> np.ndarray:
         cursor = self._cursor.current()

@@ -13,7 +13,7 @@ import numpy as np
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import transfer
-from ecsjobs.storage.relations.linking import IN, OUT
+from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table
 
@@ -70,14 +70,14 @@ def _object_text(value: Any) -> str:
 
 
 @dataclass(frozen=True)
-class Part:
+class Detail:
     """A component of an entity, or its links of one relation in one direction."""
 
     text: str
     exact: bytes  # differs whenever the value does, even where `text` is cut short
 
 
-def _component(store: Store, layout: Layout, columns: list[np.ndarray], row: int) -> Part:
+def _component(store: Store, layout: Layout, columns: list[np.ndarray], row: int) -> Detail:
     read = transfer.read_values(store, layout, (columns, [row]))
     if layout.is_object:
         text, exact = _object_text(read[0]), [columns[0][row].tobytes()]
@@ -86,21 +86,21 @@ def _component(store: Store, layout: Layout, columns: list[np.ndarray], row: int
         text, exact = _record_text(layout, value), [items[0].tobytes() for items in read.values()]
     if layout.enableable and not columns[-1][row]:
         text += " (off)"
-    return Part(text, b"".join(exact))
+    return Detail(text, b"".join(exact))
 
 
-def _links(store: Store, layout: Layout, entity: int, side: int) -> Part | None:
-    entry = store.relations[layout]
-    links = entry.links_of(entity, side)
+def _links(store: Store, layout: Layout, entity: int, side: int) -> Detail | None:
+    storage = store.relations[layout]
+    links = storage.links_of(entity, side)
     if not len(links):
         return None
-    ends, data = entry.ends[links, 1 - side], entry.data[links]
+    ends, data = storage.ends[links, 1 - side], storage.data[links]
     shown = [
         repr(Entity(end)) + (f" with {_record_text(layout, layout.unpack(record))}" if layout.size else "")
         for end, record in zip(ends[:SHOWN_ITEMS].tolist(), data, strict=False)
     ]
     shown += [f"... {len(links):,} in all"] * (len(links) > SHOWN_ITEMS)
-    return Part(
+    return Detail(
         f"{layout} {'->' if side == OUT else '<-'} {', '.join(shown)}", ends.tobytes() + data.tobytes()
     )
 
@@ -109,8 +109,11 @@ class Inspection:
     """An entity as it was when asked for."""
 
     def __init__(self, store: Store, entity: int) -> None:
-        state, parts = entity_parts(store, entity)
-        self._title, self._lines = f"{Entity(entity)!r}: {state}", [part.text for part in parts.values()]
+        state, details = entity_details(store, entity)
+        self._title, self._lines = (
+            f"{Entity(entity)!r}: {state}",
+            [detail.text for detail in details.values()],
+        )
 
     def __repr__(self) -> str:
         return "\n  ".join([self._title, *self._lines])
@@ -119,20 +122,20 @@ class Inspection:
         return _html_table(self._title, [[line] for line in self._lines])
 
 
-def entity_parts(store: Store, entity: int) -> tuple[str, dict[tuple[Layout, int], Part]]:
-    """Its state in words, and its parts by class and, for links, side."""
+def entity_details(store: Store, entity: int) -> tuple[str, dict[tuple[Layout, int], Detail]]:
+    """Its state in words, and its details by class and, for links, side."""
     place = store.place(entity)
     if place is None:
         return "not alive", {}
-    parts: dict[tuple[Layout, int], Part] = {}
+    details: dict[tuple[Layout, int], Detail] = {}
     for layout in sorted([*place[0].layouts, *store.sparse], key=lambda layout: layout.name):
-        if cell := store.locate(layout, entity, *place):
-            parts[layout, OUT] = _component(store, layout, *cell)
+        if found := store.locate(layout, entity, *place):
+            details[layout, OUT] = _component(store, layout, *found)
     for layout in sorted(store.relations, key=lambda layout: layout.name):
         for side in (OUT, IN):
-            if part := _links(store, layout, entity, side):
-                parts[layout, side] = part
-    return "despawned, awaiting cleanup" if place[0].dead else "alive", parts
+            if detail := _links(store, layout, entity, side):
+                details[layout, side] = detail
+    return "despawned, awaiting cleanup" if place[0].dead else "alive", details
 
 
 # A world
@@ -156,9 +159,9 @@ def _holdings(store: Store) -> Iterator[tuple[int, int, str]]:
     if rest := tables[SHOWN_TABLES:]:
         size = sum(len(table) * table.row_bytes for table in rest)
         yield sum(map(len, rest)), size, f"... {_count(len(rest), 'more table')}"
-    for layout, entry in store.sparse.items():
-        if rows := len(entry.dense):
-            yield rows, rows * entry.dense.row_bytes, f"{layout} (sparse)"
+    for layout, storage in store.sparse.items():
+        if rows := len(storage.dense):
+            yield rows, rows * storage.dense.row_bytes, f"{layout} (sparse)"
     for layout, links in store.relations.items():
         if rows := links.native.count:
             yield (

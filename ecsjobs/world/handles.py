@@ -32,9 +32,8 @@ def locate(store: Store, layout: Layout, entity: int) -> tuple[list[np.ndarray],
     place = store.place(entity)
     if place and (columns := place[0].columns.get(layout)) is not None:
         return columns, place[1]
-    cell = place and store.locate(layout, entity, *place)
-    if cell:
-        return cell
+    if found := place and store.locate(layout, entity, *place):
+        return found
     if place is None or (place[0].dead and not layout.cleanup):
         raise dead_entity(entity, f"get {layout} of")
     held = [
@@ -57,7 +56,7 @@ class Cursor:
     epoch: int
     columns: Any
     row: int
-    stamps: bool  # a running system's writes are stamped for it
+    stamps: bool  # whether a write marks the chunk as changed; a running system marks its own
 
     def follow(self) -> None:
         self.columns, self.row = locate(self.store, self.layout, self.entity)
@@ -74,19 +73,19 @@ class Cursor:
 
 
 def stamp(store: Store, layout: Layout, entity: int) -> None:
-    if (watch := store.components[layout].version_column) and (place := store.place(entity)):
+    if (column := store.components[layout].version_column) and (place := store.place(entity)):
         table, row = place
-        table.versions[row >> table.chunk_shift, watch] = store.state.version
+        table.versions[row >> table.chunk_shift, column] = store.state.version
 
 
-class _ResourceHome:
+class _ResourceStore:
     """Stands for the store in a resource's cursor: its row never moves."""
 
     epoch, tracked = 0, ()
 
-    def __init__(self, store: Store, entry: ResourceStorage) -> None:
-        self.entry, self.turn = entry, store.turn
-        self._store = store  # which frees the entry's buffers when it goes
+    def __init__(self, store: Store, resource: ResourceStorage) -> None:
+        self.resource, self.turn = resource, store.turn
+        self._store = store  # which frees the resource's buffers when it goes
 
 
 def _reader(field: Field, layout: Layout, permission: Permission) -> Callable[[Any], Any]:
@@ -101,7 +100,7 @@ def _reader(field: Field, layout: Layout, permission: Permission) -> Callable[[A
     def vector(handle: Any) -> Any:
         cursor = handle._ecs_cursor.current()
         value = VECTORS[kind.length](
-            *(part[cursor.row] for part in cursor.columns[column : column + kind.length])
+            *(axis[cursor.row] for axis in cursor.columns[column : column + kind.length])
         )
         object.__setattr__(value, "_home", (handle, field.name))
         return value
@@ -110,7 +109,7 @@ def _reader(field: Field, layout: Layout, permission: Permission) -> Callable[[A
         cursor = handle._ecs_cursor.current()
         store = cursor.store
         items = (
-            store.entry.arrays[field.name]
+            store.resource.arrays[field.name]
             if kind.shape is Shape.NDARRAY
             else cursor.columns[column][cursor.row]
         )
@@ -146,25 +145,25 @@ def _writer(field: Field, layout: Layout, permission: Permission) -> Callable[[C
 
     def other(cursor: Cursor, value: Any) -> None:
         if kind.shape is Shape.NDARRAY:
-            old = cursor.store.entry.arrays[field.name]
+            old = cursor.store.resource.arrays[field.name]
             if permission is Permission.BODY and np.isscalar(value):
                 old[...] = for_body(field, value)
             elif value is not old:
-                cursor.store.entry.write(field, checked_value(field, permission, value).copy())
+                cursor.store.resource.write(field, checked_value(field, permission, value).copy())
             return
         stored = checked_value(field, permission, value)
         if permission is Permission.BODY and kind.shape is not Shape.VECTOR:
-            cells, row = cursor.columns[column], cursor.row
-            if isinstance(value, BufferHandle) and value.is_at(cells, row):
+            items, row = cursor.columns[column], cursor.row
+            if isinstance(value, BufferHandle) and value.is_at(items, row):
                 return
-            if kind.shape is Shape.BUFFER or field_views.replaces(value, cells[row]):
-                field_views.detach_all(cells, row)
+            if kind.shape is Shape.BUFFER or field_views.replaces(value, items[row]):
+                field_views.detach_all(items, row)
         cursor.store.turn.close()
         if kind.shape is Shape.BUFFER:
             buffers.assign(cursor.columns[column], cursor.row, stored)
         else:
-            for number, part in enumerate(stored if kind.shape is Shape.VECTOR else [stored], column):
-                cursor.columns[number][cursor.row] = part
+            for number, axis in enumerate(stored if kind.shape is Shape.VECTOR else [stored], column):
+                cursor.columns[number][cursor.row] = axis
 
     if permission is Permission.READ:
         return lambda cursor, value: refuse_write(field, layout)
@@ -238,7 +237,9 @@ def getter(component: type) -> tuple[Layout, Any]:
     return layout, None if layout.is_object else handle_maker(layout, Permission.WRITE)
 
 
-def resource_handle(store: Store, entry: ResourceStorage, permission: Permission) -> Any:
-    if entry.layout.is_object:
-        return entry.object if entry.has_object else store.turn.lend(lambda: entry.object)
-    return handle_maker(entry.layout, permission)(_ResourceHome(store, entry), 0, entry.columns, 0, False)
+def resource_handle(store: Store, resource: ResourceStorage, permission: Permission) -> Any:
+    if resource.layout.is_object:
+        return resource.object if resource.has_object else store.turn.lend(lambda: resource.object)
+    return handle_maker(resource.layout, permission)(
+        _ResourceStore(store, resource), 0, resource.columns, 0, False
+    )

@@ -38,18 +38,17 @@ def values_of(
 ) -> list[Any]:
     """A data term's value at each of some matching rows."""
     ids, store = table.ids[rows].tolist(), matcher.store
-    if not isinstance(term, terms.Data):
+    if not (reached := term.reached()):
         return list(map(Entity, ids))
-    layout, own_rows = term.layout, matcher.rows_of(term.layout, table, rows).tolist()
+    ((layout, writes),) = reached.items()
+    own_rows = matcher.rows_of(layout, table, rows).tolist()
     if max(own_rows, default=-1) < 0:
         return [None] * len(ids)
     columns = matcher.columns(layout, table)
     if layout.is_object:
         return [None if row < 0 else store.objects[columns[0].item(row)] for row in own_rows]
-    make, stamps = (
-        handle_maker(layout, permission if term.writes else Permission.READ),
-        permission is Permission.WRITE,
-    )
+    make = handle_maker(layout, permission if writes else Permission.READ)
+    stamps = permission is Permission.WRITE
     return [
         None if row < 0 else make(store, entity, columns, row, stamps)
         for entity, row in zip(ids, own_rows, strict=True)
@@ -100,15 +99,15 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
                 yield table, rows
 
     def _stamp(self, table: Table, rows: np.ndarray) -> None:
-        """Handles stamp as they are written. A system, or an object, is taken to write what it is given."""
+        """Mark rows as changed, for a system or an object. A handle marks its own row when written."""
         matcher = self._matcher
         for layout in self._selection.written if self._store.tracked else ():
-            if (watch := matcher.components[layout].version_column) and (
+            if (column := matcher.components[layout].version_column) and (
                 self._permission is Permission.BODY or layout.is_object
             ):
                 in_system = isinstance(matcher, BoundView) and self._permission is Permission.BODY
                 version = matcher.version if in_system else self._store.state.version  # type: ignore[attr-defined]
-                table.versions[rows >> table.chunk_shift, watch] = version
+                table.versions[rows >> table.chunk_shift, column] = version
 
     def _items(self, table: Table, rows: np.ndarray) -> Any:
         self._stamp(table, rows)
@@ -221,12 +220,11 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
                 breaks |= np.where(held[:-1] < 0, held[1:] >= 0, np.diff(held) != 1)
             for start, stop in itertools.pairwise([0, *(np.flatnonzero(breaks) + 1), len(rows)]):
                 self._stamp(table, rows[start:stop])
-                values = [
-                    self._columns(term, table, own[term][start], stop - start)
-                    if isinstance(term, terms.Data)
-                    else read_only(table.ids[rows[start] : rows[stop - 1] + 1])
-                    for term in self._selection.data
-                ]
+                columns: Any = {
+                    t: self._columns(t, table, held[start], stop - start) for t, held in own.items()
+                }
+                ids = read_only(table.ids[rows[start] : rows[stop - 1] + 1])
+                values = [columns.get(term, ids) for term in self._selection.data]
                 yield values if len(values) == 1 else [tuple(values)]
 
     def _columns(self, term: terms.Data, table: Table, first: int, count: int) -> Any:

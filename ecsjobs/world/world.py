@@ -19,7 +19,7 @@ from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage import transfer
 from ecsjobs.storage.commands import changes, encoding, shapes
 from ecsjobs.storage.commands.shapes import shape_of
-from ecsjobs.storage.relations.linking import IN, OUT
+from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import links, saving, snapshot
@@ -254,9 +254,9 @@ class World:
         layout = layout_of(value, "resource")
         if self._store.pins and self._store.turn.in_frame:
             self._refuse_change("set_resource")
-        entry = self._store.resource(layout)
-        checked = entry.checked(layout.instance(value))
-        self._store.let_go(self._store.turn.change(entry.set, checked))
+        storage = self._store.resource(layout)
+        checked = storage.checked(layout.instance(value))
+        self._store.let_go(self._store.turn.change(storage.set, checked))
 
     @reads(_STORE)
     def resource(self, resource: type[T]) -> T:
@@ -286,7 +286,7 @@ class World:
 
     @writes(_STORE)
     def forget(self, system: str) -> None:
-        """Stop keeping events and notices for a system that will not run again, or for "world.receive"."""
+        """Drop the event queues of a system that will not run again, or those of "world.receive"."""
         if self._store.turn.in_frame:
             self._refuse_change("forget")
         self._store.turn.change(self._forget, system)
@@ -320,8 +320,10 @@ class World:
 
     @reads(_STORE)
     def _linked(self, relation: type, entity: int, side: int) -> np.ndarray:
-        entry = self._store.relations.get(layout_of(relation, "relation"))
-        return entry.others(one_id(entity), side) if self.alive(entity) and entry else np.zeros(0, np.int64)
+        storage = self._store.relations.get(layout_of(relation, "relation"))
+        return (
+            storage.others(one_id(entity), side) if self.alive(entity) and storage else np.zeros(0, np.int64)
+        )
 
     def targets(self, source: int, relation: type) -> np.ndarray:
         """What `source` links to, oldest link first."""
@@ -340,8 +342,8 @@ class World:
             raise KeyError(
                 f"{Entity(source)!r} has no {layout} link to {Entity(target)!r}. See `world.targets`."
             )
-        entry = self._store.relations[layout]
-        return layout.unpack(entry.data[entry.links_of(one_id(source), OUT)[places[0]]])
+        storage = self._store.relations[layout]
+        return layout.unpack(storage.data[storage.links_of(one_id(source), OUT)[places[0]]])
 
     @reads(_STORE)
     def solve(self, *clauses: Any) -> dict[str, np.ndarray]:

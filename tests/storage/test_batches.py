@@ -92,6 +92,17 @@ def test_batches_change_nothing_but_the_time(schedule, orders):
     assert outcome(schedule, orders, 1) == outcome(schedule, orders, 10**9)
 
 
+def test_python_and_playback_spawn_the_same_ids_into_the_same_rows():
+    batched, single = worlds = ecs.World(), ecs.World()
+    for world in worlds:
+        world.despawn(world.spawn_batch(9, Health)[[7, 2, 4]])
+    ids = batched.spawn_batch(5, Health(np.arange(5))).tolist()
+    assert ids == [single.spawn(Health(points)) for points in range(5)]
+    assert batched.query(Entity).entities().tolist() == single.query(Entity).entities().tolist()
+    assert batched.digest() == single.digest()
+    batched.check()
+
+
 def test_each_kind_of_batch_is_reached(monkeypatch):
     taken, choose = set(), transitions.batch_function
     monkeypatch.setattr(

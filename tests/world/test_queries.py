@@ -1,6 +1,7 @@
 """Queries from Python and as parameters, zero-copy arrays, and what a read-only query sees."""
 
 import gc
+import itertools
 from typing import Annotated
 
 import numpy as np
@@ -59,6 +60,21 @@ def test_every_way_of_asking_agrees_with_plain_sets(population, roles):
         for place, kind in enumerate(data, 1):
             held = [run[place] is not None for run in runs for _ in run[0]]
             assert held == [kind in present[entity] for entity in ids]
+
+
+def test_python_and_compiled_code_match_the_same_rows(world):
+    """A grid is built by the compiled matcher, so searching one shows its matches."""
+    kinds = [Health, Burning, Shield, Socket, Prefab]
+    for held in itertools.product([False, True], repeat=len(kinds)):
+        ids = world.spawn_batch(3, Position, *itertools.compress(kinds, held))
+        world.despawn(ids[0])
+        if held[2]:
+            world.disable(ids[1], Shield)
+    for words in itertools.product([With, Without, AnyOf, None], repeat=3):
+        named = {word: [k for k, w in zip(kinds, words, strict=False) if w is word] for word in words if word}
+        terms = [Entity, With[Position], *(word[*classes] for word, classes in named.items())]
+        indexed = world.query(*terms, Grid(Position, cell=1))
+        assert sorted(indexed.within(0, 0, 1)) == sorted(world.query(*terms).entities())
 
 
 def test_tables_come_in_the_order_they_were_created_and_rows_in_theirs(world):

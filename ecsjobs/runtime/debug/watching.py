@@ -11,10 +11,10 @@ from ecsjobs.runtime.debug.stepping import Step
 from ecsjobs.schema.layout import layout_of
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads
-from ecsjobs.world.display import Part, entity_parts
+from ecsjobs.world.display import Detail, entity_details
 from ecsjobs.world.ids import one_id
 
-ABSENT = Part("absent", b"")
+ABSENT = Detail("absent", b"")
 
 
 @dataclass(frozen=True)
@@ -40,10 +40,10 @@ def watch(store: Store, steps: Generator[Step, None, None], entity: int, types: 
     entity, layouts = one_id(entity), {layout_of(cls, "component", "relation") for cls in types}
 
     @reads("store")
-    def look(store: Store) -> dict[Any, Part]:
-        state, seen = entity_parts(store, entity)
+    def look(store: Store) -> dict[Any, Detail]:
+        state, seen = entity_details(store, entity)
         parts = {key: part for key, part in seen.items() if not layouts or key[0] in layouts}
-        return {**parts, "state": Part(state, b"")}
+        return {**parts, "state": Detail(state, b"")}
 
     found, before = Changes(), look(store)
     with contextlib.closing(steps):

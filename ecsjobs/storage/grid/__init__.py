@@ -1,4 +1,4 @@
-"""A neighbour index over a view, as Python holds it."""
+"""`Grid`: an index of a query's entities by position, as Python holds it."""
 
 from __future__ import annotations
 
@@ -24,14 +24,12 @@ POINT_BYTES = 64  # at most, with its packed values
 def packing(selected: selection.Selection) -> tuple[dict[terms.Term, int], int]:
     """The terms whose values are copied beside each point, with their offsets; and the size of a point."""
     offsets: dict[terms.Term, int] = {}
-    size = ctypes.sizeof(Point)
-    for term in () if selected.written else dict.fromkeys(selected.data):
-        if isinstance(term, terms.Data):
-            layout, shapes = term.layout, {field.type.shape for field in term.layout.fields.values()}
-            in_columns = not (term.optional or layout.sparse or layout.shared or layout.is_object)
-            needed = layout.size if in_columns and shapes <= {Shape.SCALAR, Shape.VECTOR} else POINT_BYTES
-        else:
-            needed = 8
+    size, sizes = ctypes.sizeof(Point), dict.fromkeys(selected.data, 8)  # an id takes a word
+    for data in selected.components:
+        layout, shapes = data.layout, {field.type.shape for field in data.layout.fields.values()}
+        in_columns = not (data.optional or layout.sparse or layout.shared or layout.is_object)
+        sizes[data] = layout.size if in_columns and shapes <= {Shape.SCALAR, Shape.VECTOR} else POINT_BYTES
+    for term, needed in () if selected.written else sizes.items():
         if size + needed <= POINT_BYTES:
             offsets[term], size = size, size + needed
     return offsets, padded(size)
@@ -70,13 +68,10 @@ class GridIndex:
         offsets, point_size = packing(self._selection)
         packed = []
         for term in offsets:
-            if isinstance(term, terms.Data):
-                component, columns = self._selection.parts.index(term.layout), term.layout.columns
-                packed += [
-                    Packed(component=component, column=column, size=columns[column].itemsize)
-                    for column in range(term.layout.value_columns)
-                ]
-            else:
+            for layout in term.reached():
+                index, columns = self._selection.parts.index(layout), layout.columns[: layout.value_columns]
+                packed += [Packed(component=index, column=n, size=c.itemsize) for n, c in enumerate(columns)]
+            if not term.reached():
                 packed.append(Packed(component=IDS, size=8))
         self.native.link(packed=run_of(Packed, packed), packed_count=len(packed), point_size=point_size)
 

@@ -61,11 +61,9 @@ def _read_axis(index: Index, axis: Axis, match: Many[int], begin: int, end: int)
             values[begin + row] = float32s_at(data)[row]
         return
     for number in range(begin, end):
-        row = (
-            own_row(index.view, match, index.component, points[number].row, 0)
-            if is_sparse
-            else points[number].row
-        )
+        row = points[number].row
+        if is_sparse:
+            row = own_row(index.view, match, index.component, row, 0)
         values[number] = _number(data + row * apart, kind, size)
 
 
@@ -74,12 +72,12 @@ def _bound_axis(axis: Axis, count: int) -> None:
     """Bring the coordinates within the axis's wrap, or else find their extent."""
     values, wrap, lowest, highest = float64s_at(axis.unsorted.data), axis.wrap, math.inf, -math.inf
     if wrap < math.inf:
-        lowest, highest, axis.has_strays = 0.0, wrap, 0
+        lowest, highest, axis.has_wrapped = 0.0, wrap, 0
     for number in range(count):
         value = values[number]
         if rarely(not lowest <= value < highest) and math.isfinite(value):
             if wrap < math.inf:
-                values[number], axis.has_strays = value % wrap, 1
+                values[number], axis.has_wrapped = value % wrap, 1
             else:
                 lowest, highest = min(lowest, value), max(highest, value)
     axis.lowest, axis.highest = lowest, highest
@@ -152,8 +150,8 @@ def _choose_sizes(index: Index, budget: int) -> int:
 def _find_buckets(index: Index, count: int, nowhere: int) -> None:
     buckets = int32s_at(index.places.data)
     zero_bytes(index.places.data, 4 * count)
-    for turn in range(index.axis_count):
-        axis = index.axes[index.axis_count - 1 - turn]
+    for step in range(index.axis_count):
+        axis = index.axes[index.axis_count - 1 - step]
         # Read once: the compiler cannot know that writing a bucket leaves them alone.
         values, scale, size = float64s_at(axis.unsorted.data), axis.scale, axis.size
         mask = size - 1 if axis.wrap == math.inf else -1
@@ -187,10 +185,8 @@ def _place_coordinates(index: Index, count: int) -> None:
         values, target = words_at(index.axes[axis].unsorted.data), words_at(index.axes[axis].sorted.data)
         for number in range(count):
             target[places[number]] = values[number]
-        doubles, singles = (
-            float64s_at(index.axes[axis].sorted.data),
-            float32s_at(index.axes[axis].singles.data),
-        )
+        doubles = float64s_at(index.axes[axis].sorted.data)
+        singles = float32s_at(index.axes[axis].singles.data)
         for number in range(count):
             singles[number] = doubles[number]
 

@@ -17,7 +17,7 @@ from ecsjobs.storage.query.views import View
 FARTHEST_CELL = 2.0**52
 FINEST_CELL = 2.0**-1000  # so that cells a unit of length stay finite
 FLOAT, SIGNED, UNSIGNED = range(3)
-IDS = -1  # stands for a component in `Packed`
+IDS = -1  # in place of `Packed.component`: the column of ids
 
 
 class Axis(Struct):
@@ -29,7 +29,7 @@ class Axis(Struct):
     size: int  # a power of two if the axis is unbounded
     lowest: float
     highest: float
-    has_strays: int  # some coordinate lay outside the wrap
+    has_wrapped: int  # some coordinate lay outside the wrap
     unsorted: Log  # float64: each point's coordinate
     sorted: Log
     singles: Log  # `sorted`, as float32
@@ -63,7 +63,7 @@ class Index(Struct):
     unsorted: Log  # points, with no values
     places: Log  # int32: each unsorted point's bucket, and later its number once sorted
     points: Log
-    starts: Log  # int32: the first point of each bucket. The last bucket holds what is at no place
+    starts: Log  # int32: the first point of each bucket. The last bucket holds those that are not finite
     orders_rows: int
     order: Log  # int32: each match's rows, in the order of their buckets
     order_ends: Log  # where each match's rows end in `order`

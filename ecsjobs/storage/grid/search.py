@@ -157,17 +157,13 @@ def _collect(
 def _next_batch(index: Index, search: Search) -> int:
     count, one = index.axis_count, to_single(1.0)
     if search.is_direct and count == 2:  # the usual cases, each compiled with its constants
-        return (
-            _collect(index, search, 2, True, True, one)
-            if search.is_single
-            else _collect(index, search, 2, True, False, 1.0)
-        )
+        if search.is_single:
+            return _collect(index, search, 2, True, True, one)
+        return _collect(index, search, 2, True, False, 1.0)
     if search.is_direct:
-        return (
-            _collect(index, search, 3, True, True, one)
-            if search.is_single
-            else _collect(index, search, 3, True, False, 1.0)
-        )
+        if search.is_single:
+            return _collect(index, search, 3, True, True, one)
+        return _collect(index, search, 3, True, False, 1.0)
     if search.is_single:
         return _collect(index, search, count, False, True, one)
     return _collect(index, search, count, False, False, search.scale)
@@ -187,7 +183,7 @@ def _narrowed(value: float) -> float:
 
 @inline
 def _is_unwrapped(axis: Axis, centre: float) -> bool:
-    return axis.wrap == math.inf or (0 <= centre < axis.wrap and not axis.has_strays)
+    return axis.wrap == math.inf or (0 <= centre < axis.wrap and not axis.has_wrapped)
 
 
 @inline
@@ -195,9 +191,7 @@ def _round_limit(search: Search, precision: int, is_unwrapped: bool) -> None:
     limit, nearest = search.limit, to_single(search.limit)
     search.is_single = is_unwrapped and precision & SINGLE_GAPS != 0
     if precision & SINGLE_GAPS and not is_unwrapped:
-        search.limit = limit * (
-            1 + SINGLE_ERROR
-        )  # float32 does not hold a wrapped coordinate, so allow for it
+        search.limit = limit * (1 + SINGLE_ERROR)  # float32 does not hold a wrapped coordinate exactly
     elif precision & SINGLE_LIMIT or nearest <= limit:
         search.limit = nearest
     else:  # the largest float32 that is no greater

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
+
 import numpy as np
 
 from ecsjobs.schema.builtin import PREFAB
@@ -13,12 +15,16 @@ from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table
 
 
+def is_hidden(table: Table, named: Collection[Layout], required: Collection[Layout]) -> bool:
+    """Prefabs match only where `Prefab` is named, and the despawned where a cleanup component is required."""
+    hides_prefabs = PREFAB in table.first and PREFAB not in named
+    return hides_prefabs or (table.dead and not any(layout.cleanup for layout in required))
+
+
 def table_matches(selection: Selection, table: Table) -> bool:
     """Whether any row of the table could match."""
     held = table.first
-    if PREFAB in held and PREFAB not in selection.parts:
-        return False
-    if table.dead and not any(layout.cleanup for layout in selection.required):
+    if is_hidden(table, selection.parts, selection.required):
         return False
     for clause in selection.clauses:
         if clause.negated:

@@ -33,7 +33,7 @@ class Constant:
     entity: int
 
 
-Place = Variable | Constant
+Place = Variable | Constant  # what stands for an entity in a clause
 
 
 def variables(names: str) -> Any:

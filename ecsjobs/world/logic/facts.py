@@ -1,4 +1,4 @@
-"""What the store says about single entities. They are slot indices here."""
+"""Which entities satisfy the one-entity clauses of a logic query. Entities are slot indices here."""
 
 from __future__ import annotations
 
@@ -6,11 +6,11 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from ecsjobs.schema.builtin import PREFAB
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.storage.entities import GENERATION, TABLE
+from ecsjobs.storage.query.matching import is_hidden
 from ecsjobs.storage.store import Store
-from ecsjobs.storage.table import Table
+from ecsjobs.storage.table import Table, all_ids
 from ecsjobs.world.logic.clauses import Constant, Has, Link, Place
 
 NOTHING = np.zeros(0, np.int64)
@@ -33,11 +33,11 @@ def holds(store: Store, has: Has, slots: np.ndarray) -> np.ndarray:
     if layout not in store.components:
         return np.zeros(len(slots), bool)
     if layout.sparse:
-        entry = store.sparse[layout]
-        positions = entry.positions[slots]
+        storage = store.sparse[layout]
+        positions = storage.positions[slots]
         found = positions != 0
         if layout.enableable:
-            found[positions != 0] = entry.dense.columns[layout][-1][positions[found] - 1]
+            found[positions != 0] = storage.dense.columns[layout][-1][positions[found] - 1]
         return found
     found = _by_table(store, slots, lambda t: layout in t.first and has.value in (None, t.values.get(layout)))
     if layout.enableable:
@@ -48,7 +48,7 @@ def holds(store: Store, has: Has, slots: np.ndarray) -> np.ndarray:
 
 
 class Domain:
-    """The entities that a place may stand for, going by its own clauses."""
+    """The entities that a variable or constant may stand for, going by its own clauses."""
 
     def __init__(self, store: Store, place: Place, needs: Sequence[Has], links: Sequence[Link]) -> None:
         self._store, self._place, self._needs = store, place, needs
@@ -65,16 +65,13 @@ class Domain:
         tables = [
             t for t in self._store.tables_with(has.layout) if has.value in (None, t.values.get(has.layout))
         ]
-        return (
-            sum(map(len, tables)),
-            lambda: np.concatenate([NOTHING, *(table.ids[: len(table)] for table in tables)]) & INDEX_MASK,
-        )
+        return sum(map(len, tables)), lambda: all_ids(tables) & INDEX_MASK
 
     def _linked(self, link: Link, side: int) -> tuple[int, Callable[[], np.ndarray]]:
-        entry = self._store.relations.get(link.layout)
-        if entry is None:
+        storage = self._store.relations.get(link.layout)
+        if storage is None:
             return 0, lambda: NOTHING
-        return entry.native.count, lambda: distinct(entry.ends[entry.live_links(), side] & INDEX_MASK)
+        return storage.native.count, lambda: distinct(storage.ends[storage.live_links(), side] & INDEX_MASK)
 
     def members(self) -> np.ndarray:
         slots = self._candidates()
@@ -85,11 +82,8 @@ class Domain:
         if isinstance(self._place, Constant):
             found = np.isin(slots, self._candidates())
         else:
-            prefabs = any(has.layout is PREFAB for has in self._needs)
-            dead = any(has.layout.cleanup for has in self._needs)
-            found = _by_table(
-                self._store, slots, lambda t: (prefabs or PREFAB not in t.first) and (dead or not t.dead)
-            )
+            needed = [has.layout for has in self._needs]
+            found = _by_table(self._store, slots, lambda table: not is_hidden(table, needed, needed))
         for has in self._needs:
             found &= holds(self._store, has, slots)
         return found

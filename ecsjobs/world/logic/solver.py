@@ -1,6 +1,6 @@
-"""Solves a conjunction. Linked places are joined outward from the one with the fewest candidates.
+"""Solves a conjunction. Linked variables are joined outward from the one with the fewest candidates.
 
-Parts that no link connects are multiplied last, and only if the answer needs it.
+Groups of variables that no link connects are multiplied last, and only if the answer needs it.
 """
 
 from __future__ import annotations
@@ -14,7 +14,7 @@ import numpy as np
 
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.storage.relations.linking import IN, OUT
+from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.relations.walks import Walker
 from ecsjobs.storage.store import Store
 from ecsjobs.world.logic.bindings import Bindings, within_limit
