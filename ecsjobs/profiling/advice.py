@@ -14,7 +14,6 @@ from ecsjobs.profiling.capture import name_of
 from ecsjobs.profiling.replay import Model
 from ecsjobs.profiling.timings import Timings
 from ecsjobs.profiling.units import counted, listed
-from ecsjobs.schema import terms
 from ecsjobs.systems.system import System
 
 # The share of a frame below which a finding is left out: for a small edit, and for a redesign.
@@ -221,8 +220,4 @@ def _is_held(system: System) -> bool:
 
 
 def _parallel_way(system: System) -> str:
-    term = next(parameter.term for parameter in system.parameters if parameter.term.serial_reason())
-    if isinstance(term, terms.Resource):
-        name = term.layout.name
-        return f"If it adds up or keeps an extreme, take `Sum[{name}]`, `Min[{name}]` or `Max[{name}]`."
-    return "Make the query read-only, send the changes as events, and apply them in a job."
+    return next(term for term in system.terms if term.serial_reason()).parallel_advice()

@@ -9,11 +9,9 @@ from dataclasses import dataclass, replace
 
 from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.params.protocol import Param
-from ecsjobs.schema import terms
 from ecsjobs.schema.errors import CompileError
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
-from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.systems.system import Parameter, System
 
 
@@ -38,25 +36,13 @@ class Suspect:
 
 def suspects(system: System) -> Iterator[Suspect]:
     for declared in system.parameters:
-        for term, layout in _as_reads(declared.term):
+        for term, layout in declared.term.as_reads():
             uses = list(_uses(system, declared.name))
             if not any(use.opname in ("STORE_ATTR", "COPY") for use in uses):  # `p.x = ...`, `p.x += ...`
                 reading = Parameter(declared.name, term)
                 parameters = tuple(reading if other is declared else other for other in system.parameters)
                 is_plain = _only_loads_numbers(system, declared, uses)
                 yield Suspect(declared, reading, layout, replace(system, parameters=parameters), is_plain)
-
-
-def _as_reads(term: terms.Term) -> Iterator[tuple[terms.Term, Layout]]:
-    """The term with each of its writes in turn made a read, and what that one wrote."""
-    if isinstance(term, terms.Data) and term.writes:
-        yield replace(term, writes=False), term.layout
-    elif isinstance(term, terms.Resource) and term.writes:
-        yield replace(term, word="Read"), term.layout
-    elif isinstance(term, QueryTerm):
-        for place, inner in enumerate(term.written):
-            for read, layout in _as_reads(inner):
-                yield replace(term, written=(*term.written[:place], read, *term.written[place + 1 :])), layout
 
 
 def _uses(system: System, name: str) -> Iterator[dis.Instruction]:
@@ -71,9 +57,9 @@ def _uses(system: System, name: str) -> Iterator[dis.Instruction]:
 
 def _only_loads_numbers(system: System, parameter: Parameter, uses: list[dis.Instruction]) -> bool:
     term, code = parameter.term, system.function.__code__
-    if not isinstance(term, terms.Data | terms.Resource) or system.kind == "chunk_system":
+    if not term.is_record or system.kind == "chunk_system":
         return False
     if parameter.name in code.co_cellvars or parameter.name not in code.co_varnames[: code.co_argcount]:
         return False  # an inner function or a decorator's wrapper has it
-    numbers = {name for name, field in term.layout.fields.items() if field.type.shape is Shape.SCALAR}
+    numbers = {name for name, field in term.named()[0].fields.items() if field.type.shape is Shape.SCALAR}
     return all(use.opname == "LOAD_ATTR" and use.argval in numbers for use in uses)

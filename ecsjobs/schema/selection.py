@@ -230,6 +230,14 @@ class QueryTerm(terms.Term):
     def writes_other_entities(self) -> bool:
         return bool(self.selection.written)
 
+    def as_reads(self) -> Iterable[tuple[terms.Term, Layout]]:
+        for place, inner in enumerate(self.written):
+            for read, layout in inner.as_reads():
+                yield replace(self, written=(*self.written[:place], read, *self.written[place + 1 :])), layout
+
+    def parallel_advice(self) -> str:
+        return "Make the query read-only, send the changes as events, and apply them in a job."
+
     def serial_reason(self) -> str | None:
         return "writes other entities" if self.writes_other_entities() else None
 

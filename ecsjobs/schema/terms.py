@@ -30,6 +30,7 @@ class Term:
     only_once: ClassVar[bool] = False  # two would each keep their own order, or share one random stream
     fuses: ClassVar[bool] = True  # its system may pass over rows together with its neighbours
     vectorizes: ClassVar[bool] = False  # its value is plain loads, so that fused systems may share one loop
+    is_record: ClassVar[bool] = False  # a body uses its class's fields as the parameter's attributes
     gives_commands: ClassVar[bool] = False  # a sync point must follow its system
     runs_alone: ClassVar[bool] = False  # its system is a Python job between two sync points
     parents_first: ClassVar[bool] = False  # its system visits a hierarchy depth by depth
@@ -62,6 +63,14 @@ class Term:
         """Why it keeps its system on one worker, if it does."""
         return None
 
+    def parallel_advice(self) -> str:
+        """How to do without it, if it has a `serial_reason`."""
+        raise NotImplementedError
+
+    def as_reads(self) -> Iterable[tuple[Term, Layout]]:
+        """The term with each of its writes in turn made a read, and what that one wrote."""
+        return ()
+
     def as_optional(self) -> Term:
         raise DeclarationError(f"`{self}` cannot be optional. `| None` goes on Read, Write or Parent.")
 
@@ -88,7 +97,7 @@ class Data(Term):
     """`Read[C]` or `Write[C]` of a component."""
 
     kinds = ("system", "chunk_system")
-    selects = in_queries = vectorizes = True
+    selects = in_queries = vectorizes = is_record = True
     layout: Layout
     writes: bool
     optional: bool = False
@@ -111,6 +120,9 @@ class Data(Term):
 
     def reached(self) -> dict[Layout, bool]:
         return {self.layout: self.writes}
+
+    def as_reads(self) -> Iterable[tuple[Term, Layout]]:
+        return [(replace(self, writes=False), self.layout)] if self.writes else []
 
 
 @dataclass(frozen=True, repr=False)
@@ -155,7 +167,7 @@ class Subscripted(Term):
 
 
 class Resource(Subscripted):
-    vectorizes = True
+    vectorizes = is_record = True
 
     @property
     def writes(self) -> bool:
@@ -169,6 +181,13 @@ class Resource(Subscripted):
 
     def serial_reason(self) -> str | None:
         return "writes a resource" if self.writes else None
+
+    def parallel_advice(self) -> str:
+        name = self.layout.name
+        return f"If it adds up or keeps an extreme, take `Sum[{name}]`, `Min[{name}]` or `Max[{name}]`."
+
+    def as_reads(self) -> Iterable[tuple[Term, Layout]]:
+        return [(replace(self, word="Read"), self.layout)] if self.writes else []
 
     def as_optional(self) -> Term:
         raise DeclarationError(f"A resource is always there, with its defaults at first. Write `{self}`.")
