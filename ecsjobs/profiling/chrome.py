@@ -7,13 +7,11 @@ from __future__ import annotations
 
 import json
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ecsjobs.profiling import figures
+from ecsjobs.profiling.analysis import Analysis
 from ecsjobs.profiling.capture import Capture, name_of
-
-if TYPE_CHECKING:
-    from ecsjobs.profiling.trace import Analysis
 
 Event = dict[str, Any]
 

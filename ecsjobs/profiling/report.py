@@ -6,16 +6,14 @@ import html
 import json
 import string
 from importlib import resources
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from ecsjobs.profiling import figures
+from ecsjobs.profiling.analysis import Analysis
 from ecsjobs.profiling.capture import name_of
 from ecsjobs.profiling.timings import Timings
-
-if TYPE_CHECKING:
-    from ecsjobs.profiling.trace import Analysis
 
 TIMELINE_SPANS = 400_000
 _SCRIPTS = ("common.js", "timeline.js", "strip.js", "graph.js", "panels.js", "page.js")

@@ -2,82 +2,22 @@
 
 from __future__ import annotations
 
-import collections
 import contextlib
 import html
 import os
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING
 
-from ecsjobs.profiling.capture import Capture, name_of
+from ecsjobs.profiling import chrome, report
+from ecsjobs.profiling.analysis import Analysis, Span
+from ecsjobs.profiling.capture import Capture
+from ecsjobs.profiling.summary import Summary
 from ecsjobs.runtime.recording import Recording, recording
 from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.errors import BusyError, LimitError
 
-if TYPE_CHECKING:
-    from ecsjobs.profiling.summary import Summary
-    from ecsjobs.profiling.timings import Timings
-
 SPANS_PER_WORKER, MOST_SPANS_PER_WORKER = 250_000, 10**9
 _NOTEBOOK_SPANS = 20_000  # a notebook keeps its outputs
-
-
-@dataclass(frozen=True, slots=True)
-class Span:
-    """One stretch of work by one worker. Times are those of `time.perf_counter_ns`."""
-
-    frame: int  # from 0, across all the runs recorded
-    worker: int  # 0 is the caller
-    systems: tuple[str, ...]  # several when fused, none for a sync point or a delivery of events
-    entities: int
-    start_ns: int
-    end_ns: int
-    kind: str  # "systems" or "sync"; or "copy", "grid" or "deliver", which precede a system
-    name: str
-    commands: int  # that a sync point applied
-
-
-class Analysis:
-    """What follows from one capture, each part worked out when it is first needed."""
-
-    def __init__(self, capture: Capture) -> None:
-        self.capture = capture
-
-    @cached_property
-    def spans(self) -> list[Span]:
-        labels = self.capture.labels
-        names = {number: name_of(label) for number, label in labels.items()}
-        rows = self.capture.rows[["label", "frame", "worker", "items", "start", "end"]]
-        spans = []
-        for number, frame, worker, items, start, end in rows.tolist():
-            if (kind := labels[number].kind) != "frame":
-                systems = () if kind == "deliver" else labels[number].systems
-                entities, commands = items * (kind == "systems"), items * (kind == "sync")
-                spans.append(
-                    Span(frame, worker, systems, entities, start, end, kind, names[number], commands)
-                )
-        return spans
-
-    @cached_property
-    def timings(self) -> list[Timings]:
-        """The schedule that took longest comes first, and of its worker counts the highest."""
-        from ecsjobs.profiling.timings import sort_out
-
-        found = list(sort_out(self.capture))
-        spent: dict[object, int] = collections.defaultdict(int)
-        for timings in found:
-            spent[timings.plan] += int(timings.frame_ns.sum())
-        return sorted(found, key=lambda timings: (-spent[timings.plan], -timings.workers))
-
-    @cached_property
-    def summary(self) -> Summary:
-        from ecsjobs.profiling.profile import profile
-        from ecsjobs.profiling.summary import summarize
-
-        return summarize(self.capture, [profile(timings) for timings in self.timings])
 
 
 class Trace:
@@ -111,8 +51,6 @@ class Trace:
 
     def save(self, path: str | os.PathLike[str], title: str | None = None) -> None:
         """Write Chrome's trace format to a `.json` path, or one self-contained report to an `.html` path."""
-        from ecsjobs.profiling import chrome, report
-
         target = checked_path(path)
         write = chrome.document if target.suffix.lower() == ".json" else report.page
         target.write_text(write(self._analysis(), title or target.stem), encoding="utf-8")
@@ -126,8 +64,6 @@ class Trace:
         return f"<Trace of {len(self._source.capture.whole_frames()):,} frames>"
 
     def _repr_html_(self) -> str:
-        from ecsjobs.profiling import report
-
         page = html.escape(report.page(self._analysis(), "Trace", _NOTEBOOK_SPANS))
         style = "width:100%;height:800px;border:0"
         return f'<iframe sandbox="allow-scripts" style="{style}" srcdoc="{page}"></iframe>'

@@ -14,9 +14,9 @@ from schedules import random_case
 import ecsjobs as ecs
 from ecsjobs import *
 from ecsjobs.profiling import writes
+from ecsjobs.profiling.analysis import Analysis
 from ecsjobs.profiling.capture import name_of
 from ecsjobs.profiling.replay import Model
-from ecsjobs.profiling.trace import Analysis
 from examples import slow_schedule as example
 
 MS = 1_000_000
