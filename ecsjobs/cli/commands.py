@@ -13,6 +13,7 @@ from ecsjobs.native import cache as kernel_cache
 from ecsjobs.profiling import trace as tracing
 from ecsjobs.profiling import tuning
 from ecsjobs.profiling.units import counted
+from ecsjobs.runtime.observers import RunRequest, observing
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import EcsError
 
@@ -82,7 +83,7 @@ def profile(
     ]
     with (
         tracing.record(spans_per_worker) as trace,
-        scripts.stopping(frames) if frames else contextlib.nullcontext(),
+        observing(scripts.FrameLimit(frames)) if frames else contextlib.nullcontext(),
     ):
         status = _run(script, module, arguments)
     summary = trace.summary()
@@ -109,9 +110,10 @@ def explain(
 
     The script is stopped where a schedule would start its second frame.
     """
-    with scripts.collecting_schedules() as schedules, scripts.stopping(None if whole else 1):
+    collector = scripts.ScheduleCollector()
+    with observing(collector), observing(scripts.FrameLimit(None if whole else 1)):
         status = _run(script, module, arguments)
-    if not schedules:
+    if not (schedules := collector.schedules):
         _fail(f"{script} made no Schedule.", status or 1)
     typer.echo("\n\n".join(dict.fromkeys(f"{schedule!r}\n{schedule.explain()}" for schedule in schedules)))
     raise typer.Exit(status)
@@ -136,18 +138,18 @@ def tune(
     """
     tuned = []
 
-    def measure(call: scripts.Call) -> None:
+    def measure(call: RunRequest) -> None:
         tuned.append(call)
         typer.echo(f"Tuning {call.schedule!r} on copies of a world with {len(call.world):,} alive")
         typer.echo(
             tuning.tune(call.schedule, call.world, frames, call.dt, workers or None, trials, call.fuse)
         )
 
-    with scripts.stopping(after, measure) as latest:
+    with observing(limit := scripts.FrameLimit(after, measure)):
         status = _run(script, module, arguments)
     if not status and not tuned:
         try:
-            measure(latest[0]) if latest else _fail(_NO_FRAME.format(script))
+            measure(limit.latest) if limit.latest else _fail(_NO_FRAME.format(script))
         except EcsError as error:
             _fail(error)
     raise typer.Exit(status)

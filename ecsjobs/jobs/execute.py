@@ -12,12 +12,13 @@ from ecsjobs.native.system import call, now
 
 # The work, in nanoseconds, that repays one more worker: spinning, parked, or without a CPU of its own.
 SPINNING_NS, PARKED_NS, CROWDED_NS = 6_000.0, 50_000.0, 500_000.0
-# When sharing a small graph keeps losing, as when another process has the CPU, the caller goes on alone.
+# If several workers keep being slower than one, as when another process has the CPU, the caller goes alone.
 MOST_LOSSES, ALONE_NS = 6, 10_000_000
 
 
 @native
 def _width(pool_state: PoolState, graph: Graph, start: int) -> int:
+    """How many workers this run of the graph gets."""
     if graph.cost < 0 or pool_state.eager:
         return pool_state.limit
     if start < graph.alone_until and graph.cost < CROWDED_NS:

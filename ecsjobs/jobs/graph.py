@@ -21,8 +21,8 @@ PREPARE, FINISH = -1, -2
 UNMEASURED = -1.0
 
 
-class Share(Struct):
-    """The units that one worker owns: `begin << 32 | end`. It takes from the front, thieves from the back."""
+class WorkRange(Struct):
+    """One worker's units, as `begin << 32 | end`. It takes from the front, and others steal from the back."""
 
     units: Atomic
     _apart: Padding
@@ -38,19 +38,19 @@ class Job(Struct):
     predecessors: int
     successors: Many[int]
     successor_count: int
-    shares: Many[Share]
+    ranges: Many[WorkRange]
     unit_cost: float  # nanoseconds, as last measured
-    grain: int
+    grain: int  # units in one task
     units: int
     _apart: Padding
     state: Atomic
-    waiting: Atomic
-    remaining: Atomic
-    busy: Atomic
+    waiting: Atomic  # predecessors that have not ended
+    remaining: Atomic  # units of this round
+    busy: Atomic  # nanoseconds, on all workers
     _end: Padding
 
 
-class Cell(Struct):
+class ReadySlot(Struct):
     value: Atomic
 
 
@@ -65,10 +65,10 @@ class Graph(Struct):
     alone: int  # what the last run on the caller alone took, or 0
     losses: int  # shared runs in a row that were no faster than that
     alone_until: int
-    ready: Many[Cell]  # job numbers plus one, in the order that they became ready
+    ready: Many[ReadySlot]  # job numbers plus one, in the order that they became ready
     _apart: Padding
     ready_count: Atomic
-    left: Atomic
+    left: Atomic  # jobs that have not ended
     failed: Atomic
     for_caller: Atomic  # a ready Python job's number plus one
     _end: Padding
@@ -82,5 +82,5 @@ def build_graph(jobs: Sequence[Job], edges: Iterable[tuple[int, int]], workers: 
         jobs[later].predecessors += 1
     for job, following in zip(jobs, successors, strict=True):
         job.link(successors=np.array(following, np.int64), successor_count=len(following))
-        job.link(shares=(Share * workers)(), unit_cost=UNMEASURED)
-    return Graph(jobs=run_of(Job, jobs), count=len(jobs), ready=(Cell * len(jobs))(), cost=UNMEASURED)
+        job.link(ranges=(WorkRange * workers)(), unit_cost=UNMEASURED)
+    return Graph(jobs=run_of(Job, jobs), count=len(jobs), ready=(ReadySlot * len(jobs))(), cost=UNMEASURED)

@@ -1,7 +1,8 @@
 """Runs a graph on several workers, none of which takes the GIL.
 
 Guarantees: a job starts only after its predecessors end; each unit runs once; after a failure no new task
-starts; and when the caller gets DONE or FAILED, no helper still reads the graph.
+starts; and when the caller gets DONE or FAILED, no other worker still reads the graph. The caller is
+worker 0, and the others are the pool's threads.
 """
 
 from __future__ import annotations
@@ -55,8 +56,8 @@ def _fail(pool_state: PoolState, graph: Graph) -> None:
 def _deal(pool_state: PoolState, graph: Graph, job: Job, units: int) -> None:
     """Split the units evenly, so that a worker gets the same rows frame after frame.
 
-    `remaining` is set before any share, so a claim is good even for a worker left over from the last round.
-    Share 0 is never empty and is stored last, so the round cannot end, and the next be dealt, before then.
+    `remaining` is set before any range, so a claim is good even for a worker left over from the last round.
+    Range 0 is never empty and is stored last, so the round cannot end, and the next be dealt, before then.
     """
     width = graph.width
     if job.serial:
@@ -71,7 +72,7 @@ def _deal(pool_state: PoolState, graph: Graph, job: Job, units: int) -> None:
     job.remaining.store(units)
     for worker in range(width - 1, -1, -1):
         begin, end = units * worker // owners, units * (worker + 1) // owners
-        job.shares[worker].units.store(begin << 32 | end if worker < owners else 0)
+        job.ranges[worker].units.store(begin << 32 | end if worker < owners else 0)
     job.state.store(OPEN)
     if owners > 1:
         signal(pool_state, 0, width, owners - 1)
@@ -90,11 +91,11 @@ def _settle(pool_state: PoolState, graph: Graph, job: Job, units: int) -> None:
 
 @native
 def _work_on(pool_state: PoolState, graph: Graph, job: Job, worker: int, start: int) -> bool:
-    """Run tasks from this worker's share, then from the others'. Says whether there were any."""
+    """Run tasks from this worker's range, then from the others'. Says whether there were any."""
     done = items = turn = 0
     while turn < graph.width and not graph.failed.load():
-        share = job.shares[(worker + turn) % graph.width]
-        held = share.units.load()
+        owned = job.ranges[(worker + turn) % graph.width]
+        held = owned.units.load()
         begin, end = held >> 32, held & LOW
         if begin >= end:
             turn += 1
@@ -107,7 +108,7 @@ def _work_on(pool_state: PoolState, graph: Graph, job: Job, worker: int, start: 
             rest = held & ~LOW | begin
         if pool_state.span_log and rest >> 32 == rest & LOW:
             expect_note(pool_state.span_log, worker)
-        if share.units.replace(held, rest):
+        if owned.units.replace(held, rest):
             start = start or now()
             result = call(job.run, job.context, worker, begin, end)
             if result < 0:
@@ -176,7 +177,7 @@ def _open(pool_state: PoolState, graph: Graph) -> None:
 
 @native
 def _close(pool_state: PoolState, graph: Graph) -> None:
-    """A helper counts itself inside before it reads `pool_state.graph`, so none enters after this sees 0."""
+    """A thread counts itself `inside` before it reads `pool_state.graph`, so none enters once this sees 0."""
     pool_state.graph.store(0)
     while True:
         seen = pool_state.epoch.load()
@@ -192,7 +193,7 @@ def _close(pool_state: PoolState, graph: Graph) -> None:
 
 
 @native
-def _lead(pool_state: PoolState, graph: Graph, graph_address: int) -> int:
+def _run_as_caller(pool_state: PoolState, graph: Graph, graph_address: int) -> int:
     if pool_state.graph.load() == 0:
         _open(pool_state, graph)
         pool_state.graph.store(graph_address)
@@ -212,13 +213,13 @@ def _lead(pool_state: PoolState, graph: Graph, graph_address: int) -> int:
             if job.gate and not job.gate[0]:
                 _end_job(pool_state, graph, job)
                 continue
-            signal(pool_state, 1, graph.width, graph.width)  # whatever is ready is now the helpers' to do
+            signal(pool_state, 1, graph.width, graph.width)  # whatever is ready is now the others' to do
             return graph.position
         wait(pool_state, CALLER, seen)
 
 
 @native
-def _help(pool_state: PoolState, worker: int) -> None:
+def _serve(pool_state: PoolState, worker: int) -> None:
     while True:
         seen = pool_state.epoch.load()
         if pool_state.stop.load():
@@ -238,13 +239,13 @@ STOP = -1
 
 @long_entry
 def take_part(pool_state: PoolState, worker: int, graph_address: int) -> int:
-    """A helper's whole life; or the caller's part in one graph, up to its end or its next Python job."""
+    """A pool thread's whole life; or the caller's part in one graph, up to its end or its next Python job."""
     if worker == CALLER:
-        return _lead(pool_state, at(Graph, graph_address), graph_address)
+        return _run_as_caller(pool_state, at(Graph, graph_address), graph_address)
     if worker == STOP:
         pool_state.stop.store(1)
         signal(pool_state, 1, pool_state.size, pool_state.size)
     else:
         ctrl_c.join_pool_state(address(pool_state))
-        _help(pool_state, worker)
+        _serve(pool_state, worker)
     return DONE

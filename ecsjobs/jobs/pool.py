@@ -1,6 +1,6 @@
 """The threads behind a `PoolState`, and who may use them.
 
-A pool serves one run at a time: `borrow` one, and give it back to `idle`. Its threads stop before its memory
+A pool serves one run at a time: `acquire` one, and give it back to `idle`. Its threads stop before its memory
 goes, whether it is dropped, the process forks or the process exits.
 """
 
@@ -69,7 +69,7 @@ def _stop(pool_state: PoolState, threads: list[threading.Thread], owner: int) ->
 idle: list[Pool] = []
 
 
-def borrow(workers: int) -> Pool:
+def acquire(workers: int) -> Pool:
     try:
         pool = idle.pop()
     except IndexError:
@@ -79,7 +79,7 @@ def borrow(workers: int) -> Pool:
 
 def close_idle() -> None:
     while idle:
-        borrow(1).close()
+        acquire(1).close()
 
 
 def _after_fork() -> None:

@@ -12,7 +12,7 @@ from ecsjobs.native.structs import Many, Struct, at, size_of
 from ecsjobs.native.system import prefetch
 
 
-class Span(Struct):
+class SpanRecord(Struct):
     label: int
     frame: int
     start: int
@@ -21,7 +21,7 @@ class Span(Struct):
     units: int
 
 
-SPAN = np.dtype([(name, np.int64) for name in Span.__annotations__])
+SPAN = np.dtype([(name, np.int64) for name in SpanRecord.__annotations__])
 FIRST_BYTES = 1 << 16  # growing in small steps would cost a short trace more than its spans do
 
 
@@ -34,22 +34,22 @@ class SpanLog(Struct):
 
 @native
 def expect_note(span_log: SpanLog, worker: int) -> None:
-    """A long job has pushed the buffer out of the cache. Its last task can hide the wait."""
+    """Prefetch the buffer during a job's last task, since a long job pushes it out of the cache."""
     log = span_log.logs[worker]
     prefetch(log.data + log.size)
-    prefetch(log.data + log.size + 2 * size_of(Span))
+    prefetch(log.data + log.size + 2 * size_of(SpanRecord))
 
 
 @outlined
 def note(span_log: SpanLog, worker: int, label: int, start: int, end: int, items: int, units: int) -> None:
     log = span_log.logs[worker]
-    if log.size >= span_log.limit or not reserve(log, size_of(Span) if log.size else FIRST_BYTES):
+    if log.size >= span_log.limit or not reserve(log, size_of(SpanRecord) if log.size else FIRST_BYTES):
         span_log.lost[worker] += 1
         return
-    span = at(Span, log.data + log.size)
+    span = at(SpanRecord, log.data + log.size)
     span.label, span.frame, span.start, span.end = label, span_log.frame, start, end
     span.items, span.units = items, units
-    log.size += size_of(Span)
+    log.size += size_of(SpanRecord)
 
 
 class SpanBuffers:
@@ -62,10 +62,9 @@ class SpanBuffers:
         if log.size >= self.span_log.limit:
             self.lost[0] += 1
         else:
+            frame = self.span_log.frame
             log.append(
-                bytes(
-                    Span(label=label, frame=self.span_log.frame, start=start, end=end, items=items, units=1)
-                )
+                bytes(SpanRecord(label=label, frame=frame, start=start, end=end, items=items, units=1))
             )
 
     def by_worker(self) -> dict[int, np.ndarray]:

@@ -27,20 +27,20 @@ class PoolState(Struct):
     worker_states: Many[WorkerState]
     size: int
     cpus: int
-    take_part: int  # the address of `parallel.take_part`, once there are helpers
+    take_part: int  # the address of `parallel.take_part`, if the pool has threads
     eager: int  # use every worker however small the work, to test the pool itself
     _apart: Padding
     limit: int  # the most workers that this run may use
     last_end: int
     _caller_only: Padding
-    span_log: SpanLog  # set and cleared by each recorded run, so not where helpers spin
+    span_log: SpanLog  # set and cleared by each recorded run, so apart from what threads spin on
     _unless_recording: Padding
     epoch: Atomic
     graph: Atomic  # the open graph's address, or 0
     width: Atomic  # workers with a lower number take part
     stop: Atomic
     _read_mostly: Padding
-    inside: Atomic  # helpers that may be reading the graph
+    inside: Atomic  # threads that may be reading the graph
     _end: Padding
 
 

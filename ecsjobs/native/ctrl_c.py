@@ -2,7 +2,7 @@
 
 No signal handler is installed. Once a native call has lasted a while, the main thread takes each press from
 Python's own flag, and `give_back` returns one as the call ends. A second press stops the main thread's run:
-its long loops see `should_stop`, and so do those of its helpers. Other threads' runs go on.
+its long loops see `should_stop`, and so do those of its workers. Other threads' runs go on.
 
 Only the main thread writes `Presses`. Others read `stopped_pool_state`, and only compare it.
 """
@@ -34,10 +34,10 @@ _COUNTER_BITS, _COUNTER_BYTES = 12, 64
 
 class Presses(Struct):
     main_thread: int
-    pool_state_key: int  # under which each helper thread keeps its pool's address
+    pool_state_key: int  # under which each of a pool's threads keeps its pool's address
     counters: int  # see `worked`
-    held: int  # those that Python has heard, and holds back until the frame ends
-    taken: int  # by this native call
+    held: int  # presses that Python has heard, and holds back until the frame ends
+    taken: int  # presses that this native call has taken from Python's flag
     listen_at: int  # 0 until this native call first polls
     stopped_pool_state: Atomic
 
@@ -112,7 +112,7 @@ def swap_action(new: int, old: int) -> int:
 
 @inline
 def join_pool_state(pool_state: int) -> None:
-    """For a helper thread, as it starts."""
+    """Called by each of a pool's threads as it starts."""
     _set_own(_presses().pool_state_key, pool_state)
 
 
@@ -132,7 +132,7 @@ def should_stop() -> bool:
 
 @inline
 def listen_for(pool_state: int) -> None:
-    """For a caller that waits for its helpers."""
+    """Called while waiting for a pool's threads, to pass a second press on to them."""
     if _thread() == _presses().main_thread and should_stop():
         _presses().stopped_pool_state.store(pool_state)
 
@@ -166,7 +166,7 @@ def was_stopped() -> bool:
 
 @inline
 def give_back() -> None:
-    """Before native code returns to Python."""
+    """Raise Python's flag again if a press was taken. Called before native code returns to Python."""
     if has_listened():
         state = _presses()
         if state.taken:

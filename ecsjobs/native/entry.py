@@ -18,7 +18,7 @@ from numba.core import cgutils, types
 from ecsjobs.native import linker
 from ecsjobs.native.compiler import Native, specialize
 from ecsjobs.native.extension import BYTES, I32, I64
-from ecsjobs.native.structs import numba_type
+from ecsjobs.native.structs import Struct, numba_type
 from ecsjobs.native.system import call_symbol
 
 T = TypeVar("T")
@@ -37,23 +37,26 @@ class _MethodDefinition(ctypes.Structure):
 _new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)(
     ("PyCFunction_NewEx", ctypes.pythonapi)
 )
-_definitions: list[_MethodDefinition] = []
+_definitions: dict[int, _MethodDefinition] = {}  # CPython keeps only their addresses
 
 
-def _builtin(name: str, address: int) -> Callable[..., int]:
-    _definitions.append(definition := _MethodDefinition(name.encode(), address, _FASTCALL, None))
-    return _new_builtin(ctypes.addressof(definition), None, None)
+def _builtin(name: str, address: int, owner: Any = None) -> Callable[..., int]:
+    """A builtin function that keeps `owner` alive, and gets it as its first argument."""
+    definition = _definitions.setdefault(address, _MethodDefinition(name.encode(), address, _FASTCALL, None))
+    return _new_builtin(ctypes.addressof(definition), id(owner), None)
 
 
-def _python_entry(module: linker.Module, count: int, name: str = "python") -> tuple[Any, list[Any]]:
-    """Start a METH_FASTCALL function, and unbox its arguments."""
-    function = module.export(name, ir.FunctionType(BYTES, [BYTES, BYTES.as_pointer(), I64]))
+def _unboxed(builder: Any, number: Any) -> Any:
+    overflow = builder.alloca(I32)  # never read, but this form is much faster for an address
+    return call_symbol(builder, "PyLong_AsLongLongAndOverflow", I64, number, overflow)
+
+
+def _python_entry(module: linker.Module, count: int) -> tuple[Any, list[Any]]:
+    """Start a METH_FASTCALL function, and unbox its first `count` arguments."""
+    function = module.export("python", ir.FunctionType(BYTES, [BYTES, BYTES.as_pointer(), I64]))
     builder = ir.IRBuilder(function.append_basic_block())
     objects = [builder.load(builder.gep(function.args[1], [I64(n)])) for n in range(count)]
-    overflow = builder.alloca(I32)  # never read, but this form is much faster for an address
-    return builder, [
-        call_symbol(builder, "PyLong_AsLongLongAndOverflow", I64, item, overflow) for item in objects
-    ]
+    return builder, [_unboxed(builder, item) for item in objects]
 
 
 class loaded_once(functools.cached_property[T]):
@@ -86,10 +89,6 @@ class Entry(Native):
     @loaded_once
     def call(self) -> Callable[..., int]:
         """Takes Python ints that fit int64; a struct is passed as its address."""
-        return _builtin(self.name, self._code.address("released" if self.releases_gil else "python"))
-
-    @loaded_once
-    def call_holding_gil(self) -> Callable[..., int]:
         return _builtin(self.name, self._code.address("python"))
 
     def _build(self, module: linker.Module) -> None:
@@ -111,18 +110,36 @@ class Entry(Native):
             I64(0) if returned == types.none else context.cast(builder, result, returned, types.int64)
         )
 
-        builder, values = _python_entry(module, len(kinds))
-        builder.ret(call_symbol(builder, "PyLong_FromLongLong", BYTES, builder.call(words, values)))
-        if self.releases_gil:
-            builder, values = _python_entry(module, len(kinds), "released")
-            thread = call_symbol(builder, "PyEval_SaveThread", BYTES)
-            result = builder.call(words, values)
+        builder, values = self._arguments(module, len(kinds))
+        thread = call_symbol(builder, "PyEval_SaveThread", BYTES) if self.releases_gil else None
+        result = builder.call(words, values)
+        if thread is not None:
             call_symbol(builder, "PyEval_RestoreThread", ir.VoidType(), thread)
-            builder.ret(call_symbol(builder, "PyLong_FromLongLong", BYTES, result))
+        builder.ret(call_symbol(builder, "PyLong_FromLongLong", BYTES, result))
+
+    _arguments = staticmethod(_python_entry)
+
+
+class ObjectEntry(Entry):
+    """Takes a struct, and the addresses of a call's arguments as Python objects. It holds the GIL."""
+
+    def bound_to(self, struct: Struct) -> Callable[..., int]:
+        return _builtin(self.name, self._code.address("python"), (ctypes.addressof(struct), struct))
+
+    @staticmethod
+    def _arguments(module: linker.Module, count: int) -> tuple[Any, list[Any]]:
+        builder, _ = _python_entry(module, 0)
+        owner, objects, _ = builder.function.args
+        struct = _unboxed(builder, call_symbol(builder, "PyTuple_GetItem", BYTES, owner, I64(0)))
+        return builder, [struct, builder.ptrtoint(objects, I64)]
 
 
 def entry(function: Callable[..., Any]) -> Entry:
     return Entry(function, releases_gil=False)
+
+
+def object_entry(function: Callable[..., Any]) -> ObjectEntry:
+    return ObjectEntry(function, releases_gil=False)
 
 
 def long_entry(function: Callable[..., Any]) -> Entry:

@@ -1,1 +1,1 @@
-"""Access becomes a networkx graph, stages, sync points and fusion groups. Pure functions."""
+"""Turns systems' declared access into a graph, stages, sync points and fused runs, with pure functions."""

@@ -21,7 +21,7 @@ def can_fuse(system: System) -> bool:
 
 
 def fusion_groups(systems: Sequence[System], groups: Mapping[System, Groups]) -> list[list[System]]:
-    """A phase's systems in order, in runs. A resource is whole only once its fold ends, which ends a run."""
+    """Split a phase into runs of fused systems. One that reads an earlier one's fold starts a new run."""
     runs: list[list[System]] = []
     shared: set[Access] = set()
     for system in systems:

@@ -55,7 +55,7 @@ class BoundSystem:
         self.address = address_of(self.context)
 
     @property
-    def manner(self) -> int:
+    def granularity(self) -> int:
         if self.gathers:
             return table_jobs.GATHERED
         by_chunk = self.host.by_chunk or self.system.kind == "chunk_system" or self.system.selection.changed

@@ -1,7 +1,8 @@
 """The frame loop, in compiled code. It returns to Python only for what Python alone can do.
 
-A frame follows an itinerary of pairs of words: (0, the address of a phase to run), or (an address, the word
-to store there), which is how groups set their gates and their `Time`.
+A frame is a list of two-word instructions: (0, the address of a phase to run), or (an address, the word to
+store there), which is how a group switches its systems on or off and sets their `Time`. `driver` is the
+Python side.
 """
 
 from __future__ import annotations
@@ -26,17 +27,18 @@ from ecsjobs.storage.records import State
 # What `advance` returns, besides the number of a Python job.
 # BRIEF is FINISHED, for a frame that was too short to be worth a second worker.
 BRIEF, FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK, INTERRUPTED = range(-1, -8, -1)
-# Where it goes on from.
+# The stages of a frame, from any of which `advance` can go on.
 BEGIN_FRAME, NEXT, JOBS, SYNC = range(4)
+AT_PAUSE = 1  # a status of playback, whose others are negative
 PAUSE_NS = 20_000_000  # so that Ctrl-C is heard
 
 
-class Phase(Struct):
+class PhaseRecord(Struct):
     graph: Graph
-    versions: int  # how many it uses up
-    delivery: Delivery  # the events that no receiver of the phase has needed
+    versions: int  # by how much the phase advances the world's change version
+    delivery: Delivery  # the events sent in the phase and not yet delivered
     deliver: int
-    journals: Many[int]  # of commands
+    journals: Many[int]  # for each system that takes Commands, the commands that it gave
     journal_count: int
     sync: int  # the address of `synchronize`, if there is anything to deliver or play
     play: int
@@ -56,25 +58,27 @@ class Program(Struct):
     strict: int
     stage: int
     position: int
-    phase: Phase
-    journal: int
+    phase: PhaseRecord
+    journal: int  # playback is at this journal, and at this chunk's commands in it
     unit: int
     playing: int  # `playback.cursor` lies in a run of commands that is not finished
     status: int  # of playback
     frames_left: int
+    returns_each_frame: int
+    pause_at: int  # for stepping: playback pauses before the journal of this number, or -1
     frame_start: int
     sync_start: int
     played: int
-    cost: float  # of this frame's graphs, as they reckon it
+    cost: float  # of this frame's graphs, as last measured, in nanoseconds
 
 
 @entry
-def synchronize(program: Program, phase: Phase) -> int:
+def synchronize(program: Program, phase: PhaseRecord) -> int:
     """Deliver events and play commands, from where the last call stopped. Returns playback's status."""
     playback = program.playback
     if phase.delivery and call(phase.deliver, phase.delivery, CALLER, 0, 1) < 0:
         return NO_MEMORY
-    while program.playing or program.journal < phase.journal_count:
+    while phase.journal_count:
         if program.playing:
             playback.refuses_dead = program.strict
             status = call(phase.play, playback, 0, 0)
@@ -82,6 +86,10 @@ def synchronize(program: Program, phase: Phase) -> int:
             if status < 0 and status != DEFERRED:
                 return status
             program.playing = 0
+        if program.journal == program.pause_at:
+            return AT_PAUSE
+        if program.journal == phase.journal_count:
+            break
         entries = at(Entries, phase.journals[program.journal])
         marks = at(Mark, entries.marks.data)
         while program.unit < entries.units and marks[program.unit].end == 0:
@@ -109,19 +117,12 @@ def _end_frame(program: Program, pool_state: PoolState) -> int:
         program.frame[0] += 1
     program.frames_left -= 1
     program.stage = BEGIN_FRAME
-    behind = call(program.events.age, program.events, FRAME_ENDS) if program.events.count else 0
+    has_backlog = call(program.events.age, program.events, FRAME_ENDS) if program.events.count else 0
     if pool_state.span_log:
-        note(
-            pool_state.span_log,
-            CALLER,
-            program.label,
-            program.frame_start,
-            now(),
-            state.alive,
-            pool_state.limit,
-        )
-        pool_state.span_log.frame += 1
-    return behind
+        spans = pool_state.span_log
+        note(spans, CALLER, program.label, program.frame_start, now(), state.alive, pool_state.limit)
+        spans.frame += 1
+    return has_backlog
 
 
 @inline
@@ -136,29 +137,23 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
         if program.stage == BEGIN_FRAME:
             if program.events.count:
                 call(program.events.age, program.events, FRAME_BEGINS)
-            program.stage, program.position, program.frame_start = (
-                NEXT,
-                0,
-                now() if pool_state.span_log else 0,
-            )
-            program.cost = 0.0
+            program.stage, program.position, program.cost = NEXT, 0, 0.0
+            program.frame_start = now() if pool_state.span_log else 0
         elif program.stage == NEXT and program.position == program.length:
             if _end_frame(program, pool_state):
                 return BACKLOG
             if program.frames_left == 0:
                 return BRIEF if program.cost < 2 * SPINNING_NS else FINISHED
-            if now() > deadline:
+            if program.returns_each_frame or now() > deadline:
                 return PAUSED
         elif program.stage == NEXT:
-            place, word = (
-                program.instructions[2 * program.position],
-                program.instructions[2 * program.position + 1],
-            )
+            place = program.instructions[2 * program.position]
+            word = program.instructions[2 * program.position + 1]
             program.position += 1
             if place:
                 words_at(place)[0] = word
             else:
-                program.phase, program.stage, state.base = at(Phase, word), JOBS, state.version
+                program.phase, program.stage, state.base = at(PhaseRecord, word), JOBS, state.version
                 state.version += program.phase.versions
         elif program.stage == JOBS:
             result = execute(pool_state, phase.graph)
@@ -174,15 +169,8 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
             if program.status:
                 return PLAYBACK
             if pool_state.span_log:
-                note(
-                    pool_state.span_log,
-                    CALLER,
-                    phase.label,
-                    program.sync_start,
-                    now(),
-                    program.playback.played - program.played,
-                    1,
-                )
+                played = program.playback.played - program.played
+                note(pool_state.span_log, CALLER, phase.label, program.sync_start, now(), played, 1)
             program.stage = NEXT
 
 

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.native.structs import address_of
-from ecsjobs.planning.items import Group
 from ecsjobs.planning.ordering import Groups, Loop, Phase
 from ecsjobs.planning.plan import Plan
 from ecsjobs.schema.builtin import TIME
@@ -19,19 +18,22 @@ from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
 
 Now = tuple[float, float, int]  # dt, elapsed, frame
-_FORGIVEN = 1e-6  # of a step: sums of dt fall a little short of the round number they stand for
+_FORGIVEN = 1e-6  # a fraction of a step, since a sum of dt may fall just short of the number meant
 
 
 class BoundGroup:
+    """A group in one world. Its systems run while `gate` holds 1, and see `time` as their `Time`."""
+
     def __init__(self, path: Groups, store: Store) -> None:
         self.group = path[-1]
         self.gate, self.time = np.zeros(1, np.int64), ResourceStorage(TIME)
         self._places = [address_of(array) for array in (self.gate, *self.time.columns)]
         names = [system.name for system in self.group.systems()]
-        namesakes = sum(len(list(outer.systems())) == len(names) for outer in path[:-1])
-        self.memory = store.group_states.setdefault(json.dumps([namesakes, *sorted(names)]), {})
+        same_systems = sum(len(list(outer.systems())) == len(names) for outer in path[:-1])
+        self.memory = store.group_states.setdefault(json.dumps([same_systems, *sorted(names)]), {})
 
     def closed(self) -> list[int]:
+        """Instructions for `frames` that switch the group off."""
         return [self._places[0], 0]
 
     def opened(self, now: Now) -> list[int]:
@@ -66,7 +68,7 @@ class GroupScheduler:
         self._frame, self._time = plan.frame, store.resource(TIME).columns
 
     def instructions(self, world: Any, phases: Mapping[int, int]) -> list[int]:
-        """One frame's words. `phases` gives the address of each, by `id`."""
+        """One frame's instructions for `frames`. `phases` maps the `id` of a plan's phase to its address."""
         allowed: set[Groups] = {()}
         for path, bound in self.groups.items():
             if path[:-1] in allowed and (
@@ -81,7 +83,7 @@ class GroupScheduler:
         times: dict[Groups, Now | None] = {loop.groups: now}
         for path, bound in self.groups.items():
             outer = path[:-1]
-            if outer in times and (outer == loop.groups or not _is_stepped(outer[-1])):
+            if outer in times and (outer == loop.groups or outer[-1].step is None):
                 enclosing = times[outer]
                 own = times[path] = bound.turn(enclosing) if enclosing and path in allowed else None
                 words += bound.opened(own) if own else bound.closed()
@@ -93,7 +95,3 @@ class GroupScheduler:
                     words += self.groups[part.groups].opened(step)
                     words += self._through(part, step, allowed, phases)
         return words
-
-
-def _is_stepped(group: Group) -> bool:
-    return group.step is not None

@@ -34,7 +34,7 @@ def failure(bound: BoundSystem, entity: int, error: BaseException) -> SystemFail
 
 
 def _depths(bound: BoundSystem) -> np.ndarray:
-    """By entity index, found by doubling the step."""
+    """Each entity's depth under `ChildOf`, by entity index, found by pointer jumping."""
     links = bound.view.store.relation(CHILD_OF)
     has_parent = links.heads[:, OUT] != 0
     above = np.where(has_parent, links.ends[links.heads[:, OUT], IN] & INDEX_MASK, np.arange(len(has_parent)))
@@ -45,7 +45,7 @@ def _depths(bound: BoundSystem) -> np.ndarray:
 
 
 def _units(bound: BoundSystem) -> Iterator[tuple[Table, np.ndarray]]:
-    """The rows that the system comes by, a chunk and a depth at a time."""
+    """The rows that the system may visit, a chunk and a depth at a time."""
     view, depths, found = bound.view, _depths(bound) if bound.by_depth else None, []
     for table in view.tables:
         rows = np.arange(len(table))

@@ -13,7 +13,7 @@ from ecsjobs.params.journal import Journal
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
-from ecsjobs.runtime.dispatch.job_builder import Merger, Route
+from ecsjobs.runtime.dispatch.job_builder import JobBuilder, MergedLoops
 from ecsjobs.runtime.recording import Label
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands.playback import play
@@ -31,12 +31,12 @@ class BoundPhase:
         number: int,
         runs: Sequence[Sequence[BoundSystem]],
         gates: Mapping[System, Any],
-        mergers: Mapping[System, Merger] | None,
+        merged_loops: Mapping[System, MergedLoops] | None,
         workers: int,
     ) -> None:
         self._plan, self._number = plan, number
         self.labels: list[Label] = []
-        self.routes: list[Route] = []
+        self.builders: list[JobBuilder] = []
         self.in_python: dict[int, BoundSystem] = {}  # by job
         self._jobs: list[Job] = []
         self._edges: set[tuple[int, int]] = set()
@@ -45,7 +45,7 @@ class BoundPhase:
         self._unsent: dict[Layout, list[Journal]] = {}
         self._delivered: dict[Layout, int] = {}
         for run in runs:
-            self._add_run(run, gates[run[0].system], mergers)
+            self._add_run(run, gates[run[0].system], merged_loops)
         self._edges |= {(self._last[edge.earlier], self._first[edge.later]) for edge in plan.edges[number]}
         self._edges |= set(itertools.pairwise(self.in_python))
         edges = sorted(edge for edge in self._edges if edge[0] != edge[1])
@@ -53,23 +53,22 @@ class BoundPhase:
             self.labels[later].predecessors.append(self.labels[earlier].number)
         self.graph = build_graph(self._jobs, edges, workers)
         self.labels.append(Label("sync", plan, number))
-        self.commands = [member.host.commands for run in runs for member in run if member.host.commands]
-        self.native = frames.Phase(
+        self.commands = [bound.host.commands for run in runs for bound in run if bound.host.commands]
+        self.native = frames.PhaseRecord(
             graph=self.graph, versions=len(self._last) + 1, label=self.labels[-1].number
         )
         self.address = address_of(self.native)
         if unsent := [journal for journals in self._unsent.values() for journal in journals]:
-            self.native.link(
-                delivery=_delivery(unsent), deliver=deliver.address, sync=frames.synchronize.address
-            )
+            self.native.link(delivery=_delivery(unsent), deliver=deliver.address)
         if self.commands:
-            self.native.link(journals=pointers_to([journal.native for journal in self.commands]))
-            self.native.link(
-                journal_count=len(self.commands), play=play.address, sync=frames.synchronize.address
-            )
+            journals = pointers_to([journal.native for journal in self.commands])
+            self.native.link(journals=journals, journal_count=len(journals), play=play.address)
+        if unsent or self.commands:
+            self.native.sync = frames.synchronize.address
 
-    def _add(self, kind: str, members: Sequence[BoundSystem], after: Sequence[int], **fields: Any) -> int:
-        names = tuple(member.system.name for member in members)
+    def _add(self, kind: str, systems: Sequence[BoundSystem], after: Sequence[int], **fields: Any) -> int:
+        """Add a job that waits for those in `after`, and return its number."""
+        names = tuple(bound.system.name for bound in systems)
         spreads = fields.get("staged") and not fields.get("serial")
         label = Label(kind, self._plan, self._number, names, python=not fields["run"], serial=not spreads)
         self._edges.update((earlier, len(self._jobs)) for earlier in after)
@@ -78,52 +77,36 @@ class BoundPhase:
         return len(self._jobs) - 1
 
     def _add_run(
-        self, run: Sequence[BoundSystem], gate: Any, mergers: Mapping[System, Merger] | None
+        self, run: Sequence[BoundSystem], gate: Any, merged_loops: Mapping[System, MergedLoops] | None
     ) -> None:
+        """Add the jobs of one system, or of several fused ones."""
         first = run[0]
         system, after = first.system, self._deliveries(first)
         start = len(self._jobs)
         for prelude in first.host.preludes:
-            after = [
-                self._add(
-                    prelude.kind,
-                    run,
-                    after,
-                    run=prelude.run,
-                    context=prelude.context,
-                    staged=prelude.staged,
-                    gate=gate,
-                )
-            ]
+            fields = {"run": prelude.run, "context": prelude.context, "staged": prelude.staged}
+            after = [self._add(prelude.kind, run, after, gate=gate, **fields)]
         if first.kernel is None:
             job = self._add("systems", run, after, run=0, gate=gate)
             self.in_python[job] = first
         else:
-            route = Route(run, mergers[system] if mergers is not None else Merger())
+            builder = JobBuilder(run, merged_loops[system] if merged_loops is not None else MergedLoops())
             serial = bool(system.serial_reason) or system.kind == "job"
-            job = self._add(
-                "systems",
-                run,
-                after,
-                run=route.function,
-                context=route.native,
-                staged=1,
-                serial=serial,
-                gate=gate,
-            )
-            self.routes.append(route)
-        for member in run:
-            self._first[member.system], self._last[member.system] = start, job
-            for layout, journal in member.host.events.items():
+            fields = {"run": builder.function, "staged": 1, "serial": serial}
+            job = self._add("systems", run, after, context=builder.native, gate=gate, **fields)
+            self.builders.append(builder)
+        for bound in run:
+            self._first[bound.system], self._last[bound.system] = start, job
+            for layout, journal in bound.host.events.items():
                 self._unsent.setdefault(layout, []).append(journal)
 
-    def _deliveries(self, member: BoundSystem) -> list[int]:
+    def _deliveries(self, bound: BoundSystem) -> list[int]:
         """The jobs that bring a receiver its events. Earlier receivers are done: they precede the senders."""
-        received = [term.named()[0] for term in member.system.terms if term.receives_events]
+        received = [term.named()[0] for term in bound.system.terms if term.receives_events]
         for layout in received:
             if journals := self._unsent.pop(layout, None):
                 senders = [self._last[journal.system] for journal in journals]
                 self._delivered[layout] = self._add(
-                    "deliver", [member], senders, run=deliver.address, context=_delivery(journals)
+                    "deliver", [bound], senders, run=deliver.address, context=_delivery(journals)
                 )
         return [self._delivered[layout] for layout in received if layout in self._delivered]

@@ -1,4 +1,4 @@
-"""The active recorder, and what its spans' labels mean."""
+"""Records spans while `record` is open, and labels them with what they were spent on."""
 
 from __future__ import annotations
 
@@ -8,16 +8,18 @@ import threading
 from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass, field
+from typing import Any
 
 from ecsjobs.jobs.spans import SpanBuffers
 from ecsjobs.native import linker
 from ecsjobs.native.structs import address_of
 from ecsjobs.planning.plan import Plan
+from ecsjobs.runtime.observers import Observer, Proceed, RunRequest, observing
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import BusyError
 
 _label_numbers = itertools.count(1)
-_WORLDS_HELD = 8  # a survey of tables waits for the end, and keeps its world's memory until then
+_WORLDS_HELD = 8  # tables are listed as recording ends, and a world waiting for that stays in memory
 
 
 @dataclass(eq=False)
@@ -50,7 +52,7 @@ class TableUse:
     systems: tuple[str, ...]  # those whose own entities it holds
 
 
-class Recording:
+class Recording(Observer):
     """Raw spans. Frames count from 0 across all the runs recorded; times are `time.perf_counter_ns`."""
 
     def __init__(self, spans_per_worker: int) -> None:
@@ -64,13 +66,27 @@ class Recording:
         self.tables: dict[int, list[TableUse]] = {}  # by the number of a "frame" label, once recording ends
         self._surveys: dict[int, Callable[[], list[TableUse]]] = {}
 
-    def note_binding(
-        self, frame: Label, labels: Callable[[], list[Label]], survey: Callable[[], list[TableUse]]
-    ) -> None:
-        self.labels.update({label.number: label for label in labels()})
-        self._surveys[frame.number] = survey
-        while len(self._surveys) > _WORLDS_HELD:
-            self._survey(next(iter(self._surveys)))
+    def run(self, proceed: Proceed, request: RunRequest) -> None:
+        if active.get() is not self:
+            return proceed(request)
+        (acquired,) = map(self.writing.acquire, (False,))  # no call, so Ctrl-C cannot precede the `try`
+        try:
+            if acquired:
+                request.recording = self
+            else:
+                self.unrecorded_runs += 1
+            proceed(request)
+        finally:
+            if acquired:
+                self.writing.release()
+
+    def note_schedule(self, bound: Any) -> None:
+        """Learn the labels of a `BoundSchedule` that is about to run."""
+        if bound.label.number not in self.labels:
+            self.labels.update({label.number: label for label in bound.labels()})
+            self._surveys[bound.label.number] = bound.table_uses
+            while len(self._surveys) > _WORLDS_HELD:
+                bound.store.turn.lend(self._survey, next(iter(self._surveys)))
 
     def _survey(self, number: int) -> None:
         try:
@@ -98,7 +114,8 @@ def recording(spans_per_worker: int) -> Iterator[Recording]:
     token = active.set(started)
     linker.observers.append(observe)
     try:
-        yield started
+        with observing(started):
+            yield started
     finally:
         linker.observers.remove(observe)
         active.reset(token)

@@ -6,8 +6,6 @@ import collections
 import math
 import os
 from collections.abc import Generator
-from dataclasses import dataclass
-from threading import get_ident
 from typing import Any
 
 from ecsjobs.jobs import pool
@@ -15,40 +13,27 @@ from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.params.protocol import Param
 from ecsjobs.planning.items import flatten
 from ecsjobs.planning.plan import Plan, PlanView
-from ecsjobs.runtime import frames as program
-from ecsjobs.runtime import recording
 from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.debug import stepping, watching
-from ecsjobs.runtime.dispatch.job_builder import Merger
-from ecsjobs.runtime.workers import borrow_pool, checked_workers, default_workers
+from ecsjobs.runtime.dispatch.job_builder import MergedLoops
+from ecsjobs.runtime.driver import Driver
+from ecsjobs.runtime.fast_path import DECLINED, FastPath
+from ecsjobs.runtime.frames import BEGIN_FRAME
+from ecsjobs.runtime.observers import RunRequest, observers, run_observed
+from ecsjobs.runtime.recording import Recording
+from ecsjobs.runtime.workers import acquire_pool, checked_workers, default_workers
 from ecsjobs.schema.arguments import checked_dt, whole_number
 from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.storage.commands import changes
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.store import FRAME
 from ecsjobs.storage.table import Table
-from ecsjobs.storage.turns import READ, reads, writes
+from ecsjobs.storage.turns import reads, writes
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World
 
-# Bound here to spare the short path of `run` its attribute look-ups.
-_recording, _ONE, _FOREVER = recording.active.get, 1, math.inf
-_BRIEF, _FINISHED = program.BRIEF, program.FINISHED
-_DT, _FRAME = 1 / 60, frozenset([FRAME])
-
-
-@dataclass(slots=True)
-class _Ready:
-    """A binding, and the arguments of `run` that it answers."""
-
-    plan: Plan
-    asked: tuple[Any, ...]
-    asked_workers: Any  # the same three, apart, for the test in `run`
-    asked_fuse: Any
-    asked_compiled: Any
-    workers: int
-    binding: BoundSchedule
-    brief_plan: Plan | None = None  # `plan`, while its frames are brief
+_MOST_FRAMES = 2**62 - 1
+_FRAME = frozenset([FRAME])
 
 
 class Schedule:
@@ -62,7 +47,9 @@ class Schedule:
         self._items = flatten(items)
         self._plan = Plan(self._items)
         self._kernels: dict[System, Kernel] = {}
-        self._mergers: dict[System, Merger] = collections.defaultdict(Merger)  # by a fused run's first system
+        self._merged_loops: dict[System, MergedLoops] = collections.defaultdict(MergedLoops)
+        for observer in observers.copy():
+            observer.schedule_made(self)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), self._items
@@ -85,10 +72,10 @@ class Schedule:
             return
         kernels = self._compiled()
         for run in (run for runs in self._plan.fused for run in runs if len(run) > 1):
-            self._mergers[run[0]].consider(_visitors(world, [kernels[system] for system in run]))
-        # Binding and a borrowed pool bring in the runtime's own compiled code.
-        BoundSchedule(self._plan, kernels, self._mergers, World()._store, 0, 1).refresh()
-        pool.idle.append(borrow_pool(default_workers()))
+            self._merged_loops[run[0]].consider(_visitors(world, [kernels[system] for system in run]))
+        # Binding to a world and starting a pool bring in the runtime's own compiled code.
+        self._bind(World(), 1, fuse=True, compiled=True).bound.refresh()
+        pool.idle.append(acquire_pool(default_workers()))
         if any(system.gives_commands for system in self._plan.systems.values()):
             changes.load_playback()
 
@@ -98,23 +85,32 @@ class Schedule:
                 self._kernels.setdefault(system, Kernel(system, Param.all_of(system)))  # threads share one
         return self._kernels
 
-    def _ready(self, world: World, workers: Any, fuse: Any, compiled: Any) -> _Ready:
-        asked = workers, fuse, compiled
+    def _bind(self, world: World, workers: int, fuse: bool, compiled: bool) -> Driver:
+        kernels, merged_loops = self._compiled() if compiled else {}, self._merged_loops if fuse else None
+        store = world._runtime.store
+        driver = Driver(
+            BoundSchedule(self._plan, kernels, merged_loops, store, world.seed, workers, world.strict)
+        )
+        if driver.bound.keeps_gil:
+            driver.fast_path = FastPath(driver.bound)
+        return driver
+
+    def _driver(self, world: World, workers: Any, fuse: Any, compiled: Any) -> Driver:
+        """The driver for these arguments of `run`, made the first time that they are given for the world."""
         workers = default_workers() if workers is None else checked_workers(workers)
         compiled = bool(compiled) and not _is_debugging()
-        bindings, key = world._bindings.setdefault(self, {}), (compiled and bool(fuse), compiled)
-        if key not in bindings or bindings[key].workers < workers:
-            kernels, mergers = self._compiled() if compiled else {}, self._mergers if key[0] else None
-            bindings[key] = BoundSchedule(
-                self._plan, kernels, mergers, world._store, world.seed, workers, world.strict
-            )
-        return _Ready(self._plan, asked, *asked, workers, bindings[key])
+        drivers, key = world._runtime.drivers.setdefault(self, {}), (compiled and bool(fuse), compiled)
+        # One that is left mid-frame has failed on another thread's fast path, which has yet to report it.
+        if key not in drivers or drivers[key].bound.workers < workers or drivers[key].bound.is_mid_frame:
+            drivers[key] = self._bind(world, workers, *key)
+        drivers[key].workers = workers
+        return drivers[key]
 
     def run(
         self,
         world: World,
         frames: int = 1,
-        dt: float = _DT,
+        dt: float = 1 / 60,
         workers: int | None = None,
         fuse: bool = True,
         compiled: bool = True,
@@ -126,120 +122,78 @@ class Schedule:
         CPUs available. `compiled=False`, or ECSJOBS_DEBUG=1, runs every body as plain Python. Ctrl-C stops it
         between frames, and a second one at once.
         """
-        # This test is most of a small frame's cost. It passes if the call repeats one whose frame was brief.
         try:
-            ready, store = world._last_binding, world._store
-            turn = store.turn
-            again = (
-                ready.brief_plan is self._plan
-                and frames is _ONE
-                and workers is ready.asked_workers
-                and fuse is ready.asked_fuse
-                and compiled is ready.asked_compiled
-                and (dt is _DT or (type(dt) is float and 0.0 <= dt < _FOREVER))
-                and not progress
-                and _recording() is None
-                and not turn.queue
-            )
-            if again:
-                me = get_ident()
-                del turn.token[1]  # what `writes` does for a free turn; its call would add a tenth
-        except (AttributeError, IndexError):
-            again = False
-        if again:
-            turn.holder = me
-            turn.allows = READ
-            binding = ready.binding
-            try:
-                if (
-                    binding.tables_epoch == store.tables_epoch
-                    and not store.borrows.held
-                    and not turn.in_frame
-                ):
-                    binding.dt[0] = dt
-                    store.epoch += 1
-                    advance = binding.advance_holding_gil
-                    if (status := advance(binding.address, binding.alone.address, 1, 1)) != _BRIEF:
-                        ready.brief_plan = None
-                        binding.conclude(status)
-                    return
-            except BaseException:
-                binding.abandon_if_begun()
-                raise
-            finally:
-                turn.holder = 0
-                turn.token.append(None)
-        self._run(world, frames, dt, workers, fuse, compiled, progress)
-
-    def _run(
-        self, world: World, frames: Any, dt: Any, workers: Any, fuse: Any, compiled: Any, progress: Any
-    ) -> None:
-        if type(frames) is not int or not 0 < frames < 2**62 or progress:
-            return self._run_unusual(world, frames, dt, workers, fuse, compiled, progress)
-        if type(dt) is not float or not 0.0 <= dt < _FOREVER:
-            dt = checked_dt(dt)
-        if type(world) is not World:
+            fast_path = world._runtime.fast_path
+        except AttributeError:
             _require_world(world)
-        self._run_frames(world, frames, dt, workers, fuse, compiled)
+            raise
+        if fast_path is not None:
+            try:
+                repeat = fast_path.call
+                if not (status := repeat(self._plan, frames, workers, fuse, compiled, progress, dt)):
+                    return
+                if status != DECLINED:
+                    return fast_path.report(status)
+            except BaseException:  # which may be Ctrl-C, raised as a frame that failed returns
+                if fast_path.bound.is_mid_frame:
+                    fast_path.abandon()
+                raise
+        if type(frames) is not int or not 0 <= frames <= _MOST_FRAMES:
+            frames = min(whole_number("frames", frames, 0), _MOST_FRAMES)
+        if type(dt) is not float or not 0.0 <= dt < math.inf:
+            dt = checked_dt(dt)
+        if observers or progress or not frames:
+            run_observed(self._run, RunRequest(self, world, frames, dt, workers, fuse, compiled, progress))
+        else:
+            self._run_frames(world, frames, dt, workers, fuse, compiled, None)
 
-    @writes("world._store")
-    def _run_frames(self, world: World, frames: int, dt: Any, workers: Any, fuse: Any, compiled: Any) -> None:
-        store, turn, borrowed = world._store, world._store.turn, None
-        if turn.in_frame:
+    def _run(self, request: RunRequest) -> None:
+        options = request.dt, request.workers, request.fuse, request.compiled, request.recording
+        if not request.frames:
+            checked_workers(1 if request.workers is None else request.workers)
+        elif request.progress:
+            from ecsjobs.runtime.progress import in_batches  # late, since it imports rich
+
+            for frames in in_batches(request.frames):
+                self._run_frames(request.world, frames, *options)
+        else:
+            self._run_frames(request.world, request.frames, *options)
+
+    @writes("world._runtime.store")
+    def _run_frames(
+        self,
+        world: World,
+        frames: int,
+        dt: float,
+        workers: Any,
+        fuse: Any,
+        compiled: Any,
+        recording: Recording | None,
+    ) -> None:
+        runtime, arguments = world._runtime, (self._plan, workers, fuse, compiled)
+        store, driver = runtime.store, runtime.last_driver
+        if store.turn.in_frame:
             raise BusyError(
                 "This world is already running a frame. A system cannot run its own world, and `steps` must "
                 "be finished or closed first."
             )
         try:
-            turn.in_frame = True
+            store.turn.in_frame, runtime.fast_path = True, None
             store.pins.add(FRAME)
-            ready = world._last_binding
-            if ready is None or ready.plan is not self._plan or ready.asked != (workers, fuse, compiled):
-                ready = world._last_binding = self._ready(world, workers, fuse, compiled)
-            binding, workers, ready.brief_plan = ready.binding, ready.workers, None
-            if binding.moves_rows:
-                binding.refuse_inside_a_loop()
-            binding.dt[0] = dt
-            borrowed, recorder = borrow_pool(workers), _recording()
-            if (
-                binding.is_simple
-                and binding.tables_epoch == store.tables_epoch
-                and not store.borrows.held
-                and recorder is None
-            ):
-                while frames:  # no row moves, and Python runs only between frames, so the turn stays open
-                    store.epoch += 1
-                    status = binding.advance(binding.address, borrowed.address, workers, frames)
-                    frames = 0 if status >= _FINISHED else binding.conclude(status)
-                if status == _BRIEF and binding.keeps_gil and (workers == 1 or not borrowed.pool_state.eager):
-                    ready.brief_plan = self._plan
-            else:
-                binding.run(world, borrowed, workers, frames, recorder)
-        except BaseException:
-            if world._last_binding is not None:
-                world._last_binding.binding.abandon_if_begun()
-            raise
+            is_repeat = driver is not None and driver.arguments == arguments
+            if not is_repeat or driver.bound.program.stage != BEGIN_FRAME:
+                runtime.last_driver = None  # in case Ctrl-C comes while the driver is half changed
+                driver = self._driver(world, workers, fuse, compiled)
+                driver.arguments, runtime.last_driver = arguments, driver
+            if len(store.pins) > 1:
+                driver.bound.refuse_inside_a_loop()
+            driver.bound.dt[0] = dt
+            if driver.run(world, frames, recording) and is_repeat and driver.fast_path and not observers:
+                driver.fast_path.arm(*arguments)
+                runtime.fast_path = driver.fast_path
         finally:
-            turn.in_frame = False
+            store.turn.in_frame = False
             store.pins -= _FRAME  # not a call, after which Ctrl-C could skip the rest
-            if borrowed is not None:
-                pool.idle.append(borrowed)
-
-    def _run_unusual(
-        self, world: World, frames: Any, dt: Any, workers: Any, fuse: Any, compiled: Any, progress: Any
-    ) -> None:
-        frames = min(whole_number("frames", frames, 0), 2**62 - 1)
-        if not frames:
-            _require_world(world)
-            checked_dt(dt)
-            checked_workers(1 if workers is None else workers)
-        elif progress:
-            from ecsjobs.runtime.progress import in_batches
-
-            for batch in in_batches(frames):
-                self.run(world, batch, dt, workers, fuse, compiled)
-        else:
-            self.run(world, frames, dt, workers, fuse, compiled)
 
     def steps(
         self, world: World, frames: int = 1, dt: float = 1 / 60, compiled: bool = True
@@ -264,14 +218,14 @@ class Schedule:
     ) -> watching.Changes:
         """Run frames, and list who changed these components or relations of the entity (by default, all)."""
         steps = self.steps(world, frames, dt, compiled)
-        return watching.watch(world._store, steps, entity, types)
+        return watching.watch(world._runtime.store, steps, entity, types)
 
 
-@reads("world._store")
+@reads("world._runtime.store")
 def _visitors(world: World, kernels: list[Kernel]) -> dict[Table, list[Kernel]]:
     visitors = collections.defaultdict(list)
     for kernel in kernels:
-        for table in Matcher(world._store, kernel.system.selection).tables:
+        for table in Matcher(world._runtime.store, kernel.system.selection).tables:
             visitors[table].append(kernel)
     return visitors
 

@@ -24,9 +24,9 @@ def checked_workers(workers: Any, name: str = "workers") -> int:
     return int(workers)
 
 
-def borrow_pool(workers: int) -> pool.Pool:
+def acquire_pool(workers: int) -> pool.Pool:
     if (last := pool.idle[-1:]) and last[0].size >= workers:
-        return pool.borrow(workers)
+        return pool.acquire(workers)
     del last  # so that a pool too small stops its threads while Ctrl-C is held
     with HeldInterrupt():  # a thread left half started or half stopped would outlive its pool's memory
-        return pool.borrow(workers)
+        return pool.acquire(workers)

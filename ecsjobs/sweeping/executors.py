@@ -25,16 +25,16 @@ from ecsjobs.runtime.workers import default_workers
 from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.sweeping import serialization
 
-Run = dict[str, Any]
-Submit = Callable[[Run], Future[Any]]
+Arguments = dict[str, Any]
+Submit = Callable[[Arguments], Future[Any]]
 Outcome = tuple[int, Any, BaseException | None]  # a run's position, and its result or its failure
 Outcomes = Generator[Outcome, None, None]
 _THREAD_LIMITS = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
-_CANCELLED = "Cancelled by its executor, as when that is shut down, restarted or cut off. Run it again."
+_CANCELLED = "Cancelled by its executor, as when that is shut down, restarted or cut off. Arguments it again."
 
 
-def outcomes(function: Callable[..., Any], runs: list[Run], executor: Any) -> Outcomes:
-    """On the user's executor a run gets one CPU, since its owner chose how many run at once."""
+def outcomes(function: Callable[..., Any], runs: list[Arguments], executor: Any) -> Outcomes:
+    """Start the runs. On the user's executor each gets one CPU, since the user chose how many run at once."""
     numbered = dict(enumerate(runs))
     if isinstance(executor, ThreadPoolExecutor):
         return _all_at_once(numbered, lambda run: executor.submit(serialization.run_here, function, run, 1))
@@ -55,7 +55,7 @@ def _submitter(executor: Executor, function: bytes, cpus: int) -> Submit:
     )
 
 
-def _started(submit: Submit, run: Run) -> Future[Any]:
+def _started(submit: Submit, run: Arguments) -> Future[Any]:
     try:
         return submit(run)
     except Exception as error:  # as when the executor has been shut down
@@ -83,7 +83,7 @@ def _death(position: int, cause: BaseException | None) -> Outcome:
     return position, None, died
 
 
-def _all_at_once(runs: dict[int, Run], submit: Submit) -> Outcomes:
+def _all_at_once(runs: dict[int, Arguments], submit: Submit) -> Outcomes:
     pending: dict[Future[Any], int] = {}
     done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
     try:
@@ -98,8 +98,8 @@ def _all_at_once(runs: dict[int, Run], submit: Submit) -> Outcomes:
             future.cancel()
 
 
-def _but_for_deaths(
-    runs: dict[int, Run], submit: Submit, death: type[Exception]
+def _surviving(
+    runs: dict[int, Arguments], submit: Submit, death: type[Exception]
 ) -> Generator[Outcome, None, dict[int, BaseException]]:
     """Yields the outcomes of the runs that ended, and returns the errors of those lost with a process."""
     lost: dict[int, BaseException] = {}
@@ -110,32 +110,34 @@ def _but_for_deaths(
             elif failure is not None:
                 yield position, None, failure
             else:
-                yield position, *serialization.opened(reply)
+                yield position, *serialization.unpack_reply(reply)
     return dict(sorted(lost.items()))
 
 
-def _on_dask(client: Any, function: bytes, runs: dict[int, Run]) -> Outcomes:
+def _on_dask(client: Any, function: bytes, runs: dict[int, Arguments]) -> Outcomes:
     """Dask blames every run that a worker held when it died, so each of those gets a process of its own."""
     from distributed import KilledWorker
 
-    def attempt(some: dict[int, Run], task: Any) -> Generator[Outcome, None, dict[int, BaseException]]:
+    def attempt(some: dict[int, Arguments], task: Any) -> Generator[Outcome, None, dict[int, BaseException]]:
         # As a task, the function is sent once, and is not lost with a worker.
         sent = functools.cache(lambda: client.submit(bytes, function, pure=False))
 
-        def submit(run: Run) -> Any:
+        def submit(run: Arguments) -> Any:
             # Not by `get_executor`, whose future never ends if a result is lost and its run then fails.
             return client.submit(task, sent(), serialization.pack(run, "A parameter"), 1, pure=False)
 
-        return _but_for_deaths(some, submit, KilledWorker)
+        return _surviving(some, submit, KilledWorker)
 
     lost = yield from attempt(runs, serialization.run_packed)
-    lost = yield from attempt({position: runs[position] for position in lost}, serialization.run_apart)
+    lost = yield from attempt(
+        {position: runs[position] for position in lost}, serialization.run_in_subprocess
+    )
     yield from (_death(position, error) for position, error in lost.items())
 
 
-def _on_executor(executor: Any, function: bytes, runs: dict[int, Run]) -> Outcomes:
+def _on_executor(executor: Any, function: bytes, runs: dict[int, Arguments]) -> Outcomes:
     """One death breaks a pool of processes for good, so the runs left go to new processes like its own."""
-    lost = yield from _but_for_deaths(runs, _submitter(executor, function, 1), BrokenExecutor)
+    lost = yield from _surviving(runs, _submitter(executor, function, 1), BrokenExecutor)
     if lost and isinstance(executor, ProcessPoolExecutor | loky.ProcessPoolExecutor):
         setup = {"initializer": executor._initializer, "initargs": executor._initargs}
         if isinstance(executor, ProcessPoolExecutor):
@@ -143,7 +145,7 @@ def _on_executor(executor: Any, function: bytes, runs: dict[int, Run]) -> Outcom
         else:
             setup |= {"context": executor._context, "env": executor._env}
         left = {position: runs[position] for position in lost}
-        yield from _in_lanes(function, left, vars(executor)["_max_workers"], 1, **setup)
+        yield from _on_own_processes(function, left, vars(executor)["_max_workers"], 1, **setup)
     else:
         yield from ((position, None, error) for position, error in lost.items())
 
@@ -152,42 +154,46 @@ def _ignore_ctrl_c() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller hears it, and stops the processes
 
 
-def _locally(function: bytes, runs: dict[int, Run]) -> Outcomes:
+def _locally(function: bytes, runs: dict[int, Arguments]) -> Outcomes:
     cpus = pool.cpu_share.get() or pool.available_cpus()
     chosen = default_workers() if os.environ.get("ECSJOBS_WORKERS", "").strip() else 0
     share = chosen or max(cpus // max(len(runs), 1), 1)
     limits = {name: str(share) for name in _THREAD_LIMITS if name not in os.environ}
-    return _in_lanes(function, runs, max(cpus // share, 1), share, initializer=_ignore_ctrl_c, env=limits)
+    return _on_own_processes(
+        function, runs, max(cpus // share, 1), share, initializer=_ignore_ctrl_c, env=limits
+    )
 
 
-def _in_lanes(function: bytes, runs: dict[int, Run], lanes: int, cpus: int, **setup: Any) -> Outcomes:
+def _on_own_processes(
+    function: bytes, runs: dict[int, Arguments], count: int, cpus: int, **setup: Any
+) -> Outcomes:
     """Each process is an executor of its own, so that one that dies takes only its own run with it."""
     waiting = iter(runs.items())
-    processes: list[Any] = [None] * lanes
+    processes: list[Any] = [None] * count
     running: dict[Future[Any], tuple[int, int]] = {}
     done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
 
-    def start_next(lane: int) -> None:
+    def start_next(number: int) -> None:
         if following := next(waiting, None):
-            if processes[lane] is None:
-                processes[lane] = loky.ProcessPoolExecutor(1, **setup)
-            future = _started(_submitter(processes[lane], function, cpus), following[1])
-            running[future] = lane, following[0]
+            if processes[number] is None:
+                processes[number] = loky.ProcessPoolExecutor(1, **setup)
+            future = _started(_submitter(processes[number], function, cpus), following[1])
+            running[future] = number, following[0]
             future.add_done_callback(done.put)
 
     try:
-        for lane in range(lanes):
-            start_next(lane)
+        for number in range(count):
+            start_next(number)
         while running:
-            lane, position = running.pop(future := done.get())
+            number, position = running.pop(future := done.get())
             outcome = _, reply, failure = _outcome(position, future)
             if isinstance(failure, BrokenExecutor):
-                processes[lane].shutdown(kill_workers=True)
-                processes[lane] = None
+                processes[number].shutdown(kill_workers=True)
+                processes[number] = None
                 outcome = _death(position, failure)
             elif failure is None:
-                outcome = position, *serialization.opened(reply)
-            start_next(lane)
+                outcome = position, *serialization.unpack_reply(reply)
+            start_next(number)
             yield outcome
     finally:
         for process in filter(None, processes):

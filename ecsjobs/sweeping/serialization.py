@@ -44,17 +44,17 @@ class _Pickler(cloudpickle.Pickler):
 
 def pack(value: Any, what: str) -> bytes:
     try:
-        _Pickler(parcel := io.BytesIO()).dump(value)
-        return parcel.getvalue()
+        _Pickler(pickled := io.BytesIO()).dump(value)
+        return pickled.getvalue()
     except Exception as error:
         raise DeclarationError(
             f"{what} cannot travel between processes: {error}. Keep files, locks and queries inside the run."
         ) from error
 
 
-def _unpack(parcel: bytes) -> Any:
+def _unpack(pickled: bytes) -> Any:
     with _unpacking:
-        return cloudpickle.loads(parcel)
+        return cloudpickle.loads(pickled)
 
 
 def run_here(function: Callable[..., Any], arguments: dict[str, Any], cpus: int) -> Any:
@@ -80,7 +80,7 @@ def run_packed(function: bytes, arguments: bytes, cpus: int) -> bytes:
         return cloudpickle.dumps((trace, failure))
 
 
-def run_apart(function: bytes, arguments: bytes, cpus: int) -> bytes:
+def run_in_subprocess(function: bytes, arguments: bytes, cpus: int) -> bytes:
     """`run_packed` in a child process. Dask's workers are daemons, to which `multiprocessing` denies one."""
     with tempfile.TemporaryDirectory() as folder:
         request, reply = Path(folder, "request"), Path(folder, "reply")
@@ -91,7 +91,7 @@ def run_apart(function: bytes, arguments: bytes, cpus: int) -> bytes:
     return cloudpickle.dumps((f"The process ended with status {status}.", EcsError(DIED)))
 
 
-def opened(reply: bytes) -> tuple[Any, BaseException | None]:
+def unpack_reply(reply: bytes) -> tuple[Any, BaseException | None]:
     """The result in a worker's reply, or else what the run raised."""
     try:
         value, failure = _unpack(reply)

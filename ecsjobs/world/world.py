@@ -28,6 +28,7 @@ from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query
 from ecsjobs.world.querying import Queries
+from ecsjobs.world.runtime_access import RuntimeAccess
 
 T = TypeVar("T")
 _STORE = "self._store"
@@ -50,9 +51,7 @@ class World:
         self._store = Store(int(chunk_bytes))
         self._store.owner = weakref.ref(self)
         self._queries = Queries(self._store)
-        # Schedules keep here what they have bound to this world, so that it dies with the world.
-        self._bindings: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()
-        self._last_binding: Any = None
+        self._runtime = RuntimeAccess(self._store)
 
     @property
     def seed(self) -> int:
@@ -293,8 +292,7 @@ class World:
 
     def _forget(self, system: str) -> None:
         self._store.events.forget(system)
-        self._bindings.clear()
-        self._last_binding = None
+        self._runtime.unbind()
 
     # Links
 

@@ -185,7 +185,7 @@ def test_brief_frames_notice_all_that_long_ones_do():
             schedule.run(world, workers=1)
 
     settle()
-    assert world._last_binding.brief_plan is not None
+    assert world._runtime.fast_path is not None
     other = world.spawn(Position, Velocity(2.0), Frozen)
     schedule.run(world, dt=0.5, workers=1)
     assert (world.get(first, Position).x, world.get(other, Position).x) == (101, 2)
@@ -237,7 +237,7 @@ def test_a_container_quota_bounds_the_default(monkeypatch, tmp_path):
     monkeypatch.setattr(pool, "available_cpus", pool.available_cpus.__wrapped__)
     world = moving(10)
     ecs.Schedule(move).run(world)
-    assert world._last_binding.workers == 2
+    assert world._runtime.last_driver.workers == 2
 
 
 @pytest.mark.skipif(not hasattr(os, "sched_setaffinity"), reason="needs CPU affinity")

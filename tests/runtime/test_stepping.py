@@ -1,5 +1,7 @@
 """`Schedule.steps` and `Schedule.watch`."""
 
+import gc
+
 import numpy as np
 import pytest
 from kit import *
@@ -106,6 +108,16 @@ def test_leaving_early_finishes_the_frame_and_no_more(world):
     world.spawn_batch(2, Health([1, 10]))
     for _ in ecs.Schedule(hurt, reap).steps(world, frames=5):
         break
+    assert (len(world), world.resource(Time).frame) == (1, 1)
+
+
+def test_steps_left_to_the_collector_finish_their_frame(world):
+    world.spawn_batch(2, Health([1, 10]))
+    cycle = [ecs.Schedule(hurt, reap).steps(world)]
+    cycle.append(cycle)
+    assert [next(cycle[0]).system for _ in range(2)] == ["hurt", "reap"]
+    del cycle
+    gc.collect()
     assert (len(world), world.resource(Time).frame) == (1, 1)
 
 

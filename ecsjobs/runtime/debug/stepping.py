@@ -1,33 +1,31 @@
 """Runs frames a system at a time, for debugging.
 
-It has a binding of its own, so `run` pays nothing: the same kernels, unfused and on one worker, which takes
-the jobs in listed order. A Python job after each system hands control back.
+It binds the schedule afresh, so `run` pays nothing for it: the same kernels, unfused and on one worker, which
+takes the jobs in listed order. An empty Python job after each system hands control back.
 """
 
 from __future__ import annotations
 
 import sys
-from collections.abc import Generator, Iterator, Mapping, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, cast
 
-from ecsjobs.jobs import pool
+from ecsjobs.jobs.pool import Pool
 from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.bound_system import BoundSystem
+from ecsjobs.runtime.driver import Driver
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError
-from ecsjobs.storage.commands import changes, statuses
-from ecsjobs.storage.store import FRAME, Store
+from ecsjobs.storage.store import FRAME
 from ecsjobs.storage.turns import writes
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World
-
-_PLAYED = (statuses.OK, statuses.DEFERRED)
 
 
 @dataclass(frozen=True)
@@ -46,127 +44,99 @@ class Step:
 class _PausingPhase(BoundPhase):
     def __init__(self, plan: Plan, number: int, *arguments: Any) -> None:
         self.sync_name = plan.sync_name(number)
-        self.pauses: dict[int, System | None] = {}  # by job: the system just run, or None at the sync point
+        self.pauses: dict[int, System] = {}  # by job, the system that has just run
         super().__init__(plan, number, *arguments)
 
-    def _add_run(self, run: Sequence[BoundSystem], gate: Any, mergers: Any) -> None:
-        super()._add_run(run, gate, mergers)
-        system = run[0].system
-        self.pauses[self._add("pause", run, [], run=0, gate=gate)] = system
-        if system is self._plan.phases[self._number].systems[-1]:
-            self.pauses[self._add("pause", run, [], run=0)] = None
+    def _add_run(self, run: Sequence[BoundSystem], gate: Any, merged_loops: Any) -> None:
+        super()._add_run(run, gate, merged_loops)
+        self.pauses[self._add("pause", run, [], run=0, gate=gate)] = run[0].system
 
 
-class _PausingBinding(BoundSchedule):
+class _PausingSchedule(BoundSchedule):
     phase_type: type[BoundPhase] = _PausingPhase
-    phases: dict[int, Any]
 
-    def frame(self, world: World, borrowed: pool.Pool, dt: float) -> Iterator[Step]:
-        store = self.store
-        dt_cell, _, frame_cell = store.resource(TIME).columns
-        dt_cell[0], number = dt, frame_cell.item(0)
-        if self.group_scheduler.groups:
-            self._follow(self.group_scheduler.instructions(world, self._addresses))
-        store.borrows.stamp(store.state.version)
-        dropped = store.playback.native.dropped
+
+class _Stepper(Driver):
+    def __init__(self, bound: _PausingSchedule, dt: float) -> None:
+        super().__init__(bound)
+        bound.is_simple, bound.program.pause_at = False, 0
+        self._dt, self._pool, self._frame = dt, Pool(1), 0
+        self._step: Step | None = None
+        self._played: int | None = None  # the count of commands as the latest system's began to be applied
+
+    @writes("self.store")
+    def next_step(self, world: World) -> Step | None:
+        """Run to the next pause, beginning a frame if none is under way. None at the frame's end."""
+        turn, begins, self._step = self.store.turn, not self.bound.is_mid_frame, None
         try:
-            status = self._go_on(borrowed, 1)
-            while status >= 0 or status == frames.PLAYBACK:
-                phase = self.phases[self.program.raw("phase")]
-                if status == frames.PLAYBACK:
-                    self._help_playback()
-                elif status not in phase.pauses:
-                    self._run_in_python(world, borrowed, 1, status, None)
-                elif system := phase.pauses[status]:
-                    yield Step(number, system.name)
-                else:
-                    yield from (Step(number, name, phase.sync_name) for name in self._play(phase))
-                status = self._go_on(borrowed, 0)
-            self.conclude(status)
-        except BaseException:
-            self.abandon()
-            raise
-        if store.playback.native.dropped != dropped:
-            store.drop_unclaimed_objects()
+            turn.paused = False
+            with HeldInterrupt():
+                if begins:
+                    self.bound.dt[0], self._frame = self._dt, self.store.resource(TIME).columns[2].item(0)
+                self.advance(world, self._pool, int(begins))
+        finally:
+            turn.paused = True
+        return self._step
 
-    def _go_on(self, borrowed: pool.Pool, count: int) -> int:
-        if self.tables_epoch != self.store.tables_epoch:
-            self.refresh()
-        status = self.advance(self.address, borrowed.address, 1, count)
-        self.store.epoch += 1
-        return status
+    def serve(self, world: World, status: int, recording: Any) -> bool:
+        phase = cast(_PausingPhase, self.bound.phase)
+        if status in phase.pauses:
+            self._step = Step(self._frame, phase.pauses[status].name)
+        elif status == frames.PLAYBACK and self.bound.program.status == frames.AT_PAUSE:
+            self._between_commands(phase)
+        else:
+            super().serve(world, status, recording)
+        return self._step is None
 
-    def _play(self, phase: _PausingPhase) -> Iterator[str]:
-        """Apply commands a system at a time, naming each system that gave any.
-
-        Chores are left to the sync point proper, as in `run`: retiring a table early would reorder tables.
-        """
-        store, program = self.store, self.program
-        program.link(journal=0, unit=0)
-        for count, journal in enumerate(phase.commands, 1):
-            if len(store.pins) > 1:
-                raise BusyError("Commands are due, and a query is being iterated. Use `query.entities()`.")
-            phase.native.journal_count, played, structure = (
-                count,
-                store.playback.native.played,
-                store.state.epoch,
-            )
-            try:
-                while (status := frames.synchronize.call(self.address, phase.address)) not in _PLAYED:
-                    program.status = status
-                    self._help_playback()
-            finally:
-                if store.state.epoch != structure:
-                    changes.begin_change(store)
-            if store.playback.native.played != played:
-                yield journal.system.name
+    def _between_commands(self, phase: _PausingPhase) -> None:
+        """Pause if the last system's commands did anything; else let playback go on to the next system's."""
+        program, played = self.bound.program, self.store.playback.native.played
+        before, self._played = self._played, None
+        if before not in (None, played):
+            self._step = Step(self._frame, phase.commands[program.journal - 1].system.name, phase.sync_name)
+        elif program.journal == len(phase.commands):
+            program.pause_at = 0
+        elif len(self.store.pins) > 1:
+            raise BusyError("Commands are due, and a query is being iterated. Use `query.entities()`.")
+        else:
+            self._played, program.pause_at = played, program.journal + 1
 
 
 def steps(
     plan: Plan, kernels: Mapping[System, Kernel], world: World, count: int, dt: float
 ) -> Generator[Step, None, None]:
     """Each step takes a turn of its own, so any thread may use a pause, or go on from it."""
-    store, borrowed = world._store, None
+    store = world._runtime.store
     begun: list[bool] = []  # filled inside `_begin`, as Ctrl-C may come before it returns
     try:
-        binding = _begin(plan, kernels, world, begun)
-        borrowed = pool.borrow(1)
-        for _ in range(count):
-            frame = binding.frame(world, borrowed, dt)
-            try:
-                while step := _next_step(store, frame):
+        stepper = _begin(plan, kernels, world, dt, begun)
+        try:
+            for _ in range(count):
+                while step := stepper.next_step(world):
                     yield step
-            finally:  # leaving early must not leave half a frame
-                while not sys.is_finalizing() and _next_step(store, frame):
-                    pass
+        finally:  # leaving early must not leave half a frame, unless the world's memory is going too
+            while not sys.is_finalizing() and store.owner() is not None and stepper.bound.is_mid_frame:
+                stepper.next_step(world)
     finally:
         if begun:
+            world._runtime.last_driver = None
             store.pins -= {FRAME}
             store.turn.in_frame = store.turn.paused = False
-        if borrowed is not None:
-            pool.idle.append(borrowed)
 
 
-@writes("world._store")
-def _begin(plan: Plan, kernels: Mapping[System, Kernel], world: World, begun: list[bool]) -> _PausingBinding:
-    store = world._store
+@writes("world._runtime.store")
+def _begin(
+    plan: Plan, kernels: Mapping[System, Kernel], world: World, dt: float, begun: list[bool]
+) -> _Stepper:
+    store = world._runtime.store
     if store.turn.in_frame:
         raise BusyError("This world is already running a frame. Finish or close the steps begun before.")
     store.turn.close()
     begun.append(True)
     store.turn.in_frame = store.turn.paused = True
     store.pins.add(FRAME)
-    binding = _PausingBinding(plan, kernels, None, store, world.seed, 1, world.strict)
-    binding.refuse_inside_a_loop()
-    return binding
-
-
-@writes("store")
-def _next_step(store: Store, frame: Iterator[Step]) -> Step | None:
-    store.turn.close()
-    try:
-        store.turn.paused = False
-        with HeldInterrupt():
-            return next(frame, None)
-    finally:
-        store.turn.paused = True
+    stepper = _Stepper(_PausingSchedule(plan, kernels, None, store, world.seed, 1, world.strict), dt)
+    stepper.bound.refuse_inside_a_loop()
+    # If only the generator held it, the collector could free its commands before it closed the generator.
+    world._runtime.last_driver = stepper
+    return stepper

@@ -12,7 +12,7 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, reserve
 from ecsjobs.native.structs import Many, address, at, size_of, words_at
 from ecsjobs.native.system import call
-from ecsjobs.runtime.dispatch.table_jobs import Step, members_of
+from ecsjobs.runtime.dispatch.table_jobs import KernelCall, systems_of
 from ecsjobs.storage.query.views import View, own_row, passes_tests
 from ecsjobs.storage.records import Column, Component, TableRecord, copy_item
 
@@ -21,6 +21,7 @@ TAKEN = -1  # in place of a row's pattern, which has a bit for each part that th
 
 @native
 def _take(scratch: Log, size: int) -> int:
+    """The address of `size` more bytes of the scratch space, which has room."""
     scratch.size += (size + 7) & ~7
     return scratch.data + scratch.size - ((size + 7) & ~7)
 
@@ -32,7 +33,7 @@ def _width(view: View, part: int) -> int:
 
 
 @native
-def _shuttle(view: View, match: Many[int], copy: Many[int], part: int, rows: Many[int], back: bool) -> None:
+def _copy_rows(view: View, match: Many[int], copy: Many[int], part: int, rows: Many[int], back: bool) -> None:
     live, held = at(Column, match[1 + part]), at(Column, copy[1 + part])
     for number in range(at(TableRecord, copy[0]).count):
         row = own_row(view, match, part, rows[number], 0)
@@ -63,13 +64,13 @@ def _lay_out(
             for column in range(_width(view, part)):
                 size = held[column].size = live[column].size
                 held[column].data = _take(scratch, size * count) if size else live[column].data
-            _shuttle(view, match, copy, part, rows, False)
+            _copy_rows(view, match, copy, part, rows, False)
     return copy
 
 
 @entry
-def gather(step: Step, scratch: Log, worker: int, begin: int, end: int, unit: int) -> int:
-    context, match = members_of(step)[0].context, members_of(step)[0].match
+def gather(kernel_call: KernelCall, scratch: Log, worker: int, begin: int, end: int, unit: int) -> int:
+    context, match = systems_of(kernel_call)[0].context, systems_of(kernel_call)[0].match
     view, count = context.view, end - begin
     # A row takes a word each for its pattern, its number and its id; a column up to a word of padding.
     room = 24 * count + view.match_size + size_of(TableRecord) + 8 * MEMBER_WORDS
@@ -81,7 +82,7 @@ def gather(step: Step, scratch: Log, worker: int, begin: int, end: int, unit: in
     if not reserve(scratch, room):
         return -1
     patterns, rows = words_at(_take(scratch, 8 * count)), words_at(_take(scratch, 8 * count))
-    members, start = words_at(_take(scratch, 8 * MEMBER_WORDS)), scratch.size
+    systems, start = words_at(_take(scratch, 8 * MEMBER_WORDS)), scratch.size
     for number in range(count):
         patterns[number] = TAKEN
         if passes_tests(view, match, begin + number):
@@ -99,10 +100,10 @@ def gather(step: Step, scratch: Log, worker: int, begin: int, end: int, unit: in
                 patterns[number], rows[size], size = TAKEN, begin + number, size + 1
         scratch.size = start
         copy = _lay_out(view, match, scratch, rows, size, pattern)
-        members[0], members[1] = address(context), address(copy)
-        if call(step.kernel, members, worker, 0, size, unit) < 0:
+        systems[0], systems[1] = address(context), address(copy)
+        if call(kernel_call.kernel, systems, worker, 0, size, unit) < 0:
             return -1
         for number in range(view.written_count):
             if copy[1 + view.written[number]]:
-                _shuttle(view, match, copy, view.written[number], rows, True)
+                _copy_rows(view, match, copy, view.written[number], rows, True)
     return 0

@@ -12,7 +12,7 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.structs import Many, Struct, address, at, int32s_at, size_of, words_at
 from ecsjobs.native.system import copy_bytes, zero_bytes
-from ecsjobs.runtime.dispatch.table_jobs import STAMP, Pass, Station, run_hooks, visit
+from ecsjobs.runtime.dispatch.table_jobs import STAMP, SystemJob, TableWork, run_hooks, visit
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.query.views import View, match_at
 from ecsjobs.storage.records import AHEAD, Component, TableRecord, prefetch_slot
@@ -23,33 +23,33 @@ _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS
 
 
-class Run(Struct):
-    """A unit's first row, and one past its last."""
+class RowRange(Struct):
+    """The rows of one table that a unit's listed rows lie between."""
 
-    station: Station
+    work: TableWork
     begin: int
     end: int
 
 
-class Listing(Struct):
+class RowList(Struct):
     view: View
     needed: Many[int]  # the sparse components that a row must have
     needed_count: int
     parents: Relation  # null unless it goes by depth
     firsts: Log  # for each match, how many rows the matches before it have
     table_firsts: Log  # the same, by table number
-    keys: Log  # depth << 32 | a row's number among all the matches' rows; once cut, its row in its table
-    spare: Log
-    runs: Log
+    keys: Log  # depth << 32 | a row's number among all the matches' rows; after `_cut`, its row in its table
+    spare: Log  # scratch, for depths and then for sorting
+    ranges: Log  # a `RowRange` for each unit
     units: Log  # each unit's first key, and one more
     rounds: Log  # each round's first unit, and one more
     round: int
 
 
 @inline
-def _has_all(listing: Listing, entity: int) -> bool:
-    for number in range(listing.needed_count):
-        if at(Component, listing.needed[number]).positions[entity & INDEX_MASK] == 0:
+def _has_all(row_list: RowList, entity: int) -> bool:
+    for number in range(row_list.needed_count):
+        if at(Component, row_list.needed[number]).positions[entity & INDEX_MASK] == 0:
             return False
     return True
 
@@ -60,59 +60,59 @@ def _parent(parents: Relation, entity: int) -> int:
 
 
 @native
-def _depth(listing: Listing, entity: int) -> int:
-    """Depths found on the way are kept, plus one, in `spare`, so that a whole hierarchy is linear."""
-    if not listing.parents:
+def _depth(row_list: RowList, entity: int) -> int:
+    """How many ancestors it has. `spare` keeps each depth found, plus one, so all take linear time."""
+    if not row_list.parents:
         return 0
-    known, above, steps = int32s_at(listing.spare.data), entity, 0
+    known, above, climbed = int32s_at(row_list.spare.data), entity, 0
     while above and known[above & INDEX_MASK] == 0:
-        above, steps = _parent(listing.parents, above), steps + 1
-    found = steps + (known[above & INDEX_MASK] if above else 0)
-    for step in range(steps):
-        known[entity & INDEX_MASK] = found - step
-        entity = _parent(listing.parents, entity)
+        above, climbed = _parent(row_list.parents, above), climbed + 1
+    found = climbed + (known[above & INDEX_MASK] if above else 0)
+    for level in range(climbed):
+        known[entity & INDEX_MASK] = found - level
+        entity = _parent(row_list.parents, entity)
     return found - 1
 
 
 @native
-def _number_rows(listing: Listing) -> bool:
-    view, total, tables = listing.view, 0, 0
+def _number_rows(row_list: RowList) -> bool:
+    view, total, tables = row_list.view, 0, 0
     for number in range(view.count):
         tables = max(tables, at(TableRecord, match_at(view, number)[0]).number + 1)
-    listing.firsts.size = listing.table_firsts.size = 0
-    if not (reserve(listing.firsts, 8 * (view.count + 1)) and reserve(listing.table_firsts, 8 * tables)):
+    row_list.firsts.size = row_list.table_firsts.size = 0
+    if not (reserve(row_list.firsts, 8 * (view.count + 1)) and reserve(row_list.table_firsts, 8 * tables)):
         return False
     for number in range(view.count):
         table = at(TableRecord, match_at(view, number)[0])
-        push(listing.firsts, total)
-        words_at(listing.table_firsts.data)[table.number] = total
+        push(row_list.firsts, total)
+        words_at(row_list.table_firsts.data)[table.number] = total
         total += table.count
-    push(listing.firsts, total)
+    push(row_list.firsts, total)
     return True
 
 
 @inline
-def _collect_holders(listing: Listing, holders: TableRecord, keys: Many[int]) -> int:
-    ids, slots, matched = holders.ids, listing.view.state.slots, listing.view.by_table
-    firsts, count, others = words_at(listing.table_firsts.data), 0, listing.needed_count > 1
+def _collect_holders(row_list: RowList, holders: TableRecord, keys: Many[int]) -> int:
+    ids, slots, matched = holders.ids, row_list.view.state.slots, row_list.view.by_table
+    firsts, count, others = words_at(row_list.table_firsts.data), 0, row_list.needed_count > 1
     for row in range(holders.count):
         prefetch_slot(slots, ids[min(row + AHEAD, holders.count - 1)])
         slot = slots[ids[row] & INDEX_MASK]
-        if matched[slot.table] and (not others or _has_all(listing, ids[row])):
-            depth = _depth(listing, ids[row]) if listing.parents else 0
+        if matched[slot.table] and (not others or _has_all(row_list, ids[row])):
+            depth = _depth(row_list, ids[row]) if row_list.parents else 0
             keys[count] = depth << 32 | firsts[slot.table] + slot.row
             count += 1
     return count
 
 
 @inline
-def _collect_tables(listing: Listing, keys: Many[int]) -> int:
+def _collect_tables(row_list: RowList, keys: Many[int]) -> int:
     place = count = 0
-    for number in range(listing.view.count):
-        table = at(TableRecord, match_at(listing.view, number)[0])
+    for number in range(row_list.view.count):
+        table = at(TableRecord, match_at(row_list.view, number)[0])
         for row in range(table.count):
-            if _has_all(listing, table.ids[row]):
-                depth = _depth(listing, table.ids[row]) if listing.parents else 0
+            if _has_all(row_list, table.ids[row]):
+                depth = _depth(row_list, table.ids[row]) if row_list.parents else 0
                 keys[count] = depth << 32 | place + row
                 count += 1
         place += table.count
@@ -120,36 +120,36 @@ def _collect_tables(listing: Listing, keys: Many[int]) -> int:
 
 
 @native
-def _collect(listing: Listing) -> bool:
-    if not _number_rows(listing):
+def _collect(row_list: RowList) -> bool:
+    if not _number_rows(row_list):
         return False
-    total, rarest = words_at(listing.firsts.data)[listing.view.count], at(TableRecord, 0)
-    for number in range(listing.needed_count):
-        dense = at(Component, listing.needed[number]).dense
+    total, rarest = words_at(row_list.firsts.data)[row_list.view.count], at(TableRecord, 0)
+    for number in range(row_list.needed_count):
+        dense = at(Component, row_list.needed[number]).dense
         rarest = dense if 4 * dense.count < total and (not rarest or dense.count < rarest.count) else rarest
-    depths = 4 * listing.view.state.slot_count if listing.parents else 0
-    listing.keys.size = listing.spare.size = 0
+    depths = 4 * row_list.view.state.slot_count if row_list.parents else 0
+    row_list.keys.size = row_list.spare.size = 0
     if not (
-        reserve(listing.keys, 8 * (rarest.count if rarest else total)) and reserve(listing.spare, depths)
+        reserve(row_list.keys, 8 * (rarest.count if rarest else total)) and reserve(row_list.spare, depths)
     ):
         return False
-    zero_bytes(listing.spare.data, depths)
-    keys = words_at(listing.keys.data)
-    count = _collect_holders(listing, rarest, keys) if rarest else _collect_tables(listing, keys)
-    listing.keys.size = 8 * count
+    zero_bytes(row_list.spare.data, depths)
+    keys = words_at(row_list.keys.data)
+    count = _collect_holders(row_list, rarest, keys) if rarest else _collect_tables(row_list, keys)
+    row_list.keys.size = 8 * count
     return True
 
 
 @native
-def _sort(listing: Listing) -> bool:
+def _sort(row_list: RowList) -> bool:
     """A radix sort that skips the digits which are already in order, or the same in every key."""
-    count, keys, varying, lowest = listing.keys.size >> 3, words_at(listing.keys.data), 0, 32
+    count, keys, varying, lowest = row_list.keys.size >> 3, words_at(row_list.keys.data), 0, 32
     for number in range(1, count):
         varying |= keys[number] ^ keys[0]
         lowest = 0 if keys[number] & INDEX_MASK < keys[number - 1] & INDEX_MASK else lowest
-    if not reserve(listing.spare, 8 * (_DIGITS + count)):
+    if not reserve(row_list.spare, 8 * (_DIGITS + count)):
         return False
-    starts, other = words_at(listing.spare.data), words_at(listing.spare.data + 8 * _DIGITS)
+    starts, other = words_at(row_list.spare.data), words_at(row_list.spare.data + 8 * _DIGITS)
     for shift in range(lowest, 63, _DIGIT_BITS):
         if varying >> shift & (_DIGITS - 1):
             zero_bytes(address(starts), 8 * _DIGITS)
@@ -163,46 +163,51 @@ def _sort(listing: Listing) -> bool:
                 other[starts[digit]] = keys[number]
                 starts[digit] += 1
             keys, other = other, keys
-    copy_bytes(listing.keys.data, address(keys), 8 * count)
+    copy_bytes(row_list.keys.data, address(keys), 8 * count)
     return True
 
 
 @native
-def _cut(job: Pass, listing: Listing) -> bool:
-    keys, count, firsts = words_at(listing.keys.data), listing.keys.size >> 3, words_at(listing.firsts.data)
-    listing.runs.size = listing.units.size = listing.rounds.size = 0
-    if not reserve(listing.runs, size_of(Run) * count):
+def _cut(job: SystemJob, row_list: RowList) -> bool:
+    """Divide the sorted keys into units and rounds. False if memory ran out."""
+    keys, count, firsts = (
+        words_at(row_list.keys.data),
+        row_list.keys.size >> 3,
+        words_at(row_list.firsts.data),
+    )
+    row_list.ranges.size = row_list.units.size = row_list.rounds.size = 0
+    if not reserve(row_list.ranges, size_of(RowRange) * count):
         return False
-    if not (reserve(listing.units, 8 * (count + 1)) and reserve(listing.rounds, 8 * (count + 2))):
+    if not (reserve(row_list.units, 8 * (count + 1)) and reserve(row_list.rounds, 8 * (count + 2))):
         return False
-    runs, units, number, depth, match = at(Run, listing.runs.data), 0, 0, -1, 0
+    ranges, units, number, depth, match = at(RowRange, row_list.ranges.data), 0, 0, -1, 0
     while number < count:
         if keys[number] >> 32 != depth:
             depth, match = keys[number] >> 32, 0
-            push(listing.rounds, units)
+            push(row_list.rounds, units)
         while keys[number] & INDEX_MASK >= firsts[match + 1]:
             match += 1
-        run, origin = runs[units], depth << 32 | firsts[match]
-        run.station, run.begin = at(Station, job.stations[match]), keys[number] - origin
-        table = run.station.table
-        past_chunk = origin + min((run.begin >> table.chunk_shift) + 1 << table.chunk_shift, table.count)
-        push(listing.units, number)
+        rows, origin = ranges[units], depth << 32 | firsts[match]
+        rows.work, rows.begin = at(TableWork, job.works[match]), keys[number] - origin
+        table = rows.work.table
+        past_chunk = origin + min((rows.begin >> table.chunk_shift) + 1 << table.chunk_shift, table.count)
+        push(row_list.units, number)
         while number < count and keys[number] < past_chunk:
             keys[number] -= origin
             number += 1
-        run.end, units = keys[number - 1] + 1, units + 1
+        rows.end, units = keys[number - 1] + 1, units + 1
     job.units = units
-    push(listing.units, count)
-    push(listing.rounds, units)
-    push(listing.rounds, units)
+    push(row_list.units, count)
+    push(row_list.rounds, units)
+    push(row_list.rounds, units)
     return True
 
 
 @native
-def _walk(job: Pass, listing: Listing, worker: int, begin: int, end: int, duties: int) -> int:
-    runs, units, visited = at(Run, listing.runs.data), words_at(listing.units.data), 0
+def _walk(job: SystemJob, row_list: RowList, worker: int, begin: int, end: int, actions: int) -> int:
+    ranges, units, visited = at(RowRange, row_list.ranges.data), words_at(row_list.units.data), 0
     for unit in range(begin, end):
-        count = visit(job, runs[unit].station, worker, runs[unit].begin, runs[unit].end, unit, duties)
+        count = visit(job, ranges[unit].work, worker, ranges[unit].begin, ranges[unit].end, unit, actions)
         if count < 0:
             return -1
         visited += units[unit + 1] - units[unit] if count else 0
@@ -210,24 +215,24 @@ def _walk(job: Pass, listing: Listing, worker: int, begin: int, end: int, duties
 
 
 @entry
-def over_listed(job: Pass, worker: int, begin: int, end: int) -> int:
-    listing = at(Listing, job.listing)
+def over_listed(job: SystemJob, worker: int, begin: int, end: int) -> int:
+    row_list = at(RowList, job.row_list)
     if worker == PREPARE:
-        if job.epoch != job.state.epoch and not (_collect(listing) and _sort(listing) and _cut(job, listing)):
+        if job.epoch != job.state.epoch and not (
+            _collect(row_list) and _sort(row_list) and _cut(job, row_list)
+        ):
             return -1
-        job.epoch, listing.round = job.state.epoch, 0
-        return (
-            words_at(listing.rounds.data)[1]
-            if run_hooks(job.before, job.before_count, job.units) == 0
-            else -1
-        )
-    rounds = words_at(listing.rounds.data)
+        job.epoch, row_list.round = job.state.epoch, 0
+        if run_hooks(job.before, job.before_count, job.units) < 0:
+            return -1
+        return words_at(row_list.rounds.data)[1]
+    rounds = words_at(row_list.rounds.data)
     if worker != FINISH:
         return _walk(
-            job, listing, worker, rounds[listing.round] + begin, rounds[listing.round] + end, job.duties
+            job, row_list, worker, rounds[row_list.round] + begin, rounds[row_list.round] + end, job.actions
         )
-    listing.round += 1
-    if rounds[listing.round] < job.units:
-        return rounds[listing.round + 1] - rounds[listing.round]
-    _walk(job, listing, 0, 0, 0 if job.duties & STAMP else job.units, STAMP)
+    row_list.round += 1
+    if rounds[row_list.round] < job.units:
+        return rounds[row_list.round + 1] - rounds[row_list.round]
+    _walk(job, row_list, 0, 0, 0 if job.actions & STAMP else job.units, STAMP)
     return run_hooks(job.after, job.after_count, job.units)

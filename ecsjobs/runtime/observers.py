@@ -1,0 +1,58 @@
+"""The one hook for code that watches or steers calls of `Schedule.run`, such as `record` and the command."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from ecsjobs.world.world import World
+
+
+@dataclass(slots=True)
+class RunRequest:
+    """The arguments of one call of `run`. An observer may change them before it passes the request on."""
+
+    schedule: Any
+    world: World
+    frames: int
+    dt: float
+    workers: int | None
+    fuse: bool
+    compiled: bool
+    progress: bool
+    recording: Any = None  # the `Recording` that gets the run's spans
+
+
+Proceed = Callable[[RunRequest], None]
+
+
+class Observer:
+    """Is called for every thread's schedules, on that thread."""
+
+    def schedule_made(self, schedule: Any) -> None:
+        pass
+
+    def run(self, proceed: Proceed, request: RunRequest) -> None:
+        """Stands in for the run, which `proceed` makes. Before and after that, the world is free to use."""
+        proceed(request)
+
+
+observers: list[Observer] = []
+
+
+@contextlib.contextmanager
+def observing(observer: Observer) -> Iterator[None]:
+    observers.append(observer)
+    try:
+        yield
+    finally:
+        observers.remove(observer)
+
+
+def run_observed(proceed: Proceed, request: RunRequest) -> None:
+    for observer in observers.copy():  # the newest ends up outermost
+        proceed = functools.partial(observer.run, proceed)
+    proceed(request)

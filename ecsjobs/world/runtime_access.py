@@ -1,0 +1,23 @@
+"""All that `runtime` may use of a world beyond its public calls, as `world._runtime`."""
+
+from __future__ import annotations
+
+import weakref
+from typing import Any
+
+from ecsjobs.storage.store import Store
+
+
+class RuntimeAccess:
+    """What schedules have bound to a world is kept here, so that it dies with the world."""
+
+    def __init__(self, store: Store) -> None:
+        self.store = store
+        self.drivers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # by schedule
+        self.last_driver: Any = None
+        self.fast_path: Any = None  # set while the last run was one that native code can repeat by itself
+
+    def unbind(self) -> None:
+        self.drivers.clear()
+        self.last_driver = self.fast_path = None
+        self.store.tables_epoch += 1  # turns away a thread that has already picked up the fast path
