@@ -37,7 +37,7 @@ def _edge(earlier: System, later: System, asked: Constraints) -> Edge | None:
 
 
 def reduced_edges(systems: Sequence[System], asked: Constraints) -> list[Edge]:
-    """The transitive reduction, found directly: sets of systems are bits; the latest suspect is first."""
+    """Only the edges that no others imply. A set of systems is an integer's bits, tried latest first."""
     number = {system: place for place, system in enumerate(systems)}
     users: dict[Any, int] = collections.defaultdict(int)  # by (layout, switch, mode)
     required: dict[System, int] = collections.defaultdict(int)

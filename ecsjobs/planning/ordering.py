@@ -61,7 +61,7 @@ def _walk(
 
 
 def constraints(systems: Sequence[System]) -> Constraints:
-    """An unlisted system constrains nothing; a name must be listed, since it may be a typo."""
+    """The `before` and `after` pairs. An unlisted system is ignored, but an unlisted name may be a typo."""
     named, found = {system.name: system for system in systems}, {}
     for system in systems:
         for word, others in (("after", system.after), ("before", system.before)):
@@ -78,7 +78,7 @@ def constraints(systems: Sequence[System]) -> Constraints:
 
 
 def _sorted(level: list[tuple[System | Sync | Group, Groups]], asked: Constraints) -> list[int]:
-    """The listed order, in which only a system that asks is moved. A stepped group moves whole."""
+    """The listed order, moving only a system with `before` or `after`. A stepped group moves whole."""
     place: dict[Any, int] = {}
     for number, (item, _) in enumerate(level):
         place |= dict.fromkeys(item.systems() if isinstance(item, Group) else [item], number)

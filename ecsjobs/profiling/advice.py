@@ -1,4 +1,4 @@
-"""What to change. Each finding's stake is the time by which a replay with the change is shorter."""
+"""Advice on what to change. A finding's stake is the time that `replay` predicts the change to save."""
 
 from __future__ import annotations
 
@@ -30,7 +30,7 @@ class Advice:
     systems: tuple[str, ...]
     problem: str
     fix: str
-    stake_ns: float  # a frame
+    stake_ns: float  # saved in each frame
     redesign: bool = False  # the program may need to be as it is
 
 

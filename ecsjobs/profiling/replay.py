@@ -23,7 +23,7 @@ from ecsjobs.schema.access import Access
 from ecsjobs.schema.layout import Layout
 from ecsjobs.systems.system import System
 
-STRATA = 6  # a phase's turns are replayed as this many means, from the lightest to the heaviest
+STRATA = 6  # a phase's runs are replayed as this many means, from the lightest to the heaviest
 
 Pair = tuple[int, int]  # an earlier job's place, and a later one's
 
@@ -44,7 +44,7 @@ class Model:
         return cls(phase.jobs, phase.work, units, plan.systems, plan.asked)
 
     def joined(self, following: Model) -> Model:
-        """Without the sync point between the two."""
+        """The two phases as one, without the sync point between them."""
         work, units = np.hstack([self.work, following.work]), np.hstack([self.units, following.units])
         return replace(self, jobs=[*self.jobs, *following.jobs], work=work, units=units)
 
@@ -104,7 +104,7 @@ class Model:
         return strata
 
     def total_ns(self, workers: int) -> float:
-        """Of all the phase's turns."""
+        """The predicted time, summed over every run of the phase."""
         return sum(count * self._turn_ns(list(work), units, workers) for count, work, units in self._strata)
 
     def _turn_ns(self, left: list[float], units: list[int], workers: int) -> float:

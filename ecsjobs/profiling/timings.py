@@ -15,7 +15,7 @@ from ecsjobs.runtime.recording import Label, TableUse
 
 @dataclass(frozen=True)
 class PhaseTimes:
-    """A matrix has a row for each turn of the phase, and a column for each job. Times are in ns."""
+    """A matrix has a row for each run of the phase, and a column for each job. Times are in ns."""
 
     jobs: list[Label]
     sync: Label

@@ -9,6 +9,7 @@ call may read, until the outer one begins its change with `close`. It may write 
 The turn is a token in a list, since a `threading.Lock` costs four times as much, and Ctrl-C can come between
 its `acquire` and a `try`. `del` on a list is atomic, and Python runs signal handlers only at a call or a
 loop's jump back, so none runs between taking the token and the `try` that returns it.
+`runtime.fast_path` takes the token and reads `queue` from native code, so neither list may be replaced.
 """
 
 from __future__ import annotations

@@ -114,7 +114,7 @@ def is_refused(function):
 def test_every_call_from_another_thread_is_refused_in_a_frame_that_waits_for_it(impatient, tmp_path):
     scene, allowed = Scene(), []
     for _ in range(50):
-        DRIFT.run(scene.world, dt=0.0, workers=1)  # so that it takes the short path
+        DRIFT.run(scene.world, dt=0.0, workers=1)  # so that it takes the fast path
     calls = [*READS, *WRITES, "next(DRIFT.steps(world))", "DRIFT.watch(world, one)", "query.single()"]
     calls += ["commands.spawn()", "hits.send(Hit())", "list(given)"]
 
