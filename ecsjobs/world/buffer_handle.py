@@ -26,10 +26,10 @@ class BufferHandle(MutableSequence[Any]):
         if permission is Permission.BODY:
             field_views.track(self, field, cursor.columns[field.column], cursor.row)
 
-    def is_at(self, pointers: np.ndarray, row: int) -> bool:
+    def _is_at(self, pointers: np.ndarray, row: int) -> bool:
         return self._cursor.columns[self._field.column] is pointers and self._cursor.row == row
 
-    def detach(self) -> None:
+    def _detach(self) -> None:
         """Go on with a copy of the items, apart from the world; see `field_views`."""
         pointers = np.zeros(1, np.int64)
         buffers.assign(pointers, 0, self._items())

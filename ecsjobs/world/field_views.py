@@ -27,7 +27,7 @@ _by_place: weakref.WeakValueDictionary[tuple[int, int], _Views] = weakref.WeakVa
 
 
 def track(view: Any, field: Field, column: np.ndarray, row: int) -> Any:
-    """Note a view, which must have a `detach` method, of the field in this row. Returns it."""
+    """Note a view, which must have a `_detach` method, of the field in this row. Returns it."""
     views = _by_place.get((id(column), row))
     if views is None:
         views = _by_place[id(column), row] = _Views()
@@ -40,7 +40,7 @@ def detach_all(column: np.ndarray, row: int) -> None:
     views = _by_place.pop((id(column), row), None)
     for view in [] if views is None else list(views.values()):
         view._views = None
-        view.detach()
+        view._detach()
 
 
 def replaces(value: Any, items: np.ndarray) -> bool:
@@ -67,7 +67,7 @@ class FieldArray(np.ndarray):
         is_fields = views is not None and self.dtype == views.field.type.dtype
         super().__setitem__(index, for_body(views.field, value) if views and is_fields else value)
 
-    def detach(self) -> None:
+    def _detach(self) -> None:
         state: Any = np.array(self).__reduce__()[2]
         self.__setstate__(state)  # the one way to give an array other memory
 

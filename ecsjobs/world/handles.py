@@ -154,7 +154,7 @@ def _writer(field: Field, layout: Layout, permission: Permission) -> Callable[[C
         stored = checked_value(field, permission, value)
         if permission is Permission.BODY and kind.shape is not Shape.VECTOR:
             items, row = cursor.columns[column], cursor.row
-            if isinstance(value, BufferHandle) and value.is_at(items, row):
+            if isinstance(value, BufferHandle) and value._is_at(items, row):
                 return
             if kind.shape is Shape.BUFFER or field_views.replaces(value, items[row]):
                 field_views.detach_all(items, row)
