@@ -157,7 +157,8 @@ def _link_recursion(state: Any) -> None:
         if not isinstance(kind, types.RecursiveCall):
             continue
         callee = kind.dispatcher_type.dispatcher
-        for arguments, call in kind._overloads.items():
+        used = {signature.args for signature in state.calltypes.values() if signature}
+        for arguments, call in (each for each in kind._overloads.items() if each[0] in used):
             if overload := callee.overloads.get(arguments):
                 name = overload.fndesc.mangled_name
                 pointer = f'@".numba.unresolved${name}" = weak_odr constant ptr @"{name}"'

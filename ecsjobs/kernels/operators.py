@@ -135,6 +135,9 @@ def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Emitt
         return _with_optional(operation, in_place, left, right)
     if any(isinstance(kind, HugeType) for kind in given):
         return _with_huge(operation, left, right)
+    if any(map(arrays.is_array, given)) and any(isinstance(k, types.BaseTuple | types.List) for k in given):
+        operands = [unchanged(kind) if arrays.is_array(kind) else _as_array(kind) for kind in given]
+        return composed(binary(operation, operands[0].result, operands[1].result, in_place), operands)
     if any(map(arrays.is_array, given)):
         if not (in_place and arrays.is_array(left)):
             return ufuncs.ufunc(ufuncs.UFUNCS[operation], left, right)
@@ -155,6 +158,14 @@ def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Emitt
         in_place if in_place and left.mutable else operation, *(each.result for each in operands)
     )
     return composed(_as_bool(emitter) if emitter.result == types.boolean else emitter, operands)
+
+
+def _as_array(given: Any) -> Emitter:
+    """A tuple or a list as NumPy would make it an array."""
+    item = getattr(numbers.uniform(given), "dtype", None)
+    if not numbers.is_number(item):
+        raise Refusal(f"computes with an array and a {given}", "Make it an array with `np.array`.")
+    return fields.as_array(given, _plain(item))
 
 
 def _plain(kind: Any) -> Any:
@@ -228,6 +239,11 @@ def as_index(given: Any) -> Emitter:
     return Emitter(types.int64, emit)
 
 
+def as_key(given: Any) -> Emitter:
+    """A dict's key is never a union, since numba compares keys by their bytes."""
+    return cast(given, numbers.strong(numbers.settled(given)))
+
+
 def _subscript(container: Any, index: Any) -> Emitter:
     if isinstance(container, types.DictType):
         return cast(index, container.key_type) if type(container) is types.DictType else unchanged(index)
@@ -261,14 +277,14 @@ def getitem(container: Any, index: Any) -> Emitter:
     return composed(arrays.checking_index(calling(operator.getitem, *kinds), *kinds), [owner, subscript])
 
 
-def as_list(wanted: Any, given: Any) -> Emitter:
-    """A new list of this type, with the items of any sequence."""
-    emitter = calling_helper(python_builtins.joined, wanted, given)
+def copied_as(wanted: Any, given: Any) -> Emitter:
+    """A new list or set of this type, with the items of any other."""
+    is_set = isinstance(wanted, types.Set)
+    filling = calling_helper(python_builtins.add_all if is_set else python_builtins.append_all, wanted, given)
 
     def emit(context: Any, builder: Any, items: Any) -> Any:
-        empty = context.build_list(builder, wanted, [])
-        made = emitter.emit(context, builder, empty, items)
-        context.nrt.decref(builder, wanted, empty)
+        made = (context.build_set if is_set else context.build_list)(builder, wanted, [])
+        filling.emit(context, builder, made, items)
         return made
 
     return Emitter(wanted, emit)
@@ -292,7 +308,7 @@ def setitem(container: Any, index: Any, given: Any) -> Emitter:
             value = cast(given, kind.value_type)
         elif isinstance(kind, types.List):
             is_slice = isinstance(index, types.SliceType)
-            value = as_list(kind, given) if is_slice else cast(given, kind.dtype)
+            value = copied_as(kind, given) if is_slice else cast(given, kind.dtype)
         elif isinstance(kind, BufferType):
             value = _present(given)
         store = calling(operator.setitem, kind, subscript.result, value.result)

@@ -57,6 +57,16 @@ def joined(first: Any, second: Any) -> Any:
     return items
 
 
+def append_all(target: Any, items: Any) -> None:
+    for item in items:
+        target.append(item)
+
+
+def add_all(target: Any, items: Any) -> None:
+    for item in items:
+        target.add(item)
+
+
 def total(iterable: Any, start: Any = 0) -> Any:
     for item in iterable:
         start = start + item

@@ -86,14 +86,21 @@ LOCALS = [
     ),
     case("d2 = {}\nd2[c.n] = 0\nd2[c.n] += 0.1\nkeep(log, d2[1])", [0.1]),
     case("s = {1}\ns.add(1.5)\ns.add(1.0)\nkeep(log, len(s))", [2]),
-    case("[1, 2].count(1.5)", 0),
+    case("[1, 2].count(1.5) + len({0.5, c.n / 2}) + {0.5: 1, 1.5: 2}[c.n / 2]", 2),
     case(
         "tally = {}\nfor item in c.items:\n    tally[1] = tally.get(1, 0) + item / 2\nkeep(log, tally[1])",
         [1.5],
     ),
     case("ms = [1, 2, 3]\ndel ms[c.m]\nms[:1] = [0.5]\nkeep_all(log, reversed(ms))", [3, 0.5]),
     case("n = 1\ndef bump():\n    nonlocal n\n    n += 1\n    return 10\nkeep(log, n + bump() + n)", [13]),
-    case("len(str(c.h - 5))", 2),
+    case('len(str(c.h - 5)) + len(f"{2 ** c.n}")', 3),
+    case("keys = {max(c.x, 0.1): 1}\nkeys[c.n] = 2\nkeep(log, keys[0.1] + keys[1.0])", [3]),
+    case("flags = {(c.n > 0, c.x == 0) if c.n else (False, False): 1}\nkeep(log, flags[True, True])", [1]),
+    case("seen = set(c.ints)\nseen.add(2**40)\nseen.add(2 ** -c.n)\nkeep(log, len(seen))", [3]),
+    case("inner = [0]\nouter = (inner, 1)\nouter[0][0] = 0.5\nkeep(log, inner[0])", [0.5]),
+    case("pt = Point(c.x, 1)\nfor _ in c.a:\n    pt = Point(min(pt.a + 1, 2.1), 1)\nkeep(log, pt.a)", [2.1]),
+    case("reaches(c.a, 0) + is_even(c.n)", 1),
+    case("found = [0]\ncollect(c.n + 1, found)\nkeep_all(log, found)", [0, 1, 0.5]),
     case(
         "heap = [(0, 1)]\nheapq.heappush(heap, (-c.x, 2))\nkeep_all(log, heapq.heappop(heap))",
         [-0.5, 2],
@@ -153,7 +160,7 @@ EVERYDAY = [
     case("c.v[c.n + 1]", IndexError),
     case("c.v == (0, 0)", 0),
     case("c.items += [5]\nkeep_all(log, c.items)", [1, 2, 5]),
-    case("np.zeros(2, dtype=int).itemsize + c.a.astype(float).itemsize", 16),
+    case("np.zeros(2, dtype=int).itemsize + c.a.astype(float).itemsize + np.ones(2, bool)[0]", 17),
 ]
 
 ARRAYS = [
@@ -216,14 +223,32 @@ COLUMNS = [
     case("xs = c.z\nc.v = c.w\nxs += 1\nkeep_all(log, c.z)", [1]),
     case("c.v += c.v[:, ::-1]\nkeep_all(log, c.v[0])", [3, 3], v=(1, 2)),
     case("c.m = c.n + 6", ecs.FieldError),
+    case("c.v *= (0.5, 2)\nkeep_all(log, c.v[0])", [0.5, 4], v=(1, 2)),
     case("c.m += 6\npass", ecs.FieldError),
 ]
 
 PRELUDE = """
+import collections
+
 MIXED = (0, 1.5, 4)
 
 def put(items, value):
     items[0] = value
+
+Point = collections.namedtuple("Point", "a b")
+
+def reaches(items, place):
+    if place >= len(items):
+        return False
+    return items[place] > 3 or reaches(items, place + 1)
+
+def is_even(n):
+    return True if n == 0 else not is_even(n - 1)
+
+def collect(n, found):
+    if n:
+        found.append(n / 2)
+        collect(n - 1, found)
 
 def swap(c):
     c.a, c.a2 = c.a2, c.a

@@ -132,10 +132,15 @@ def is_number(kind: Any) -> bool:
     return isinstance(kind, types.Integer | types.Float | types.Boolean | types.IntEnumMember | Union)
 
 
+def tuple_like(kind: Any, items: Iterable[Any]) -> Any:
+    """A tuple's type, named or not, with other items."""
+    return types.BaseTuple.from_types(list(items), getattr(kind, "instance_class", None))
+
+
 def unliteral(kind: Any) -> Any:
     """A constant's type without its value. numba's own would take True for NumPy's."""
-    if isinstance(kind, types.BaseAnonymousTuple):
-        return types.Tuple([unliteral(item) for item in kind])
+    if isinstance(kind, types.BaseTuple):
+        return tuple_like(kind, map(unliteral, kind))
     return PYTHON_BOOL if isinstance(kind, types.BooleanLiteral) else types.unliteral(kind)
 
 
@@ -154,12 +159,16 @@ def promoted(*kinds: Any) -> Any:
 
 
 def settled(kind: Any) -> Any:
-    """A number's type as numba's own functions can take it."""
+    """A type as numba's own functions can take it, with no union in it."""
+    if isinstance(kind, types.BaseTuple) and has_union(kind):
+        return tuple_like(kind, map(settled, kind))
     return kind.settled if isinstance(kind, Union) else kind if kind == WEAK else _AS_NUMPYS.get(kind, kind)
 
 
 def named_dtype(kind: Any) -> Any:
-    """`int` or `float` as numba takes them for a dtype, or None for anything else."""
+    """`int`, `float` or `bool` as numba takes them for a dtype, or None for anything else."""
+    if getattr(kind, "typing_key", None) is bool:
+        return types.NumberClass(types.boolean)
     builtin = isinstance(kind, FunctionType) and {"int": types.int64, "float": types.float64}.get(kind.name)
     return types.NumberClass(builtin) if builtin else None
 
@@ -185,9 +194,10 @@ def common(*kinds: Any) -> Any:
     if types.none in kinds:
         inner = common(*(kind for kind in kinds if kind != types.none))
         return inner and types.Optional(inner)
-    if all(isinstance(kind, types.BaseAnonymousTuple) and len(kind) == len(kinds[0]) for kind in kinds):
+    forms = {isinstance(k, types.BaseTuple) and (len(k), getattr(k, "instance_class", None)) for k in kinds}
+    if len(forms) == 1 and all(forms):
         parts = [common(*items) for items in zip(*kinds, strict=True)]
-        return None if None in parts else types.Tuple(parts)
+        return None if None in parts else tuple_like(kinds[0], parts)
     return None
 
 
@@ -278,7 +288,7 @@ def converting(kind: Any, given: Sequence[Any], emitter: Emitter) -> Emitter:
 
 
 def has_union(kinds: Iterable[Any]) -> bool:
-    return any(isinstance(kind, Union) for kind in kinds)
+    return any(has_union(k) if isinstance(k, types.BaseTuple) else isinstance(k, Union) for k in kinds)
 
 
 def branching(emitter_for: Callable[..., Emitter], *given: Any) -> Emitter:
@@ -343,9 +353,9 @@ def _joined(results: Sequence[Any], expected: Sequence[Any]) -> Any:
     if all(isinstance(kind, types.BaseAnonymousTuple) for kind in results):
         parts = zip(zip(*results, strict=True), zip(*expected, strict=True), strict=True)
         return types.Tuple([_joined(*part) for part in parts])
-    if len(set(results)) > 1:
+    if len(set(map(types.unliteral, results))) > 1:
         raise TypingError(f"Cannot unify {results[0]} and {results[-1]} for 'the result'")
-    return results[0]
+    return types.unliteral(results[0])
 
 
 def _unexpected(kind: Union) -> list[Any]:
@@ -373,6 +383,13 @@ for _source, _target in [
     imputils.lower_cast(_source, _target)(_cast)
 
 
+@imputils.lower_cast(types.BaseNamedTuple, types.BaseNamedTuple)
+def _cast_fields(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
+    fields = zip(cgutils.unpack_tuple(builder, value), source, target, strict=True)
+    return context.make_tuple(builder, target, [context.cast(builder, *field) for field in fields])
+
+
+@imputils.lower_cast(types.Function, types.NumberClass)
 @imputils.lower_cast(FunctionType, types.NumberClass)
 def _as_dtype(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     return context.get_dummy_value()

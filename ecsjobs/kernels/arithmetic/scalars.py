@@ -11,6 +11,7 @@ import operator
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
 from numba.core import imputils, types
 from numba.core.extending import overload_method
 from numba.core.typing import templates
@@ -226,3 +227,4 @@ def _teach_method(name: str, builtin: Any) -> None:
 
 for _name, _builtin in (("__hash__", hash), ("__str__", str), ("__repr__", repr)):
     _teach_method(_name, _builtin)
+overload_method(numbers.WeakType, "__hash__")(lambda number: lambda number: hash(np.float64(number)))

@@ -11,6 +11,7 @@ from typing import Any
 
 from numba.core import ir, types
 
+from ecsjobs.kernels import operators
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.passes.editing import is_expression, statements
 from ecsjobs.native.extension import Primitive, Refusal
@@ -37,6 +38,10 @@ def is_container(kind: Any) -> bool:
     return type(kind) in _ROLES
 
 
+def dict_type(key: Any, value: Any) -> Any:
+    return types.DictType(operators.as_key(key).result, value)
+
+
 def _part(container: Any, role: str) -> Any:
     if type(container) is types.DictType:
         return container.value_type if role == _VALUE else container.key_type
@@ -46,7 +51,7 @@ def _part(container: Any, role: str) -> Any:
 def _with_part(container: Any, role: str, part: Any) -> Any:
     if type(container) is not types.DictType:
         return type(container)(part)
-    return types.DictType(*((container.key_type, part) if role == _VALUE else (part, container.value_type)))
+    return dict_type(*((container.key_type, part) if role == _VALUE else (part, container.value_type)))
 
 
 def method_arguments(container: Any, name: str, given: Any) -> tuple[Any, ...]:
@@ -70,7 +75,7 @@ def _loses_fraction(part: Any, given: Any) -> bool:
         return any(map(_loses_fraction, part, given))
     if not (numbers.is_number(part) and numbers.is_number(given)):
         return False
-    is_float = [isinstance(numbers.promoted(kind), types.Float) for kind in (part, given)]
+    is_float = [isinstance(numbers.settled(kind), types.Float) for kind in (part, given)]
     return is_float == [False, True] or (numbers.settled(part) == types.boolean != numbers.settled(given))
 
 
@@ -98,6 +103,10 @@ class Widening:
     def _definition(self, variable: Any) -> Any:
         return self.function._definitions.get(variable.name, [None])[0]
 
+    def _origin(self, variable: Any) -> Any:
+        value = self._definition(variable)
+        return self._origin(value) if isinstance(value, ir.Var) else value
+
     def _constrain(self, target: Any, value: Any) -> None:
         if is_expression(value, "call"):
             name, arguments = self._call(value)
@@ -118,6 +127,8 @@ class Widening:
             for item in value.items:
                 self._hold(target, _ITEM, item)
         elif is_expression(value, "build_map"):
+            if kind.is_precise():
+                self._widen(target, dict_type(*kind.keyvalue_type))
             for pair in value.items:
                 self._store(target, "setitem", pair)
 
@@ -137,7 +148,7 @@ class Widening:
         given = [self._type(argument) for argument in arguments]
         if type(kind) is types.DictType and not kind.is_precise():
             if len(given) == 2 and None not in given and types.none not in given:
-                self._widen(container, types.DictType(*map(numbers.unliteral, given)))
+                self._widen(container, dict_type(*map(numbers.unliteral, given)))
             return
         if isinstance(given[0], types.SliceType):
             roles = None, _ITEMS
@@ -158,7 +169,9 @@ class Widening:
             return
         if is_container(wider) and wider != given and role != _ITEMS:
             self._widen(variable, wider)
-        fits = wider == part or self._widen(container, _with_part(kind, role, wider))
+        fits = _with_part(kind, role, wider) == _with_part(kind, role, part) or self._widen(
+            container, _with_part(kind, role, wider)
+        )
         if not fits and _loses_fraction(part, given):
             self.refusal = self.refusal or Refusal(
                 f"puts a {numbers.unliteral(given)} into a {kind} that was made elsewhere",
@@ -191,6 +204,13 @@ class Widening:
             yield False
         elif name in ("iadd", "imul"):
             yield from self._trace(arguments[0], kind, holders)
+        elif name == "getitem" and isinstance(self._type(arguments[0]), types.BaseTuple):
+            items, place = (
+                self._origin(arguments[0]),
+                getattr(self._type(arguments[1]), "literal_value", None),
+            )
+            is_known = is_expression(items, "build_tuple") and place is not None
+            yield from self._trace(items.items[place], kind, holders) if is_known else [False]
         elif owner := self._owner(value, name, arguments):
             role = _VALUE if type(self._type(owner)) is types.DictType else _ITEM
             yield from self._trace(owner, _with_part(self._type(owner), role, kind), holders)
@@ -216,14 +236,19 @@ class Widening:
         return owner if is_container(self._type(owner)) else None
 
     def _is_new(self, value: Any, kind: Any, name: str) -> bool:
-        """Whether a call or slice gives an empty container; or a list that a copy can stand for."""
+        """Whether a call or slice gives an empty container; or a list or set that a copy can stand for."""
         builtin = getattr(self._definition(value.func), "value", None) if value.op == "call" else None
         if any(builtin is each for each in (list, set, dict)) and not value.args:
             return True
-        if type(kind) is not types.List or is_container(kind.dtype):
+        if type(kind) not in (types.List, types.Set) or is_container(kind.dtype):
             return False
         if value.op == "static_getitem":
             return isinstance(value.index, slice)
-        may_hold_it = types.List | types.BaseTuple | types.DictType | types.BoundFunction
+        may_hold_it = types.Container | types.BaseTuple | types.DictType | types.BoundFunction
         is_given_none = not any(isinstance(self._type(each), may_hold_it) for each in value.list_vars())
-        return is_given_none or builtin is list or name in ("add", "mul", "getitem", "copy", "sorted")
+        return (
+            is_given_none
+            or builtin is list
+            or builtin is set
+            or name in ("add", "mul", "getitem", "copy", "sorted")
+        )

@@ -32,7 +32,9 @@ class _BodyTyping(typing.Context):
                 self.unify_pairs(*pair)
                 for pair in zip(first.keyvalue_type, second.keyvalue_type, strict=True)
             ]
-            return None if None in parts else first if first == second else types.DictType(*parts)
+            return None if None in parts else first if first == second else containers.dict_type(*parts)
+        if isinstance(first, types.BaseNamedTuple) and isinstance(second, types.BaseNamedTuple):
+            return numbers.common(first, second) or super().unify_pairs(first, second)
         return super().unify_pairs(first, second)
 
     def resolve_function_type(self, function: Any, given: Any, named: Any) -> Any:
@@ -82,9 +84,18 @@ BODY_TYPING.__dict__ = vars(cpu_target.typing_context)
 
 
 def _settled(kind: Any) -> Any:
-    if isinstance(kind, types.BaseAnonymousTuple) and numbers.has_union(kind):
-        return types.Tuple([_settled(item) for item in kind])
     return numbers.named_dtype(kind) or numbers.settled(kind)
+
+
+class _Inferer(typeinfer.TypeInferer):
+    def return_types_from_partial(self) -> Any:
+        """What a recursive call returns. As numba's own, but `True` stays Python's bool."""
+        partial = self.copy(skip_recursion=True)
+        partial.build_constraint()
+        partial.propagate(raise_errors=False)
+        known = [partial.typevars[variable.name].type for variable in partial._get_return_vars()]
+        kinds = {numbers.unliteral(kind) for kind in known if kind is not None}
+        return partial._unify_return_types(kinds) if kinds else None
 
 
 def _attempt(state: Any, known: dict[str, Any]) -> Any:
@@ -93,7 +104,7 @@ def _attempt(state: Any, known: dict[str, Any]) -> Any:
     Types only widen as inference goes on, and what was typed by an earlier one may not unify with itself.
     """
     function, warnings = state.func_ir, errors.WarningsFixer(errors.NumbaWarning)
-    inferer = typeinfer.TypeInferer(state.typingctx, function, warnings)
+    inferer = _Inferer(state.typingctx, function, warnings)
     frame = state.typingctx.callstack.register(state.targetctx.target, inferer, function.func_id, state.args)
     with frame, warnings:
         for place, (name, kind) in enumerate(zip(function.arg_names, state.args, strict=True)):
@@ -132,12 +143,12 @@ def infer_types(state: Any) -> None:
     for _ in range(_MOST_ATTEMPTS):
         if found := _attempt(state, known):
             state.typemap, state.return_type, state.calltypes = found
-            return _copy_widened_lists(state)
+            return _copy_widened(state)
     raise Refusal("has a variable whose type never settles", "Keep one type for each variable.")
 
 
-def _copy_widened_lists(state: Any) -> None:
-    """A list that a call gave, and that was widened afterwards, is copied item by item."""
+def _copy_widened(state: Any) -> None:
+    """A list or set that a call gave, and that was widened afterwards, is copied item by item."""
     for block in state.func_ir.blocks.values():
         body = []
         for statement in block.body:
@@ -148,9 +159,13 @@ def _copy_widened_lists(state: Any) -> None:
                 continue
             signature, wanted = state.calltypes.get(statement.value), state.typemap[statement.target.name]
             made = signature and signature.return_type
-            if type(wanted) is type(made) is types.List and wanted.dtype != made.dtype:
+            if (
+                type(wanted) is type(made)
+                and type(made) in (types.List, types.Set)
+                and wanted.dtype != made.dtype
+            ):
                 target, statement.target = statement.target, block.scope.redefine("$ecsjobs", statement.loc)
                 state.typemap[statement.target.name] = made
-                copy = specialized(operators.as_list, wanted)
+                copy = specialized(operators.copied_as, wanted)
                 body += typed_call(state, block.scope, statement.loc, target, copy, statement.target)
         block.body = body

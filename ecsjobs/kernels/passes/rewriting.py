@@ -177,6 +177,13 @@ class _Rewriter:
             if is_expression(method, "getattr") and method.attr == "sort" and "key" in dict(keywords):
                 sort = specialized(functions.sort)
                 return call(scope, statement.loc, statement.target, sort, method.value, keywords=keywords)
+        elif isinstance(statement, ir.Assign) and is_expression(statement.value, "build_map"):
+            items, settling = statement.value.items, []
+            for place, (key, value) in enumerate(items):
+                if self.constant(key) is _NOTHING:
+                    settling += call(scope, statement.loc, None, specialized(operators.as_key), key)
+                    items[place] = settling[-1].target, value
+            return [*settling, statement]
         elif isinstance(statement, ir.Assign):
             if found := self._operation(statement.value):
                 return call(scope, statement.loc, statement.target, *found)
