@@ -104,7 +104,7 @@ def _error(system: System, problem: str, path: str, line: int, fix: str) -> Comp
 
 def compile_error(system: System, error: BaseException) -> CompileError:
     text = _COLOUR.sub("", str(error))
-    refusal = Refusal.latest if Refusal.latest and Refusal.latest.problem in text else None
+    refusal = next((each for each in reversed(Refusal.made) if each.problem in text), None)
     path, number = _place(system, error, text, refusal)
     line = linecache.getline(path, number).strip()
     found = None

@@ -64,11 +64,12 @@ class Kernel:
         return Fingerprint(self.system, self._layouts).text == self._fingerprint.text
 
     def _build(self, module: linker.Module, shows_numba: bool) -> None:
-        Refusal.latest = None
         try:
             self.compiled  # noqa: B018
         except Exception as error:  # numba reports some of a body's mistakes as plain errors
             raise diagnosis.compile_error(self.system, error) from (error if shows_numba else None)
+        finally:
+            Refusal.made.clear()
         diagnosis.check_printing(self.system, self.compiled)
         _emit(module, [self])
 

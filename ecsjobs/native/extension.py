@@ -28,12 +28,13 @@ Emit = Callable[..., Any]  # (context, builder, *argument values) -> value
 class Refusal(TypingError):
     """A mistake in a body that we can name. `CompileError` shows its text without numba's."""
 
-    latest: ClassVar[Refusal | None] = None  # numba rewraps errors as text, so the original is kept here
+    # numba rewraps errors as text, so the originals are kept here. Typing makes some that it then gets past.
+    made: ClassVar[list[Refusal]] = []
 
     def __init__(self, problem: str, fix: str = "", loc: Any = None) -> None:
         super().__init__(problem, loc=loc)
         self.problem, self.fix = problem, fix
-        Refusal.latest = self
+        Refusal.made.append(self)
 
 
 @dataclass(frozen=True)

@@ -129,7 +129,6 @@ def _attempt(state: Any, known: dict[str, Any]) -> Any:
             if known != before:
                 return None
         if widening.refusal:
-            Refusal.latest = widening.refusal
             raise widening.refusal
         if failures:
             inferer.propagate()  # raises as numba does
