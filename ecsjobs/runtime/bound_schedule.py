@@ -16,9 +16,9 @@ from ecsjobs.native.structs import address_of
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
-from ecsjobs.runtime.dispatch.job_builder import MergedLoops
 from ecsjobs.runtime.groups import GroupScheduler
 from ecsjobs.runtime.interpreter import failure
+from ecsjobs.runtime.job_builder import MergedLoops
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, TableUse
 from ecsjobs.schema.builtin import TIME

@@ -13,7 +13,7 @@ from ecsjobs.params.journal import Journal
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
-from ecsjobs.runtime.dispatch.job_builder import JobBuilder, MergedLoops
+from ecsjobs.runtime.job_builder import JobBuilder, MergedLoops
 from ecsjobs.runtime.recording import Label
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands.playback import play

@@ -15,10 +15,10 @@ from ecsjobs.planning.items import flatten
 from ecsjobs.planning.plan import Plan, PlanView
 from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.debug import stepping, watching
-from ecsjobs.runtime.dispatch.job_builder import MergedLoops
 from ecsjobs.runtime.driver import Driver
 from ecsjobs.runtime.fast_path import DECLINED, FastPath
 from ecsjobs.runtime.frames import BEGIN_FRAME
+from ecsjobs.runtime.job_builder import MergedLoops
 from ecsjobs.runtime.observers import RunRequest, observers, run_observed
 from ecsjobs.runtime.recording import Recording
 from ecsjobs.runtime.workers import acquire_pool, checked_workers, default_workers
