@@ -8,7 +8,7 @@ from ecsjobs.jobs.graph import PREPARE
 from ecsjobs.native.entry import entry
 from ecsjobs.native.structs import Many, Struct, address_of, run_of, words_at
 from ecsjobs.native.system import copy_bytes
-from ecsjobs.params.protocol import Prelude
+from ecsjobs.params.protocol import PreparingJob
 from ecsjobs.storage import buffers
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.records import Column, TableRecord
@@ -42,37 +42,37 @@ def _copy(copies: Copies, worker: int, begin: int, end: int) -> int:
     return 0
 
 
-def _release(shadow: Table) -> None:
-    for layout in shadow.layouts:
+def _release(copy: Table) -> None:
+    for layout in copy.layouts:
         for field in layout.buffers:
-            buffers.release(shadow.columns[layout][field.column])
+            buffers.release(copy.columns[layout][field.column])
 
 
 def _release_all(copies: dict[object, Table]) -> None:
-    for shadow in copies.values():
-        _release(shadow)
+    for copy in copies.values():
+        _release(copy)
 
 
 class ColumnCopies:
     def __init__(self, view: BoundView) -> None:
         self.view, self.native = view, Copies()
-        self.prelude = Prelude("copy", _copy.address, address_of(self.native), staged=True)
+        self.preparing_job = PreparingJob("copy", _copy.address, address_of(self.native), staged=True)
         weakref.finalize(self, _release_all, view.copies).atexit = False  # type: ignore[arg-type]
 
     def refresh(self) -> None:
         copies = []
-        for (layout, live), shadow in list(self.view.copies.items()):
+        for (layout, live), copy in list(self.view.copies.items()):
             if live.native.retired:
                 _release(self.view.copies.pop((layout, live)))
                 continue
-            if shadow.capacity < live.capacity:
-                _release(shadow)
-                shadow.resize(live.capacity)
+            if copy.capacity < live.capacity:
+                _release(copy)
+                copy.resize(live.capacity)
                 for field in layout.buffers:
-                    shadow.columns[layout][field.column][:] = 0
+                    copy.columns[layout][field.column][:] = 0
             item_sizes = {field.column: field.type.dtype.itemsize for field in layout.buffers}
             for column in range(len(layout.columns)):
-                source, target = (table.column_address(layout, column) for table in (live, shadow))
+                source, target = (table.column_address(layout, column) for table in (live, copy))
                 copies.append(
                     Copy(rows=live.address, source=source, target=target, item_size=item_sizes.get(column, 0))
                 )

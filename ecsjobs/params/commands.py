@@ -17,8 +17,8 @@ from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, callin
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, put, words_at
 from ecsjobs.native.system import move_bytes
-from ecsjobs.params.journal import Entries, claim, enter_lane
-from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.params.journal import JournalRecord, claim, enter_journal
+from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.params.rng import Seed, load_seed
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
@@ -48,7 +48,7 @@ def _next_provisional(call: Any) -> int:
 class BodyCall(Struct):
     """One call of a body."""
 
-    lane: Log
+    worker_log: Log
     key: int
     run: int
     entity: int
@@ -57,7 +57,7 @@ class BodyCall(Struct):
 
 
 def _begin_command(call: BodyCall, shape: int, entity: int, size: int) -> int:
-    command = claim(call.lane, size)
+    command = claim(call.worker_log, size)
     words_at(command)[0], words_at(command)[1] = shape | call.flag, entity
     call.flag = 0
     return command + HEADER
@@ -180,10 +180,10 @@ class _PythonCall:
     __reduce__ = Struct.__reduce__
 
     def __init__(self, owner: CommandsParam, entity: int) -> None:
-        self.owner, self.key, self.run, self.entity = owner, owner.seed.key, owner.host.memory.runs, entity
+        self.owner, self.key, self.run, self.entity = owner, owner.seed.key, owner.setup.memory.runs, entity
         self.spawns, self.flag = 0, FIRST_OF_CALL
 
-    @writes("self.owner.host.store")
+    @writes("self.owner.setup.store")
     def record(
         self, operation: int, entity: int, given: tuple[Any, ...] = (), first_word: int | None = None
     ) -> None:
@@ -196,8 +196,8 @@ class _PythonCall:
         if first_word is not None:
             payload = encoding.pack_word(first_word) + b"".join(map(Layout.pack, shape.offsets, values))
         else:
-            payload = encoding.payload(owner.host.store, shape, values) if shape.offsets else b""
-        owner.journal.lane.append(
+            payload = encoding.payload(owner.setup.store, shape, values) if shape.offsets else b""
+        owner.journal.worker_log.append(
             encoding.pack_header(shape.address | self.flag, entity) + payload.ljust(shape.payload_size, b"\0")
         )
         self.flag = 0
@@ -255,9 +255,9 @@ class Commands:
 class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
     current: _PythonCall | None = None
 
-    def bind(self, host: Host) -> int:
-        self.journal = host.commands = host.new_journal()
-        self.seed = Seed.of(host)
+    def bind(self, setup: SystemSetup) -> int:
+        self.journal = setup.commands = setup.new_journal()
+        self.seed = Seed.of(setup)
         self.native = _Bound(entries=self.journal.native, seed=self.seed)
         return address_of(self.native)
 
@@ -273,7 +273,7 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
         call = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(BodyCall.__annotations__)), BYTES)
         key, run = load_seed(builder, fetch(builder, slot, _Bound, "seed", BYTES))
         constant = {
-            "lane": enter_lane(scope, fetch(builder, slot, _Bound, "entries", BYTES)),
+            "worker_log": enter_journal(scope, fetch(builder, slot, _Bound, "entries", BYTES)),
             "key": key,
             "run": run,
         }
@@ -302,5 +302,5 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
 
 
 class _Bound(Struct):
-    entries: Entries
+    entries: JournalRecord
     seed: Seed

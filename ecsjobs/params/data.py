@@ -73,7 +73,7 @@ class IdParam(Param[terms.Id], serves=terms.Id):
         assert visit.table is not None
         if self.system.kind == "chunk_system":
             return [read_only(visit.table.ids[visit.rows])]
-        return values_of(self.host.view, self.term, visit.table, visit.rows, Permission.BODY)
+        return values_of(self.setup.view, self.term, visit.table, visit.rows, Permission.BODY)
 
 
 class DataParam(Param[terms.Data], serves=terms.Data):
@@ -99,7 +99,7 @@ class DataParam(Param[terms.Data], serves=terms.Data):
         return value
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        view, layout, table = self.host.view, self.term.layout, visit.table
+        view, layout, table = self.setup.view, self.term.layout, visit.table
         assert table is not None
         if self.system.kind == "system":
             return values_of(view, self.term, table, visit.rows, Permission.BODY)
@@ -130,7 +130,7 @@ class SwitchParam(Param[terms.Switch], serves=terms.Switch):
         return lambda: _row(scope, self.type(), [scope.place(layout, layout.value_columns)])
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        view, layout, table = self.host.view, self.term.layout, visit.table
+        view, layout, table = self.setup.view, self.term.layout, visit.table
         assert table is not None
         rows, columns = view.rows_of(layout, table, visit.rows), view.columns(layout, table)[-1:]
         if self.system.kind == "chunk_system":

@@ -16,8 +16,8 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
 from ecsjobs.native.log import Log, extend, reserve
 from ecsjobs.native.structs import Many, Struct, address_of, at, fetch, offset
-from ecsjobs.params.journal import LOG, Entries, Mark, claim, enter_lane
-from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.params.journal import LOG, JournalRecord, Mark, claim, enter_journal
+from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
@@ -39,7 +39,7 @@ class Delivery(Struct):
 def deliver(delivery: Delivery, worker: int, begin: int, end: int) -> int:
     """A job of one unit: move what has been sent into every inbox."""
     for number in range(delivery.count):
-        entries = at(Entries, delivery.journals[number])
+        entries = at(JournalRecord, delivery.journals[number])
         topic, marks = at(ChannelRecord, entries.topic), at(Mark, entries.marks.data)
         for receiver in range(topic.count + 1):
             log = at(QueueRecord, topic.queues[receiver]).log if receiver < topic.count else topic.recent
@@ -48,7 +48,7 @@ def deliver(delivery: Delivery, worker: int, begin: int, end: int) -> int:
                 if size:
                     if not reserve(log, size):
                         return -1
-                    extend(log, entries.lanes[marks[unit].lane].data + marks[unit].start, size)
+                    extend(log, entries.worker_logs[marks[unit].worker_log].data + marks[unit].start, size)
         entries.units = 0
     return 0
 
@@ -64,10 +64,10 @@ class _SenderType(Value):
             raise Refusal(f"sends a {given} through `{self}`", f"Take another parameter, `Send[{given}]`.")
         record, room = records.as_record(event), calling(claim, LOG, types.int64)
 
-        def emit(context: Any, builder: Any, lane: Any, value: Any) -> None:
+        def emit(context: Any, builder: Any, worker_log: Any, value: Any) -> None:
             value = record.emit(context, builder, value)
             place = builder.inttoptr(
-                room.emit(context, builder, lane, I64(event_dtype(layout).itemsize)), BYTES
+                room.emit(context, builder, worker_log, I64(event_dtype(layout).itemsize)), BYTES
             )
             if layout.size:
                 records.pack(context, builder, layout, value, place)
@@ -79,20 +79,20 @@ class _SenderType(Value):
 
 
 class _PythonSender:
-    def __init__(self, store: Store, layout: Layout, lane: Log) -> None:
-        self._store, self._layout, self._lane = store, layout, lane
+    def __init__(self, store: Store, layout: Layout, worker_log: Log) -> None:
+        self._store, self._layout, self._worker_log = store, layout, worker_log
 
     @writes("self._store")
     def send(self, event: Any) -> None:
         if (given := layout_of(event, "event")) is not self._layout:
             raise DeclarationError(f"`Send[{self._layout}]` cannot send a {given}. Take `Send[{given}]` too.")
-        self._lane.append(given.pack(as_stored(given, event)) or b"\0")
+        self._worker_log.append(given.pack(as_stored(given, event)) or b"\0")
 
 
 class SendParam(Param[terms.Sender], serves=terms.Sender):
-    def bind(self, host: Host) -> int:
-        self.journal = host.events[self.term.layout] = host.new_journal()
-        self.journal.native.link(topic=host.store.events.channel(("Receive", self.term.layout)).native)
+    def bind(self, setup: SystemSetup) -> int:
+        self.journal = setup.events[self.term.layout] = setup.new_journal()
+        self.journal.native.link(topic=setup.store.events.channel(("Receive", self.term.layout)).native)
         return self.journal.address
 
     def abandon(self) -> None:
@@ -102,14 +102,14 @@ class SendParam(Param[terms.Sender], serves=terms.Sender):
         return _SenderType(self.term.layout)
 
     def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
-        lane = enter_lane(scope, slot)
-        return lambda: lane
+        worker_log = enter_journal(scope, slot)
+        return lambda: worker_log
 
     def python_begin(self) -> None:
         self.journal.python_begin()
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        return itertools.repeat(_PythonSender(self.host.store, self.term.layout, self.journal.lane))
+        return itertools.repeat(_PythonSender(self.setup.store, self.term.layout, self.journal.worker_log))
 
     def python_end(self) -> None:
         self.journal.python_end()
@@ -140,12 +140,12 @@ class _InboxType(Indexed):
 
 
 class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
-    def bind(self, host: Host) -> int:
-        self.receiver = host.store.event_queue((self.term.word, self.term.layout), self.system.name)
-        self._empties = self.receiver not in host.receivers  # two parameters may read one inbox
-        host.receivers.append(self.receiver)
-        if host.code is not None:
-            host.after.append((_empty.address, address_of(self.receiver.native)))
+    def bind(self, setup: SystemSetup) -> int:
+        self.receiver = setup.store.event_queue((self.term.word, self.term.layout), self.system.name)
+        self._empties = self.receiver not in setup.receivers  # two parameters may read one inbox
+        setup.receivers.append(self.receiver)
+        if setup.code is not None:
+            setup.after.append((_empty.address, address_of(self.receiver.native)))
         return address_of(self.receiver.log)
 
     def type(self) -> Any:

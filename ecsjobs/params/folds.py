@@ -19,7 +19,7 @@ from ecsjobs.native.extension import BYTES, I8, I64
 from ecsjobs.native.log import Log, OwnedLog, extend, reserve
 from ecsjobs.native.structs import Many, Struct, address_of, fetch, offset
 from ecsjobs.native.system import move_bytes
-from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage.records import Column
@@ -55,19 +55,19 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
     def _symbol(self) -> str:
         return f"combine{self.system.terms.index(self.term)}"
 
-    def bind(self, host: Host) -> int:
+    def bind(self, setup: SystemSetup) -> int:
         misuse.check_fold(self.system, self.term)
         layout = self.term.layout
-        self.resource, self.start = host.store.resource(layout), np.zeros(1, layout.dtype)
+        self.resource, self.start = setup.store.resource(layout), np.zeros(1, layout.dtype)
         for name, field in layout.fields.items():
             self.start[name] = _start(self.term.word, field)
         self.native = Partials(
             records=OwnedLog(), start=self.start, size=layout.size, resource=self.resource.address
         )
-        if host.code is not None:
-            host.by_chunk = True
-            host.before.append((_reset.address, address_of(self.native)))
-            host.after.append((host.code.address(self._symbol()), address_of(self.native)))
+        if setup.code is not None:
+            setup.by_chunk = True
+            setup.before.append((_reset.address, address_of(self.native)))
+            setup.after.append((setup.code.address(self._symbol()), address_of(self.native)))
         return address_of(self.native)
 
     def type(self) -> Any:
@@ -138,7 +138,7 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         if visit.unit != self._chunk:
             self._combine()
             self._chunk = visit.unit
-        return [resource_handle(self.host.store, self._partial, Permission.BODY)] * len(visit.entities)
+        return [resource_handle(self.setup.store, self._partial, Permission.BODY)] * len(visit.entities)
 
     def python_end(self) -> None:
         self._combine()

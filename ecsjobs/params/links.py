@@ -16,7 +16,7 @@ from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, Value, ca
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch
 from ecsjobs.params import lookup
 from ecsjobs.params.data import optional_if
-from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import CHILD_OF, PREFAB
 from ecsjobs.schema.entity import INDEX_MASK
@@ -77,8 +77,10 @@ class _PythonLinks:
 
 
 class LinksParam(Param[terms.LinkReader], serves=terms.LinkReader):
-    def bind(self, host: Host) -> int:
-        self.native = Linked(state=host.store.address, relation=host.store.relation(self.term.layout).address)
+    def bind(self, setup: SystemSetup) -> int:
+        self.native = Linked(
+            state=setup.store.address, relation=setup.store.relation(self.term.layout).address
+        )
         return address_of(self.native)
 
     def type(self) -> Any:
@@ -104,10 +106,10 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
             (wanted,) if wanted.layout is PREFAB else (wanted, terms.Data(PREFAB, False, optional=True))
         )
 
-    def bind(self, host: Host) -> int:
-        self.view = BoundView(host.store, self.selection, host.memory, 0)
-        self.links = host.store.relation(CHILD_OF)
-        self.native = Linked(state=host.store.address, relation=self.links.address, view=self.view.address)
+    def bind(self, setup: SystemSetup) -> int:
+        self.view = BoundView(setup.store, self.selection, setup.memory, 0)
+        self.links = setup.store.relation(CHILD_OF)
+        self.native = Linked(state=setup.store.address, relation=self.links.address, view=self.view.address)
         return address_of(self.native)
 
     def refresh(self) -> None:

@@ -28,7 +28,7 @@ Hook = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class Prelude:
+class PreparingJob:
     """A job of the frame's graph that runs just before the system."""
 
     kind: str
@@ -38,7 +38,7 @@ class Prelude:
 
 
 @dataclass
-class Host:
+class SystemSetup:
     """A system being bound to a world. Its parameters add what they need to the lists."""
 
     system: System
@@ -51,7 +51,7 @@ class Host:
     code: Any  # the loaded kernel, or None if the body runs as Python
     before: list[Hook] = field(default_factory=list)
     after: list[Hook] = field(default_factory=list)
-    preludes: list[Prelude] = field(default_factory=list)
+    preparing_jobs: list[PreparingJob] = field(default_factory=list)
     commands: Journal | None = None
     events: dict[Any, Journal] = field(default_factory=dict)
     receivers: list[EventQueue] = field(default_factory=list)
@@ -81,7 +81,7 @@ class Visit:
 
 class Param(Generic[T]):
     _kinds: ClassVar[dict[type[Term], type[Param[Any]]]] = {}
-    host: Host
+    setup: SystemSetup
 
     def __init_subclass__(cls, serves: type[Term] | None = None) -> None:
         if serves is not None:
@@ -94,7 +94,7 @@ class Param(Generic[T]):
     def all_of(system: System) -> list[Param[Any]]:
         return [Param._kinds[type(parameter.term)](parameter.term, system) for parameter in system.parameters]
 
-    def bind(self, host: Host) -> int:
+    def bind(self, setup: SystemSetup) -> int:
         """Set up for one world. Returns the word that `enter` will be given."""
         return 0
 

@@ -19,7 +19,7 @@ from ecsjobs.native.system import call_symbol
 from ecsjobs.params import lookup
 from ecsjobs.params.column_copies import ColumnCopies
 from ecsjobs.params.lookup import PLACE, VIEW, Place
-from ecsjobs.params.protocol import Host, Param, Prelude, Visit
+from ecsjobs.params.protocol import Param, PreparingJob, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import GridTerm, QueryTerm
@@ -266,22 +266,24 @@ class _QueryType(iteration.Iterable):
 
 
 class QueryParam(Param[QueryTerm], serves=QueryTerm):
-    def bind(self, host: Host) -> int:
+    def bind(self, setup: SystemSetup) -> int:
         selection = self.term.selection
-        self.view = BoundView(host.store, selection, host.memory, host.view.position)
+        self.view = BoundView(setup.store, selection, setup.memory, setup.view.position)
         self.copies, self.index = None, None
         copied = self.view.copied = frozenset(self.term.copied(self.system.accesses))
-        host.stamps_late |= any(layout in copied for layouts in selection.changed for layout in layouts)
+        setup.stamps_late |= any(layout in copied for layouts in selection.changed for layout in layouts)
         if self.view.copied:
             self.copies = ColumnCopies(self.view)
-            host.preludes.append(self.copies.prelude)
+            setup.preparing_jobs.append(self.copies.preparing_job)
         if self.term.grid:
             misuse.check_grid(self.system, self.term)
             self.index = grid.GridIndex(self.view, self.term.grid)
             self.index.pack_values()
             self.index.native.orders_rows = self._orders_rows
-            host.preludes.append(Prelude("grid", building.build.address, self.index.address, staged=True))
-        host.remembers |= bool(selection.changed)
+            setup.preparing_jobs.append(
+                PreparingJob("grid", building.build.address, self.index.address, staged=True)
+            )
+        setup.remembers |= bool(selection.changed)
         return self.view.address
 
     def refresh(self) -> None:

@@ -12,7 +12,7 @@ from numba.core import cgutils
 from ecsjobs.kernels.loops import LoopScope, cell_type, column_data
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.extension import I64
-from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.fieldtypes import Shape
@@ -21,8 +21,8 @@ from ecsjobs.world.permissions import Permission
 
 
 class ResourceParam(Param[terms.Resource], serves=terms.Resource):
-    def bind(self, host: Host) -> int:
-        self.entry = host.time if self.term.layout is TIME else host.store.resource(self.term.layout)
+    def bind(self, setup: SystemSetup) -> int:
+        self.entry = setup.time if self.term.layout is TIME else setup.store.resource(self.term.layout)
         return self.entry.address
 
     def type(self) -> Any:
@@ -46,4 +46,4 @@ class ResourceParam(Param[terms.Resource], serves=terms.Resource):
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         permission = Permission.BODY if self.term.writes else Permission.READ
-        return itertools.repeat(resource_handle(self.host.store, self.entry, permission))
+        return itertools.repeat(resource_handle(self.setup.store, self.entry, permission))

@@ -13,7 +13,7 @@ from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.native.extension import BYTES, I64, Emitter, Value, calling
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, put
 from ecsjobs.params import philox
-from ecsjobs.params.protocol import Host, Param, Visit
+from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.storage.store import SystemState
 
@@ -23,9 +23,9 @@ class Seed(Struct):
     memory: SystemState
 
     @classmethod
-    def of(cls, host: Host) -> Seed:
-        host.remembers = True
-        return cls(key=philox.stream_key(host.seed, host.system.name), memory=host.memory)
+    def of(cls, setup: SystemSetup) -> Seed:
+        setup.remembers = True
+        return cls(key=philox.stream_key(setup.seed, setup.system.name), memory=setup.memory)
 
 
 class Stream(Struct):
@@ -87,8 +87,8 @@ class _RngType(Value):
 
 
 class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
-    def bind(self, host: Host) -> int:
-        self.seed = Seed.of(host)
+    def bind(self, setup: SystemSetup) -> int:
+        self.seed = Seed.of(setup)
         return address_of(self.seed)
 
     def type(self) -> Any:
@@ -109,5 +109,5 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
     def python_values(self, visit: Visit) -> Iterable[Any]:
         for entity in visit.entities:
             rng = Rng()
-            vars(rng._stream).update(key=self.seed.key, run=self.host.memory.runs, entity=entity)
+            vars(rng._stream).update(key=self.seed.key, run=self.setup.memory.runs, entity=entity)
             yield rng

@@ -15,19 +15,19 @@ class WorldParam(Param[terms.WholeWorld], serves=terms.WholeWorld):
 
     def python_begin(self) -> None:
         self._unlocked = True
-        self.host.store.pins.discard(FRAME)
+        self.setup.store.pins.discard(FRAME)
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         return [visit.world]
 
     def abandon(self) -> None:
         if self._unlocked:
-            self.host.store.pins.add(FRAME)
+            self.setup.store.pins.add(FRAME)
         self._unlocked = False
 
     def python_end(self) -> None:
         self.abandon()
-        store = self.host.store
+        store = self.setup.store
         store.borrows.stamp(store.state.version)
-        self.host.memory.seen = store.state.version  # so that its own writes don't count as changes
+        self.setup.memory.seen = store.state.version  # so that its own writes don't count as changes
         store.state.version += 1

@@ -7,7 +7,7 @@ import numpy as np
 from ecsjobs.kernels.convention import Context
 from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.native.structs import address_of
-from ecsjobs.params.protocol import Host, Param
+from ecsjobs.params.protocol import Param, SystemSetup
 from ecsjobs.runtime.dispatch import table_jobs
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import LimitError
@@ -31,14 +31,16 @@ class BoundSystem:
         self.system, self.kernel, selection = system, kernel, system.selection
         memory = store.system_state(system.name)
         self.view = BoundView(store, selection, memory, position)
-        self.host = Host(system, store, seed, workers, time, memory, self.view, kernel and kernel.code)
+        self.setup = SystemSetup(
+            system, store, seed, workers, time, memory, self.view, kernel and kernel.code
+        )
         self.params = Param.all_of(system)
         slots = []
         for param in self.params:
-            param.host = self.host
-            slots.append(param.bind(self.host))
-        if kernel and (self.host.remembers or selection.changed):
-            self.host.after.append((table_jobs.remember.address, self.view.address))
+            param.setup = self.setup
+            slots.append(param.bind(self.setup))
+        if kernel and (self.setup.remembers or selection.changed):
+            self.setup.after.append((table_jobs.remember.address, self.view.address))
         self.needed = [layout for layout in selection.required if layout.sparse]
         self.by_depth = system.parents_first
         self.given = list(
@@ -58,7 +60,7 @@ class BoundSystem:
     def granularity(self) -> int:
         if self.gathers:
             return table_jobs.GATHERED
-        by_chunk = self.host.by_chunk or self.system.kind == "chunk_system" or self.system.selection.changed
+        by_chunk = self.setup.by_chunk or self.system.kind == "chunk_system" or self.system.selection.changed
         return table_jobs.EACH_CHUNK if by_chunk else table_jobs.ANY_RANGE
 
     def refresh(self) -> bool:

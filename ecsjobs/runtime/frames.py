@@ -18,7 +18,7 @@ from ecsjobs.native.entry import entry, long_entry
 from ecsjobs.native.structs import Many, Struct, at, words_at
 from ecsjobs.native.system import call, now
 from ecsjobs.params.events import Delivery
-from ecsjobs.params.journal import Entries, Mark
+from ecsjobs.params.journal import JournalRecord, Mark
 from ecsjobs.storage.commands.records import PlaybackRecord
 from ecsjobs.storage.commands.statuses import DEFERRED, NO_MEMORY
 from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS, ChannelList
@@ -90,19 +90,20 @@ def synchronize(program: Program, phase: PhaseRecord) -> int:
             return AT_PAUSE
         if program.journal == phase.journal_count:
             break
-        entries = at(Entries, phase.journals[program.journal])
+        entries = at(JournalRecord, phase.journals[program.journal])
         marks = at(Mark, entries.marks.data)
         while program.unit < entries.units and marks[program.unit].end == 0:
             program.unit += 1
         if program.unit < entries.units:
             mark = marks[program.unit]
-            lane, end, unit = entries.lanes[mark.lane].data, mark.end, program.unit + 1
+            worker_log, end, unit = entries.worker_logs[mark.worker_log].data, mark.end, program.unit + 1
             # Chunks that one worker took in a row play as one run, so that prefetching gets ahead.
             while unit < entries.units and (
-                marks[unit].end == 0 or (marks[unit].lane == mark.lane and marks[unit].start == end)
+                marks[unit].end == 0
+                or (marks[unit].worker_log == mark.worker_log and marks[unit].start == end)
             ):
                 end, unit = marks[unit].end or end, unit + 1
-            playback.cursor, playback.end = lane + mark.start, lane + end
+            playback.cursor, playback.end = worker_log + mark.start, worker_log + end
             program.unit, program.playing = unit, 1
         else:
             entries.units, program.unit, program.journal = 0, 0, program.journal + 1

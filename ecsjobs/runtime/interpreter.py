@@ -104,7 +104,7 @@ def _call(bound: BoundSystem, visit: Visit) -> None:
 
 def interpret(bound: BoundSystem, world: Any) -> int:
     """Run the system once. Returns the entities that it visited."""
-    memory, visited = bound.host.memory, 0
+    memory, visited = bound.setup.memory, 0
     for param in bound.params:
         param.python_begin()
     with np.errstate(all="ignore"):  # floats follow IEEE, as in a kernel
@@ -112,14 +112,14 @@ def interpret(bound: BoundSystem, world: Any) -> int:
         if bound.system.kind == "job":
             _call(bound, Visit(world))
         for unit, (table, rows) in enumerate(units):
-            if not bound.host.stamps_late:
+            if not bound.setup.stamps_late:
                 _stamp(bound, table, rows)
             for visit in _visits(bound, world, unit, table, rows):
                 _call(bound, visit)
                 visited += len(visit.rows)
-        for table, rows in units if bound.host.stamps_late else ():
+        for table, rows in units if bound.setup.stamps_late else ():
             _stamp(bound, table, rows)
-        if bound.host.remembers or bound.system.selection.changed:
+        if bound.setup.remembers or bound.system.selection.changed:
             memory.link(runs=memory.runs + 1, seen=bound.view.version)
         for param in bound.params:
             param.python_end()

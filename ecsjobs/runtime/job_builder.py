@@ -66,13 +66,14 @@ class JobBuilder:
 
     def __init__(self, systems: Sequence[BoundSystem], loops: MergedLoops) -> None:
         self.systems, self._loops, first = {bound.kernel: bound for bound in systems}, loops, systems[0]
-        self.store = first.host.store
+        self.store = first.setup.store
         self._visitors: dict[Table, list[Kernel]] = {}
         self.native = table_jobs.SystemJob(
-            state=self.store.address, actions=table_jobs.RUN | table_jobs.STAMP * (not first.host.stamps_late)
+            state=self.store.address,
+            actions=table_jobs.RUN | table_jobs.STAMP * (not first.setup.stamps_late),
         )
         for moment in ("before", "after"):
-            hooks = [hook for bound in systems for hook in getattr(bound.host, moment)]
+            hooks = [hook for bound in systems for hook in getattr(bound.setup, moment)]
             self.native.link(**{moment: np.array(hooks, np.int64), f"{moment}_count": len(hooks)})
         self.is_job = first.system.kind == "job"
         over_rows = over_listed if first.system.is_listed else table_jobs.over_tables
@@ -80,7 +81,7 @@ class JobBuilder:
         if first.system.is_listed:
             self.native.link(row_list=self._row_list(first))
         if first.gathers:
-            self._scratch = Logs(first.host.workers)
+            self._scratch = Logs(first.setup.workers)
             self.native.link(gather=gather.address, scratch=self._scratch.run)
         if self.is_job:
             assert first.kernel is not None

@@ -53,7 +53,7 @@ class BoundPhase:
             self.labels[later].predecessors.append(self.labels[earlier].number)
         self.graph = build_graph(self._jobs, edges, workers)
         self.labels.append(Label("sync", plan, number))
-        self.commands = [bound.host.commands for run in runs for bound in run if bound.host.commands]
+        self.commands = [bound.setup.commands for run in runs for bound in run if bound.setup.commands]
         self.native = frames.PhaseRecord(
             graph=self.graph, versions=len(self._last) + 1, label=self.labels[-1].number
         )
@@ -83,9 +83,13 @@ class BoundPhase:
         first = run[0]
         system, after = first.system, self._deliveries(first)
         start = len(self._jobs)
-        for prelude in first.host.preludes:
-            fields = {"run": prelude.run, "context": prelude.context, "staged": prelude.staged}
-            after = [self._add(prelude.kind, run, after, gate=gate, **fields)]
+        for preparing_job in first.setup.preparing_jobs:
+            fields = {
+                "run": preparing_job.run,
+                "context": preparing_job.context,
+                "staged": preparing_job.staged,
+            }
+            after = [self._add(preparing_job.kind, run, after, gate=gate, **fields)]
         if first.kernel is None:
             job = self._add("systems", run, after, run=0, gate=gate)
             self.in_python[job] = first
@@ -97,7 +101,7 @@ class BoundPhase:
             self.builders.append(builder)
         for bound in run:
             self._first[bound.system], self._last[bound.system] = start, job
-            for layout, journal in bound.host.events.items():
+            for layout, journal in bound.setup.events.items():
                 self._unsent.setdefault(layout, []).append(journal)
 
     def _deliveries(self, bound: BoundSystem) -> list[int]:

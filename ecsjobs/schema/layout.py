@@ -46,7 +46,7 @@ _registering = threading.RLock()  # a class gets one layout, and a layout a key 
 
 
 class Layout:
-    """One per class. Columns are the fields' in order, then an object's ticket, then the switch."""
+    """One per class. Columns are the fields' in order, then an object's key, then the switch."""
 
     def __init__(self, cls: type, declaration: Declaration) -> None:
         self.cls, self.name, self.declaration = cls, cls.__name__, declaration
