@@ -246,6 +246,6 @@ def take_part(pool_state: PoolState, worker: int, graph_address: int) -> int:
         pool_state.stop.store(1)
         signal(pool_state, 1, pool_state.size, pool_state.size)
     else:
-        ctrl_c.join_pool_state(address(pool_state))
+        ctrl_c.join_pool(address(pool_state))
         _serve(pool_state, worker)
     return DONE

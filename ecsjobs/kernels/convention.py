@@ -27,7 +27,7 @@ class Context(Struct):
     """A system bound to a world."""
 
     view: View
-    slots: Many[int]  # a word for each parameter
+    parameters: Many[int]  # a word for each parameter
     failures: Many[Failure]
     number: int
     given: Many[int]  # (part, tests its switch) for each part that the body is given

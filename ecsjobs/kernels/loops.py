@@ -38,7 +38,7 @@ class Argument(Protocol):
 
     def type(self) -> Any: ...
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         """Emit what precedes the loop. Returns a function that emits the value for one call of the body."""
 
 
@@ -155,9 +155,9 @@ class LoopScope:
         yield from (condition() for condition in self.conditions)
 
     def enter(self) -> None:
-        slots = fetch(self.builder, self.bound, Context, "slots", BYTES)
+        parameters = fetch(self.builder, self.bound, Context, "parameters", BYTES)
         self._values = [
-            argument.enter(self, word(self.builder, slots, n))
+            argument.enter(self, word(self.builder, parameters, n))
             for n, argument in enumerate(self.member.arguments)
         ]
 

@@ -111,7 +111,7 @@ def swap_action(new: int, old: int) -> int:
 
 
 @inline
-def join_pool_state(pool_state: int) -> None:
+def join_pool(pool_state: int) -> None:
     """Called by each of a pool's threads as it starts."""
     _set_own(_presses().pool_state_key, pool_state)
 

@@ -180,7 +180,12 @@ class _PythonCall:
     __reduce__ = Struct.__reduce__
 
     def __init__(self, owner: CommandsParam, entity: int) -> None:
-        self.owner, self.key, self.run, self.entity = owner, owner.seed.key, owner.setup.memory.runs, entity
+        self.owner, self.key, self.run, self.entity = (
+            owner,
+            owner.seed.key,
+            owner.setup.system_state.runs,
+            entity,
+        )
         self.spawns, self.flag = 0, FIRST_OF_CALL
 
     @writes("self.owner.setup.store")
@@ -268,12 +273,12 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
     def type(self) -> Any:
         return _CommandsType("Commands")
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         builder = scope.builder
         call = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(BodyCall.__annotations__)), BYTES)
-        key, run = load_seed(builder, fetch(builder, slot, _Bound, "seed", BYTES))
+        key, run = load_seed(builder, fetch(builder, bound, _Bound, "seed", BYTES))
         constant = {
-            "worker_log": enter_journal(scope, fetch(builder, slot, _Bound, "entries", BYTES)),
+            "worker_log": enter_journal(scope, fetch(builder, bound, _Bound, "entries", BYTES)),
             "key": key,
             "run": run,
         }

@@ -64,7 +64,7 @@ class IdParam(Param[terms.Id], serves=terms.Id):
     def type(self) -> Any:
         return _IDS if self.system.kind == "chunk_system" else types.int64
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         if scope.by_chunk:
             return lambda: array_view(scope.context, scope.builder, _IDS, scope.ids(), [scope.count])
         return scope.entity
@@ -85,7 +85,7 @@ class DataParam(Param[terms.Data], serves=terms.Data):
     def type(self) -> Any:
         return types.Optional(self._present_type()) if self.term.optional else self._present_type()
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         layout, kind = self.term.layout, self._present_type()
 
         def value() -> Any:
@@ -125,7 +125,7 @@ class SwitchParam(Param[terms.Switch], serves=terms.Switch):
     def type(self) -> Any:
         return (ChunkType if self.system.kind == "chunk_system" else RowType)(_SWITCH, True)
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         layout = self.term.layout
         return lambda: _row(scope, self.type(), [scope.place(layout, layout.value_columns)])
 

@@ -101,8 +101,8 @@ class SendParam(Param[terms.Sender], serves=terms.Sender):
     def type(self) -> Any:
         return _SenderType(self.term.layout)
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
-        worker_log = enter_journal(scope, slot)
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
+        worker_log = enter_journal(scope, bound)
         return lambda: worker_log
 
     def python_begin(self) -> None:

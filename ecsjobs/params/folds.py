@@ -77,10 +77,10 @@ class FoldParam(Param[terms.Fold], serves=terms.Fold):
         records = fetch(builder, fetch(builder, partials, Partials, "records", BYTES), Log, "data", BYTES)
         return offset(builder, records, builder.mul(unit, I64(self.term.layout.size)))
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         self._emit_combine(scope)
         builder, size = scope.builder, self.term.layout.size
-        home = self._record(builder, slot, scope.unit)
+        home = self._record(builder, bound, scope.unit)
         partial = cgutils.alloca_once(builder, ir.ArrayType(I8, size))
         move_bytes(builder, partial, home, I64(size))
         scope.epilogue.append(lambda: move_bytes(builder, home, partial, I64(size)))

@@ -107,7 +107,7 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         )
 
     def bind(self, setup: SystemSetup) -> int:
-        self.view = BoundView(setup.store, self.selection, setup.memory, 0)
+        self.view = BoundView(setup.store, self.selection, setup.system_state, 0)
         self.links = setup.store.relation(CHILD_OF)
         self.native = Linked(state=setup.store.address, relation=self.links.address, view=self.view.address)
         return address_of(self.native)
@@ -119,10 +119,10 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         row = RowType(self.term.layout, False)
         return types.Optional(row) if self.term.optional else row
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         context, builder, selection = scope.context, scope.builder, self.selection
         place = lookup.new_place(builder)
-        view = fetch(builder, slot, Linked, "view", BYTES)
+        view = fetch(builder, bound, Linked, "view", BYTES)
         row = RowType(self.term.layout, False)
 
         def seek() -> Any:
@@ -132,7 +132,7 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
                 builder,
                 _seek_parent,
                 kinds,
-                [slot, place, scope.entity(), I1(lookup.is_filtered(selection))],
+                [bound, place, scope.entity(), I1(lookup.is_filtered(selection))],
             )
 
         def parent() -> Any:

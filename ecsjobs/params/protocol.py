@@ -46,7 +46,7 @@ class SystemSetup:
     seed: int
     workers: int
     time: ResourceStorage
-    memory: SystemState
+    system_state: SystemState
     view: BoundView
     code: Any  # the loaded kernel, or None if the body runs as Python
     before: list[Hook] = field(default_factory=list)
@@ -55,7 +55,7 @@ class SystemSetup:
     commands: Journal | None = None
     events: dict[Any, Journal] = field(default_factory=dict)
     receivers: list[EventQueue] = field(default_factory=list)
-    remembers: bool = False  # it needs `memory` kept up to date
+    remembers: bool = False  # set it in `bind`, or `system_state` may not advance
     by_chunk: bool = False  # its kernel must be called for one chunk at a time
     stamps_late: bool = False  # its writes must not show as changes until it ends
 
@@ -108,9 +108,12 @@ class Param(Generic[T]):
         """Its numba type."""
         raise NotImplementedError
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
-        """Emit what precedes the loop. Returns a function that emits the value for each call of the body."""
-        return lambda: slot
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
+        """Emit what precedes the loop. Returns a function that emits the value for each call of the body.
+
+        `bound` is what `bind` returned, as a pointer.
+        """
+        return lambda: bound
 
     def python_begin(self) -> None:
         """Before a Python body's first call of a run."""

@@ -20,7 +20,6 @@ from ecsjobs.params import lookup
 from ecsjobs.params.column_copies import ColumnCopies
 from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.protocol import Param, PreparingJob, SystemSetup, Visit
-from ecsjobs.schema import terms
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import GridTerm, QueryTerm
 from ecsjobs.storage import grid
@@ -268,7 +267,7 @@ class _QueryType(iteration.Iterable):
 class QueryParam(Param[QueryTerm], serves=QueryTerm):
     def bind(self, setup: SystemSetup) -> int:
         selection = self.term.selection
-        self.view = BoundView(setup.store, selection, setup.memory, setup.view.position)
+        self.view = BoundView(setup.store, selection, setup.system_state, setup.view.position)
         self.copies, self.index = None, None
         copied = self.view.copied = frozenset(self.term.copied(self.system.accesses))
         setup.stamps_late |= any(layout in copied for layouts in selection.changed for layout in layouts)
@@ -301,22 +300,21 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
         The grid must hold every row of its tables, and the order must decide nothing.
         """
         system = self.system
-        unordered = terms.Id | terms.Data | terms.Switch | terms.Resource | terms.RandomStream
         return (
             self.term.grid is not None
             and not lookup.is_filtered(self.term.selection)
             and system.kind == "system"
             and not (system.is_listed or system.serial_reason or system.selection.changed)
-            and all(isinstance(p.term, unordered | terms.LinkReader | QueryTerm) for p in system.parameters)
+            and not any(term.order_matters for term in system.terms)
         )
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         if self._orders_rows and scope.row_order is None:
-            found = [fetch(scope.builder, slot, View, "grid", BYTES), word(scope.builder, scope.match, 0)]
+            found = [fetch(scope.builder, bound, View, "grid", BYTES), word(scope.builder, scope.match, 0)]
             scope.row_order = invoke(
                 scope.context, scope.builder, building.order_of, [INDEX, Pointer(TableRecord)], found
             )
-        return lambda: slot
+        return lambda: bound
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         index = self.index

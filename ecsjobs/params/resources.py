@@ -28,13 +28,13 @@ class ResourceParam(Param[terms.Resource], serves=terms.Resource):
     def type(self) -> Any:
         return RowType(self.term.layout, self.term.writes)
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         builder, layout, places = scope.builder, self.term.layout, []
         arrays = {
             f.column: 1 + f.type.length for f in layout.fields.values() if f.type.shape is Shape.NDARRAY
         }
         for column in range(layout.value_columns):
-            place = column_data(builder, slot, column)
+            place = column_data(builder, bound, column)
             kind = ir.ArrayType(I64, arrays[column]) if column in arrays else cell_type(layout, column)
             if kind is not None and (column in arrays or not self.term.writes):
                 # LLVM knows that a copy on the stack does not change, and keeps it out of the loop.

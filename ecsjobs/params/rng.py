@@ -25,7 +25,7 @@ class Seed(Struct):
     @classmethod
     def of(cls, setup: SystemSetup) -> Seed:
         setup.remembers = True
-        return cls(key=philox.stream_key(setup.seed, setup.system.name), memory=setup.memory)
+        return cls(key=philox.stream_key(setup.seed, setup.system.name), memory=setup.system_state)
 
 
 class Stream(Struct):
@@ -94,10 +94,10 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
     def type(self) -> Any:
         return _RngType("Rng")
 
-    def enter(self, scope: LoopScope, slot: Any) -> Callable[[], Any]:
+    def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         builder = scope.builder
         stream = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(Stream.__annotations__)), BYTES)
-        key, run = load_seed(builder, slot)
+        key, run = load_seed(builder, bound)
 
         def value() -> Any:
             for name, word in (("key", key), ("run", run), ("entity", scope.entity()), ("draws", I64(0))):
@@ -109,5 +109,5 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
     def python_values(self, visit: Visit) -> Iterable[Any]:
         for entity in visit.entities:
             rng = Rng()
-            vars(rng._stream).update(key=self.seed.key, run=self.setup.memory.runs, entity=entity)
+            vars(rng._stream).update(key=self.seed.key, run=self.setup.system_state.runs, entity=entity)
             yield rng

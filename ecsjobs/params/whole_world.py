@@ -29,5 +29,5 @@ class WorldParam(Param[terms.WholeWorld], serves=terms.WholeWorld):
         self.abandon()
         store = self.setup.store
         store.borrows.stamp(store.state.version)
-        self.setup.memory.seen = store.state.version  # so that its own writes don't count as changes
+        self.setup.system_state.seen = store.state.version  # so that its own writes don't count as changes
         store.state.version += 1

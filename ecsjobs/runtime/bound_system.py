@@ -35,10 +35,10 @@ class BoundSystem:
             system, store, seed, workers, time, memory, self.view, kernel and kernel.code
         )
         self.params = Param.all_of(system)
-        slots = []
+        parameters = []
         for param in self.params:
             param.setup = self.setup
-            slots.append(param.bind(self.setup))
+            parameters.append(param.bind(self.setup))
         if kernel and (self.setup.remembers or selection.changed):
             self.setup.after.append((table_jobs.remember.address, self.view.address))
         self.needed = [layout for layout in selection.required if layout.sparse]
@@ -52,7 +52,7 @@ class BoundSystem:
                 f"`{system.name}` names over {limits.GATHERED_TERMS} components. Split it, or use `@system`."
             )
         given = [(selection.parts.index(layout), selection.tests_switch(layout)) for layout in self.given]
-        self.context = Context(view=self.view.address, slots=np.array(slots, np.int64))
+        self.context = Context(view=self.view.address, parameters=np.array(parameters, np.int64))
         self.context.link(given=np.array(given, np.int64), given_count=len(given))
         self.address = address_of(self.context)
 

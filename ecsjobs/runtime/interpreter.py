@@ -104,7 +104,7 @@ def _call(bound: BoundSystem, visit: Visit) -> None:
 
 def interpret(bound: BoundSystem, world: Any) -> int:
     """Run the system once. Returns the entities that it visited."""
-    memory, visited = bound.setup.memory, 0
+    memory, visited = bound.setup.system_state, 0
     for param in bound.params:
         param.python_begin()
     with np.errstate(all="ignore"):  # floats follow IEEE, as in a kernel

@@ -22,7 +22,7 @@ TERM = "__ecs_term__"  # on what stands for a term by itself: the class Commands
 
 
 class Term:
-    """A parameter or a filter. The rest of the library asks it these questions, and never for its type."""
+    """A parameter or a filter. Planning and compiling ask it these questions, and not its type."""
 
     kinds: ClassVar[tuple[str, ...]] = ("system", "chunk_system", "job")  # who may take it; a filter has none
     selects: ClassVar[bool] = False  # it helps to decide which entities its system visits
@@ -31,6 +31,7 @@ class Term:
     fuses: ClassVar[bool] = True  # its system may pass over rows together with its neighbours
     vectorizes: ClassVar[bool] = False  # its value is plain loads, so that fused systems may share one loop
     is_record: ClassVar[bool] = False  # a body uses its class's fields as the parameter's attributes
+    order_matters: ClassVar[bool] = False  # its system's rows must be visited in their stored order
     gives_commands: ClassVar[bool] = False  # a sync point must follow its system
     runs_alone: ClassVar[bool] = False  # its system is a Python job between two sync points
     parents_first: ClassVar[bool] = False  # its system visits a hierarchy depth by depth
@@ -194,6 +195,8 @@ class Resource(Subscripted):
 
 
 class Fold(Subscripted):
+    order_matters = True
+
     def accesses(self, scope: Scope) -> Iterable[Access]:
         return [Access(self.layout, Mode.WRITE)]
 
@@ -202,7 +205,7 @@ class Fold(Subscripted):
 
 
 class Sender(Subscripted):
-    only_once = True
+    order_matters = only_once = True
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         return [Access(self.layout, Mode.APPEND)]
@@ -264,7 +267,7 @@ class ParentData(Term):
 
 @dataclass(frozen=True)
 class CommandBuffer(Term):
-    gives_commands = only_once = True
+    gives_commands = order_matters = only_once = True
 
     def __repr__(self) -> str:
         return "Commands"

@@ -37,7 +37,7 @@ FRAME = "frame"
 class SystemState(Struct):
     """What a world remembers of a system between its runs."""
 
-    runs: int
+    runs: int  # those that have ended, so 0 during the first
     seen: int  # its version when it last ran, or -1
 
 

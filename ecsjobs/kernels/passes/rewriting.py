@@ -42,10 +42,8 @@ def _assign(name: str, owner: Any, given: Any) -> Emitter:
     def emitter_for(inner: Any) -> Emitter:
         if emitter := isinstance(inner, Value) and inner.assign(name, given):
             return emitter
-        raise Refusal(
-            f"sets `{name}` of a {inner}",
-            "Globals are constants in a compiled body. Keep state in a resource.",
-        )
+        fix = "It can only be read, as globals can. Keep what changes in a component or a resource."
+        raise Refusal(f"sets `{name}` of a {inner}", fix)
 
     return _unwrapped(owner, given, emitter_for)
 
