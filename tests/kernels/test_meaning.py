@@ -74,6 +74,14 @@ LOCALS = [
     case("if c.n < 5:\n    k2 = 3\nkeep(log, k2)", [3]),
     case("for i in range(c.n - 1):\n    pass\nkeep(log, i)", UnboundLocalError),
     case("if c.n > 5:\n    j = 3\nkeep_all(log, [j for j in range(2)])\nkeep(log, j)", UnboundLocalError),
+    case(
+        "def squares(k):\n    for _ in 0, 1:\n        s = [j * j for j in range(k)]\n    return s\n"
+        "keep_all(log, squares(c.n + 1))",
+        [0, 1],
+    ),
+    case(
+        "def late(k):\n    for _ in range(k):\n        last = 1\n    return last\nlate(0)", UnboundLocalError
+    ),
     case("xs = [0, 0]\nxs[1] = 2.5\nkeep_all(log, xs)", [0, 2.5]),
     case("ys = [0] * 2\nalias = ys\nalias[1] += c.x\nkeep_all(log, ys)", [0, 0.5], x=0.5),
     case("zs = list(range(2))\nzs[0] = 0.5\nzs.append(c.x)\nkeep_all(log, sorted(zs))", [0.5, 1, 2], x=2),
@@ -92,7 +100,10 @@ LOCALS = [
         [1.5],
     ),
     case("ms = [1, 2, 3]\ndel ms[c.m]\nms[:1] = [0.5]\nkeep_all(log, reversed(ms))", [3, 0.5]),
-    case("n = 1\ndef bump():\n    nonlocal n\n    n += 1\n    return 10\nkeep(log, n + bump() + n)", [13]),
+    case(
+        "n = 1\ndef bump():\n    nonlocal n\n    n += 1\n    return 10\nkeep(log, n + (c.n and bump()) + n)",
+        [13],
+    ),
     case('len(str(c.h - 5)) + len(f"{2 ** c.n}")', 3),
     case("keys = {max(c.x, 0.1): 1}\nkeys[c.n] = 2\nkeep(log, keys[0.1] + keys[1.0])", [3]),
     case("flags = {(c.n > 0, c.x == 0) if c.n else (False, False): 1}\nkeep(log, flags[True, True])", [1]),

@@ -9,6 +9,7 @@ from typing import Any
 from numba.core import inline_closurecall, interpreter, ir, ir_utils, postproc
 
 from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, statements
+from ecsjobs.kernels.passes.unbound import PUT_ASIDE
 
 
 class _Interpreter(interpreter.Interpreter):
@@ -33,10 +34,20 @@ class _Interpreter(interpreter.Interpreter):
     def op_LOAD_DEREF(self, inst: Any, res: str) -> None:
         """numba would read the variable only where it is used, when an inner function may have set it."""
         super().op_LOAD_DEREF(inst, res)
-        if self.assigner.dest_to_src.get(res) is not None and self.code_cellvars:
-            del self.assigner.dest_to_src[res]
-            for names in self.assigner.src_invalidate.values():
-                names[:] = [name for name in names if name != res]
+        if self.code_cellvars:
+            self._read_now(res)
+
+    def op_LOAD_FAST_AND_CLEAR(self, inst: Any, res: str) -> None:
+        """From Python 3.12 a comprehension puts its variable aside. `unbound` must see that as a copy."""
+        super().op_LOAD_FAST_AND_CLEAR(inst, aside := f"{res}{PUT_ASIDE}")
+        self._read_now(aside)
+        self.store(self.get(aside), res)
+
+    def _read_now(self, temporary: str) -> None:
+        self.assigner.dest_to_src.pop(temporary, None)
+        self.assigner.unused_dests.discard(temporary)
+        for names in self.assigner.src_invalidate.values():
+            names[:] = [name for name in names if name != temporary]
 
 
 @compiler_pass
