@@ -6,6 +6,7 @@ here. A row of the table either gives the compiled value, or excuses the case by
 
 import ast
 import enum
+import functools
 import operator
 
 import numpy as np
@@ -65,6 +66,8 @@ class Watch:
         return function(*(operands if in_place else _widened(operands)))
 
     def call(self, function, *given, **named):
+        if "key" in named:
+            named["key"] = functools.partial(self.call, named["key"])
         is_math = getattr(function, "__module__", "") == "math"
         if function in (np.where, np.clip, np.minimum, np.maximum):
             skipped = int(function is np.where)
