@@ -328,6 +328,11 @@ def test_a_narrow_column_computes_in_64_bits_only_when_compiled():
     assert [body.run(0, [C(b=200)], compiled).kept for compiled in (True, False)] == [[150], [22]]
 
 
+def test_an_array_made_of_a_u64_is_unsigned_only_when_compiled():
+    body = body_of("system", ["keep(log, (np.full(2, c.h) - 6)[0] < 0)"])
+    assert [body.run(0, [C(h=5)], compiled).kept for compiled in (True, False)] == [[0], [1]]
+
+
 @pytest.mark.parametrize(
     ("source", "line", "fix"),
     [
