@@ -6,8 +6,9 @@ from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
+from numba.core.datamodel import models
 
-from ecsjobs.native.extension import I1, I8, I32, I64, Emitter, Value, primitive
+from ecsjobs.native.extension import I8, I32, I64, Emitter, Value, primitive
 from ecsjobs.native.system import call_symbol
 
 LANES = 8
@@ -24,27 +25,14 @@ class _Floats(Value):
         self.item = item
         super().__init__(f"eight {item}")
 
-    def members(self) -> list[Any]:
-        return [self.item] * LANES
+    def model(self, manager: Any) -> Any:
+        return models.PrimitiveModel(manager, self, ir.VectorType(manager[self.item].get_value_type(), LANES))
 
 
 def _spread(builder: Any, value: Any) -> Any:
     kind = ir.VectorType(value.type, LANES)
     first = builder.insert_element(kind(ir.Undefined), value, I32(0))
     return builder.shuffle_vector(first, first, _INDICES(None))
-
-
-def _vector(builder: Any, floats: Any) -> Any:
-    vector = ir.VectorType(floats.type.elements[0], LANES)(ir.Undefined)
-    for lane in range(LANES):
-        vector = builder.insert_element(vector, builder.extract_value(floats, lane), I32(lane))
-    return vector
-
-
-def _floats(builder: Any, vector: Any) -> Any:
-    return cgutils.make_anonymous_struct(
-        builder, [builder.extract_element(vector, I32(n)) for n in range(LANES)]
-    )
 
 
 @primitive
@@ -69,14 +57,14 @@ def squared_gaps(values: Any, first: Any, centre: Any, wrap: Any, scale: Any) ->
         shorter = builder.select(builder.fcmp_ordered("<", around, direct), around, direct)
         is_direct = builder.fcmp_ordered("==", wraps, kind(None))
         gaps = builder.fmul(builder.select(is_direct, signed, shorter), scales)
-        return _floats(builder, builder.fmul(gaps, gaps))
+        return builder.fmul(gaps, gaps)
 
     return Emitter(_Floats(scale), emit, [types.int64, types.int64, *[scale] * 3])
 
 
 @primitive
 def add_lanes(first: Any, second: Any) -> Emitter:
-    return Emitter(first, lambda c, b, *both: _floats(b, b.fadd(*(_vector(b, each) for each in both))))
+    return Emitter(first, lambda c, b, *both: b.fadd(*both))
 
 
 @primitive
@@ -84,8 +72,7 @@ def lanes_at_most(values: Any, limit: Any) -> Emitter:
     """A bit for each lane."""
 
     def emit(context: Any, builder: Any, floats: Any, most: Any) -> Any:
-        holds = builder.fcmp_ordered("<=", _vector(builder, floats), _spread(builder, most))
-        assert holds.type == ir.VectorType(I1, LANES)
+        holds = builder.fcmp_ordered("<=", floats, _spread(builder, most))
         return builder.zext(builder.bitcast(holds, I8), I64)
 
     return Emitter(types.int64, emit, [values, values.item])

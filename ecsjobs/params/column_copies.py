@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import weakref
+from collections.abc import Iterable
 
 from ecsjobs.jobs.graph import PREPARE
 from ecsjobs.native.entry import entry
@@ -42,31 +43,26 @@ def _copy(copies: Copies, worker: int, begin: int, end: int) -> int:
     return 0
 
 
-def _release(copy: Table) -> None:
-    for layout in copy.layouts:
-        for field in layout.buffers:
-            buffers.release(copy.columns[layout][field.column])
-
-
-def _release_all(copies: dict[object, Table]) -> None:
-    for copy in copies.values():
-        _release(copy)
+def _free_buffers(copies: Iterable[Table]) -> None:
+    for copy in copies:
+        for field in copy.layouts[0].buffers:
+            buffers.release(copy.columns[copy.layouts[0]][field.column])
 
 
 class ColumnCopies:
     def __init__(self, view: BoundView) -> None:
         self.view, self.native = view, Copies()
         self.preparing_job = PreparingJob("copy", _copy.address, address_of(self.native), staged=True)
-        weakref.finalize(self, _release_all, view.copies).atexit = False  # type: ignore[arg-type]
+        weakref.finalize(self, _free_buffers, view.copies.values()).atexit = False
 
     def refresh(self) -> None:
         copies = []
         for (layout, live), copy in list(self.view.copies.items()):
             if live.native.retired:
-                _release(self.view.copies.pop((layout, live)))
+                _free_buffers([self.view.copies.pop((layout, live))])
                 continue
             if copy.capacity < live.capacity:
-                _release(copy)
+                _free_buffers([copy])
                 copy.resize(live.capacity)
                 for field in layout.buffers:
                     copy.columns[layout][field.column][:] = 0

@@ -6,6 +6,7 @@ import itertools
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
+from llvmlite import ir
 from numba.core import cgutils, types
 
 from ecsjobs.kernels.arithmetic import numbers
@@ -14,7 +15,8 @@ from ecsjobs.kernels.loops import LoopScope, word
 from ecsjobs.native import iteration
 from ecsjobs.native.compiler import inline, invoke, native
 from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, raise_if, structure
-from ecsjobs.native.structs import Pointer, address, at, fetch, offset
+from ecsjobs.native.log import Log
+from ecsjobs.native.structs import Pointer, at, fetch, offset
 from ecsjobs.native.system import call_symbol
 from ecsjobs.params import lookup
 from ecsjobs.params.column_copies import ColumnCopies
@@ -46,32 +48,10 @@ def _count(view: View, filtered: bool) -> int:
 
 
 @inline
-def _points_of(view: View) -> int:
-    return at(cells.Index, view.grid).points.data
-
-
-@inline
-def _take_nearby(view: View, hits: search.Hits, place: Place, points: int, point_size: int) -> int:
-    """The address of the next point."""
+def _take_nearby(view: View, hits: search.Hits, place: Place, points: int, point_size: int) -> cells.Point:
     point = at(cells.Point, points + search.take_next(hits) * point_size)
     place.match, place.row = match_at(view, point.match), point.row
-    return address(point)
-
-
-def _precision(index: GridTerm, kinds: Sequence[Any]) -> int:
-    bits = [{types.float32: 32, types.float64: 64}.get(numbers.promoted(kind), 0) for kind in kinds]
-    return search.precision([index.float_bits, *bits[: len(index.axes)]], bits[len(index.axes)])
-
-
-def _start_search(
-    context: Any, builder: Any, view: Any, cursor: Any, place_and_radius: Sequence[Any], precision: Any
-) -> Any:
-    *place, radius = place_and_radius
-    index, xyz = fetch(builder, view, View, "grid", BYTES), [*place, radius.type(0)][:3]
-    room = builder.bitcast(cgutils.alloca_once(builder, I64, size=search.SEARCH_BYTES // 8), BYTES)
-    kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4, types.int64]
-    invoke(context, builder, search.start_search, kinds, [index, cursor, room, *xyz, radius, precision])
-    return index
+    return point
 
 
 def _shortest(context: Any, builder: Any, emitter: Emitter, value: Any, kind: Any, wrap: float) -> Any:
@@ -79,42 +59,51 @@ def _shortest(context: Any, builder: Any, emitter: Emitter, value: Any, kind: An
     direct = numbers.convert(context, builder, value, kind, emitter.result)
     result = cgutils.alloca_once_value(builder, direct)
     size = call_symbol(builder, f"llvm.fabs.{direct.type.intrinsic_name}", direct.type, direct)
-    with builder.if_then(
-        builder.fcmp_unordered(">=", size, direct.type(min(0.499 * wrap, 1e38))), likely=False
-    ):
-        builder.store(
-            emitter.emit(context, builder, value, context.get_constant(types.float64, wrap)), result
-        )
+    is_long = builder.fcmp_unordered(">=", size, direct.type(min(0.499 * wrap, 1e38)))
+    with builder.if_then(is_long, likely=False):
+        builder.store(emitter.emit(context, builder, value, ir.DoubleType()(wrap)), result)
     return builder.load(result)
 
 
 class _Nearby(iteration.Iterable):
-    """What `within` returns: the view, its grid's points, the precision, the place and the radius."""
+    """What `within` returns: the view, its grid, the grid's points, the place and the radius."""
 
     cursor_words = len(search.Hits.__annotations__)
 
-    def __init__(self, term: QueryTerm, axes: int) -> None:
-        self.term, self.axes, self.item = term, axes, lookup.item_type(term.selection)
-        super().__init__("the result of `within`", term)
+    def __init__(self, term: QueryTerm, kinds: Sequence[Any]) -> None:
+        """`kinds` are the types of the place and the radius."""
+        assert term.grid is not None
+        bits = [{types.float32: 32, types.float64: 64}.get(numbers.promoted(kind), 0) for kind in kinds]
+        self.precision = search.precision([term.grid.float_bits, *bits[:-1]], bits[-1])
+        self.term, self.item = term, lookup.item_type(term.selection)
+        super().__init__("the result of `within`", term, self.precision)
 
     def members(self) -> Sequence[Any]:
-        return [VIEW, types.int64, types.int64, *[types.float64] * (self.axes + 1)]
+        return [VIEW, INDEX, types.int64, *[types.float64] * 4]
+
+    def make(self, context: Any, builder: Any, view: Any, values: Sequence[Any], kinds: Sequence[Any]) -> Any:
+        pairs = zip(values, kinds, strict=False)
+        *place, radius = (numbers.convert(context, builder, *pair, types.float64) for pair in pairs)
+        index, xyz = fetch(builder, view, View, "grid", BYTES), [*place, radius.type(0)][:3]
+        points = fetch(builder, fetch(builder, index, cells.Index, "points", BYTES), Log, "data")
+        return structure(context, builder, self, [view, index, points, *xyz, radius])
 
     def start(self, context: Any, builder: Any, value: Any, cursor: Any) -> None:
-        view, _, precision, *place_and_radius = cgutils.unpack_tuple(builder, value)
-        _start_search(context, builder, view, builder.bitcast(cursor, BYTES), place_and_radius, precision)
+        _, index, _, *place_and_radius = cgutils.unpack_tuple(builder, value)
+        room = builder.bitcast(cgutils.alloca_once(builder, I64, size=search.SEARCH_BYTES // 8), BYTES)
+        kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4, types.int64]
+        values = [index, builder.bitcast(cursor, BYTES), room, *place_and_radius, I64(self.precision)]
+        invoke(context, builder, search.start_search, kinds, values)
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
-        view, points = cgutils.unpack_tuple(builder, value)[:2]
-        index, hits = fetch(builder, view, View, "grid", BYTES), builder.bitcast(cursor, BYTES)
+        view, index, points = cgutils.unpack_tuple(builder, value)[:3]
+        hits = builder.bitcast(cursor, BYTES)
 
         def item() -> Any:
             offsets, point_size = grid.packing(self.term.selection)
             place, kinds = lookup.new_place(builder), [VIEW, HITS, PLACE, types.int64, types.int64]
-            point = invoke(
-                context, builder, _take_nearby, kinds, [view, hits, place, points, I64(point_size)]
-            )
-            record = builder.inttoptr(point, BYTES)
+            values = [view, hits, place, points, I64(point_size)]
+            record = invoke(context, builder, _take_nearby, kinds, values)
             packed = {term: offset(builder, record, start) for term, start in offsets.items()}
             return lookup.item_at(context, builder, self.term.selection, view, place, packed)
 
@@ -147,9 +136,8 @@ class _QueryType(iteration.Iterable):
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
         place = builder.bitcast(cursor, BYTES)
-        found = invoke(
-            context, builder, lookup.advance, [VIEW, PLACE, types.boolean], [value, place, self.filtered]
-        )
+        kinds = [VIEW, PLACE, types.boolean]
+        found = invoke(context, builder, lookup.advance, kinds, [value, place, self.filtered])
         return found, lambda: lookup.item_at(context, builder, self.selection, value, place)
 
     def _seek(self, context: Any, builder: Any, view: Any, entity: Any, given: Any) -> tuple[Any, Any]:
@@ -215,51 +203,39 @@ class _QueryType(iteration.Iterable):
         return index, [kinds[place] for place in order], lambda values: [values[place] for place in order]
 
     def call_within(self, *given: Any, **named: Any) -> Emitter:
-        index, kinds, ordered = self._grid_call("within", given, named, "radius")
-        nearby = _Nearby(self.term, len(index.axes))
-
-        def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
-            pairs = zip(ordered(values), kinds, strict=True)
-            place_and_radius = [numbers.convert(context, builder, *pair, types.float64) for pair in pairs]
-            points = invoke(context, builder, _points_of, [VIEW], [view])
-            return structure(
-                context, builder, nearby, [view, points, I64(_precision(index, kinds)), *place_and_radius]
-            )
-
-        return Emitter(nearby, emit)
+        _, kinds, ordered = self._grid_call("within", given, named, "radius")
+        nearby = _Nearby(self.term, kinds)
+        return Emitter(nearby, lambda c, b, view, *values: nearby.make(c, b, view, ordered(values), kinds))
 
     def call_nearest(self, *given: Any, **named: Any) -> Emitter:
         index, kinds, ordered = self._grid_call("nearest", given, named, "radius", exclude=None)
-        targets = [*[types.float64] * (len(index.axes) + 1), types.int64]
+        place_and_radius = kinds[: len(index.axes) + 1]
+        nearby = _Nearby(self.term, place_and_radius)
 
         def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
-            converted = [
-                numbers.convert(context, builder, *each)
-                for each in zip(ordered(values), kinds, targets, strict=False)
-            ]
-            *place_and_radius, exclude = [*converted, I64(0)][: len(targets)]
-            cursor = builder.bitcast(cgutils.alloca_once(builder, I64, size=_Nearby.cursor_words), BYTES)
-            built = _start_search(
-                context, builder, view, cursor, place_and_radius, I64(_precision(index, kinds))
-            )
-            return invoke(
-                context, builder, search.nearest, [INDEX, HITS, types.int64], [built, cursor, exclude]
-            )
+            exclude = I64(0)
+            if kinds != place_and_radius:
+                exclude = numbers.convert(context, builder, ordered(values)[-1], kinds[-1], types.int64)
+            cursor = cgutils.alloca_once(builder, I64, size=nearby.cursor_words)
+            made = nearby.make(context, builder, view, ordered(values), place_and_radius)
+            nearby.start(context, builder, made, cursor)
+            arguments = [builder.extract_value(made, 1), builder.bitcast(cursor, BYTES), exclude]
+            return invoke(context, builder, search.nearest, [INDEX, HITS, types.int64], arguments)
 
         return Emitter(types.int64, emit)
 
     def call_offset(self, *given: Any, **named: Any) -> Emitter:
         index, kinds, ordered = self._grid_call("offset", given, named, prefix="d")
         kinds = list(map(types.unliteral, kinds))
-        emitters = (
-            [calling(shared(grid.shortest), kind, numbers.WEAK) for kind in kinds] if index.wrap else []
-        )
-        result = types.Tuple([emitter.result for emitter in emitters] or kinds)
+        if not index.wrap:
+            result = types.Tuple(kinds)
+            return Emitter(result, lambda c, b, view, *values: c.make_tuple(b, result, ordered(values)))
+        emitters = [calling(shared(grid.shortest), kind, numbers.WEAK) for kind in kinds]
+        result = types.Tuple([emitter.result for emitter in emitters])
 
         def emit(context: Any, builder: Any, view: Any, *values: Any) -> Any:
-            each = zip(emitters, ordered(values), kinds, index.wrap or (), strict=False)
-            parts = [_shortest(context, builder, *axis) for axis in each]
-            return context.make_tuple(builder, result, parts or ordered(values))
+            axes = zip(emitters, ordered(values), kinds, index.wrap or (), strict=True)
+            return context.make_tuple(builder, result, [_shortest(context, builder, *axis) for axis in axes])
 
         return Emitter(result, emit)
 
@@ -279,9 +255,8 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             self.index = grid.GridIndex(self.view, self.term.grid)
             self.index.pack_values()
             self.index.native.orders_rows = self._orders_rows
-            setup.preparing_jobs.append(
-                PreparingJob("grid", building.build.address, self.index.address, staged=True)
-            )
+            job = PreparingJob("grid", building.build.address, self.index.address, staged=True)
+            setup.preparing_jobs.append(job)
         setup.remembers |= bool(selection.changed)
         return self.view.address
 
@@ -310,10 +285,9 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
 
     def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         if self._orders_rows and scope.row_order is None:
-            found = [fetch(scope.builder, bound, View, "grid", BYTES), word(scope.builder, scope.match, 0)]
-            scope.row_order = invoke(
-                scope.context, scope.builder, building.order_of, [INDEX, Pointer(TableRecord)], found
-            )
+            builder, kinds = scope.builder, [INDEX, Pointer(TableRecord)]
+            found = [fetch(builder, bound, View, "grid", BYTES), word(builder, scope.match, 0)]
+            scope.row_order = invoke(scope.context, builder, building.order_of, kinds, found)
         return lambda: bound
 
     def python_values(self, visit: Visit) -> Iterable[Any]:

@@ -48,18 +48,15 @@ def _lay_out(
     view: View, match: Many[int], scratch: Log, rows: Many[int], count: int, present: int
 ) -> Many[int]:
     """A match for a table that is made of copies of the rows."""
-    copy, table = (
-        words_at(_take(scratch, view.match_size)),
-        at(TableRecord, _take(scratch, size_of(TableRecord))),
-    )
+    copy = words_at(_take(scratch, view.match_size))
+    table = at(TableRecord, _take(scratch, size_of(TableRecord)))
     copy[0], table.count, table.ids = address(table), count, words_at(_take(scratch, 8 * count))
     for number in range(count):
         table.ids[number] = at(TableRecord, match[0]).ids[rows[number]]
     for part in range(view.match_size // 8 - 1):
-        copy[1 + part] = (
-            _take(scratch, size_of(Column) * (_width(view, part) + 1)) if present >> part & 1 else 0
-        )
-        if copy[1 + part]:
+        copy[1 + part] = 0
+        if present >> part & 1:
+            copy[1 + part] = _take(scratch, size_of(Column) * (_width(view, part) + 1))
             live, held = at(Column, match[1 + part]), at(Column, copy[1 + part])
             for column in range(_width(view, part)):
                 size = held[column].size = live[column].size

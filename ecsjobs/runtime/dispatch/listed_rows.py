@@ -36,8 +36,7 @@ class RowList(Struct):
     needed: Many[int]  # the sparse components that a row must have
     needed_count: int
     parents: Relation  # null unless it goes by depth
-    firsts: Log  # for each match, how many rows the matches before it have
-    table_firsts: Log  # the same, by table number
+    firsts: Log  # by table number, how many rows the matches before it have
     keys: Log  # depth << 32 | a row's number among all the matches' rows; after `_cut`, its row in its table
     spare: Log  # scratch, for depths and then for sorting
     ranges: Log  # a `RowRange` for each unit
@@ -62,8 +61,6 @@ def _parent(parents: Relation, entity: int) -> int:
 @native
 def _depth(row_list: RowList, entity: int) -> int:
     """How many ancestors it has. `spare` keeps each depth found, plus one, so all take linear time."""
-    if not row_list.parents:
-        return 0
     known, above, climbed = int32s_at(row_list.spare.data), entity, 0
     while above and known[above & INDEX_MASK] == 0:
         above, climbed = _parent(row_list.parents, above), climbed + 1
@@ -74,56 +71,55 @@ def _depth(row_list: RowList, entity: int) -> int:
     return found - 1
 
 
+@inline
+def _key(row_list: RowList, entity: int, table: int, row: int) -> int:
+    depth = _depth(row_list, entity) if row_list.parents else 0
+    return depth << 32 | words_at(row_list.firsts.data)[table] + row
+
+
 @native
-def _number_rows(row_list: RowList) -> bool:
-    view, total, tables = row_list.view, 0, 0
-    for number in range(view.count):
-        tables = max(tables, at(TableRecord, match_at(view, number)[0]).number + 1)
-    row_list.firsts.size = row_list.table_firsts.size = 0
-    if not (reserve(row_list.firsts, 8 * (view.count + 1)) and reserve(row_list.table_firsts, 8 * tables)):
-        return False
-    for number in range(view.count):
-        table = at(TableRecord, match_at(view, number)[0])
-        push(row_list.firsts, total)
-        words_at(row_list.table_firsts.data)[table.number] = total
+def _number_rows(row_list: RowList) -> int:
+    """Fill `firsts`. Returns how many rows there are, or -1 if memory ran out."""
+    total = 0
+    for number in range(row_list.view.count):
+        table = at(TableRecord, match_at(row_list.view, number)[0])
+        if not reserve(row_list.firsts, 8 * (table.number + 1)):
+            return -1
+        words_at(row_list.firsts.data)[table.number] = total
         total += table.count
-    push(row_list.firsts, total)
-    return True
+    return total
 
 
 @inline
 def _collect_holders(row_list: RowList, holders: TableRecord, keys: Many[int]) -> int:
     ids, slots, matched = holders.ids, row_list.view.state.slots, row_list.view.by_table
-    firsts, count, others = words_at(row_list.table_firsts.data), 0, row_list.needed_count > 1
+    count, others = 0, row_list.needed_count > 1
     for row in range(holders.count):
         prefetch_slot(slots, ids[min(row + AHEAD, holders.count - 1)])
         slot = slots[ids[row] & INDEX_MASK]
         if matched[slot.table] and (not others or _has_all(row_list, ids[row])):
-            depth = _depth(row_list, ids[row]) if row_list.parents else 0
-            keys[count] = depth << 32 | firsts[slot.table] + slot.row
+            keys[count] = _key(row_list, ids[row], slot.table, slot.row)
             count += 1
     return count
 
 
 @inline
 def _collect_tables(row_list: RowList, keys: Many[int]) -> int:
-    place = count = 0
+    count = 0
     for number in range(row_list.view.count):
         table = at(TableRecord, match_at(row_list.view, number)[0])
         for row in range(table.count):
             if _has_all(row_list, table.ids[row]):
-                depth = _depth(row_list, table.ids[row]) if row_list.parents else 0
-                keys[count] = depth << 32 | place + row
+                keys[count] = _key(row_list, table.ids[row], table.number, row)
                 count += 1
-        place += table.count
     return count
 
 
 @native
 def _collect(row_list: RowList) -> bool:
-    if not _number_rows(row_list):
+    total, rarest = _number_rows(row_list), at(TableRecord, 0)
+    if total < 0:
         return False
-    total, rarest = words_at(row_list.firsts.data)[row_list.view.count], at(TableRecord, 0)
     for number in range(row_list.needed_count):
         dense = at(Component, row_list.needed[number]).dense
         rarest = dense if 4 * dense.count < total and (not rarest or dense.count < rarest.count) else rarest
@@ -170,24 +166,20 @@ def _sort(row_list: RowList) -> bool:
 @native
 def _cut(job: SystemJob, row_list: RowList) -> bool:
     """Divide the sorted keys into units and rounds. False if memory ran out."""
-    keys, count, firsts = (
-        words_at(row_list.keys.data),
-        row_list.keys.size >> 3,
-        words_at(row_list.firsts.data),
-    )
+    keys, count = words_at(row_list.keys.data), row_list.keys.size >> 3
     row_list.ranges.size = row_list.units.size = row_list.rounds.size = 0
     if not reserve(row_list.ranges, size_of(RowRange) * count):
         return False
     if not (reserve(row_list.units, 8 * (count + 1)) and reserve(row_list.rounds, 8 * (count + 2))):
         return False
-    ranges, units, number, depth, match = at(RowRange, row_list.ranges.data), 0, 0, -1, 0
+    ranges, units, number, depth, match, origin = at(RowRange, row_list.ranges.data), 0, 0, -1, 0, 0
     while number < count:
         if keys[number] >> 32 != depth:
-            depth, match = keys[number] >> 32, 0
+            depth, match, origin = keys[number] >> 32, 0, keys[number] & ~INDEX_MASK
             push(row_list.rounds, units)
-        while keys[number] & INDEX_MASK >= firsts[match + 1]:
-            match += 1
-        rows, origin = ranges[units], depth << 32 | firsts[match]
+        while keys[number] >= origin + (size := at(TableWork, job.works[match]).table.count):
+            match, origin = match + 1, origin + size
+        rows = ranges[units]
         rows.work, rows.begin = at(TableWork, job.works[match]), keys[number] - origin
         table = rows.work.table
         past_chunk = origin + min((rows.begin >> table.chunk_shift) + 1 << table.chunk_shift, table.count)

@@ -42,22 +42,16 @@ def _float_bits(number: float) -> int:
 class GridIndex:
     def __init__(self, view: BoundView, grid: selection.GridTerm) -> None:
         self.grid = grid
-        axes = [
-            Axis(wrap=math.inf, size=1, unsorted=OwnedLog(), sorted=OwnedLog(), singles=OwnedLog())
-            for _ in range(3)
-        ]
-        for number, (field, column) in enumerate(grid.axes):
+        logs = ("unsorted", "sorted", "singles")
+        axes = [Axis(wrap=math.inf, size=1, **{name: OwnedLog() for name in logs}) for _ in range(3)]
+        for axis, (field, column), wrap in zip(axes, grid.axes, grid.wrap or [math.inf] * 3, strict=False):
             kind = {"f": FLOAT, "i": SIGNED}.get(field.type.dtype.kind, UNSIGNED)
-            axes[number].link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize)
-            axes[number].wrap = grid.wrap[number] if grid.wrap else math.inf
-        self.native = Index(
-            view=view.address,
-            component=view.selection.parts.index(grid.layout),
-            cell=max(grid.cell, FINEST_CELL),
-        )
-        self.native.link(axes=run_of(Axis, axes), axis_count=len(grid.axes))
-        logs = ("unsorted", "places", "points", "starts", "order", "order_ends")
-        self.native.link(point_size=ctypes.sizeof(Point), **{name: OwnedLog() for name in logs})
+            axis.link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize, wrap=wrap)
+        self.native = Index(view=view.address, axes=run_of(Axis, axes), axis_count=len(grid.axes))
+        self.native.link(component=view.selection.parts.index(grid.layout), cell=max(grid.cell, FINEST_CELL))
+        for name in ("unsorted", "places", "points", "starts", "order", "order_ends"):
+            self.native.link(**{name: OwnedLog()})
+        self.native.point_size = ctypes.sizeof(Point)
         self._selection = view.selection
         self.address = view.native.grid = address_of(self.native)
         self._search = Search.from_buffer(bytearray(SEARCH_BYTES))

@@ -125,8 +125,9 @@ def _next_run(index: Index, search: Search, axis_count: int) -> bool:
 
 
 @inline
-def _coordinates(axis: Axis, single: bool) -> int:
-    return axis.singles.data if single else axis.sorted.data
+def _lanes(axis: Axis, is_direct: bool, single: bool) -> tuple[int, float]:
+    """The address of an axis's coordinates, and its wrap, as `squared_gaps` takes them."""
+    return axis.singles.data if single else axis.sorted.data, 0.0 if is_direct else axis.wrap
 
 
 @inline
@@ -135,16 +136,15 @@ def _collect(
 ) -> int:
     """Test candidates without branching on the outcome, which no processor could predict."""
     hits, found, axes, limit = address(search) + size_of(Search), 0, index.axes, search.limit
-    x, xs, x_wrap = search.x, _coordinates(axes[0], single), 0.0 if is_direct else axes[0].wrap
-    y, ys, y_wrap = search.y, _coordinates(axes[1], single), 0.0 if is_direct else axes[1].wrap
+    x, (xs, x_wrap) = search.x, _lanes(axes[0], is_direct, single)
+    y, (ys, y_wrap) = search.y, _lanes(axes[1], is_direct, single)
     while found <= BATCH and (search.point < search.end or _next_run(index, search, axis_count)):
         point, end = search.point, search.end
         while point < end and found <= BATCH:
-            squares = add_lanes(
-                squared_gaps(xs, point, x, x_wrap, scale), squared_gaps(ys, point, y, y_wrap, scale)
-            )
+            squares = squared_gaps(xs, point, x, x_wrap, scale)
+            squares = add_lanes(squares, squared_gaps(ys, point, y, y_wrap, scale))
             if axis_count == 3:
-                zs, z_wrap = _coordinates(axes[2], single), 0.0 if is_direct else axes[2].wrap
+                zs, z_wrap = _lanes(axes[2], is_direct, single)
                 squares = add_lanes(squares, squared_gaps(zs, point, search.z, z_wrap, scale))
             near = lanes_at_most(squares, limit) & (1 << min(end - point, LANES)) - 1
             found += list_lanes(hits + 4 * found, near, point)
