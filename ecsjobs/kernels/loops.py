@@ -292,6 +292,9 @@ class _Loop:
 def emit_kernel(module: linker.Module, members: Sequence[Member]) -> None:
     loop = _Loop(module, members)
     kernel = module.export("kernel", ir.FunctionType(I64, [BYTES, I64, I64, I64, I64]))
+    if len(members) > 1 and "+avx512vbmi2" in linker.numba_context().codegen()._tm_features:
+        # A merged loop is all arithmetic, and since Ice Lake 512-bit vectors hardly slow the clock.
+        set.add(kernel.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` knows only keywords
     builder = ir.IRBuilder(kernel.append_basic_block())
     matches = [word(builder, kernel.args[0], MEMBER_WORDS * number + 1) for number in range(len(members))]
     ids = (
