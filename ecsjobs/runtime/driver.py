@@ -17,7 +17,7 @@ from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.frames import BRIEF, FINISHED, PLAYBACK
 from ecsjobs.runtime.interpreter import interpret
-from ecsjobs.runtime.recording import Recording
+from ecsjobs.runtime.recording import Recording, active
 from ecsjobs.runtime.workers import acquire_pool
 from ecsjobs.schema.errors import CycleError, DeadEntityError
 from ecsjobs.storage import transfer
@@ -35,9 +35,14 @@ class Driver:
         self.fast_path: Any = None
         self._dropped = 0
 
-    def run(self, world: World, frames: int, recording: Recording | None) -> bool:
+    def run(self, world: World, frames: int) -> bool:
         """Run whole frames. Says whether the last was so brief that the next can do without the pool."""
-        bound, store, pool = self.bound, self.store, None
+        bound, store, pool, recording = self.bound, self.store, None, active.get()
+        if recording is not None:
+            (acquired,) = map(recording.writing.acquire, (False,))  # no call, so Ctrl-C cannot follow it
+            if not acquired:
+                recording.unrecorded_runs += 1
+                recording = None
         try:
             pool = acquire_pool(self.workers)
             if recording is not None:
@@ -61,6 +66,9 @@ class Driver:
         finally:
             if pool is not None:
                 pool.span_log[0] = 0
+            if recording is not None:
+                recording.writing.release()
+            if pool is not None:
                 idle.append(pool)
 
     def advance(

@@ -23,14 +23,15 @@ class RunRequest:
     fuse: bool
     compiled: bool
     progress: bool
-    recording: Any = None  # the `Recording` that gets the run's spans
 
 
 Proceed = Callable[[RunRequest], None]
 
 
 class Observer:
-    """Is called for every thread's schedules, on that thread."""
+    """Is called for every thread's schedules, on that thread. While there is any, no run takes the fast path."""
+
+    steers = True  # whether `run` is called
 
     def schedule_made(self, schedule: Any) -> None:
         pass
@@ -41,18 +42,22 @@ class Observer:
 
 
 observers: list[Observer] = []
+steering: list[Observer] = []
 
 
 @contextlib.contextmanager
 def observing(observer: Observer) -> Iterator[None]:
-    observers.append(observer)
+    lists = (observers, steering) if observer.steers else (observers,)
+    for each in lists:
+        each.append(observer)
     try:
         yield
     finally:
-        observers.remove(observer)
+        for each in lists:
+            each.remove(observer)
 
 
 def run_observed(proceed: Proceed, request: RunRequest) -> None:
-    for observer in observers.copy():  # the newest ends up outermost
+    for observer in steering.copy():  # the newest ends up outermost
         proceed = functools.partial(observer.run, proceed)
     proceed(request)

@@ -14,7 +14,7 @@ from ecsjobs.jobs.spans import SpanBuffers
 from ecsjobs.native import linker
 from ecsjobs.native.structs import address_of
 from ecsjobs.planning.plan import Plan
-from ecsjobs.runtime.observers import Observer, Proceed, RunRequest, observing
+from ecsjobs.runtime.observers import Observer, observing
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import BusyError
 
@@ -53,7 +53,13 @@ class TableUse:
 
 
 class Recording(Observer):
-    """Raw spans. Frames count from 0 across all the runs recorded; times are `time.perf_counter_ns`."""
+    """Raw spans. Frames count from 0 across all the runs recorded; times are `time.perf_counter_ns`.
+
+    It does not stand in for runs: those few calls would add 7% to a frame that leaves the caches cold.
+    `Driver.run` finds it in `active`.
+    """
+
+    steers = False
 
     def __init__(self, spans_per_worker: int) -> None:
         self.buffers = SpanBuffers(limits.WORKERS, spans_per_worker)
@@ -65,20 +71,6 @@ class Recording(Observer):
         self.compiles: list[tuple[str, int, int]] = []  # what was compiled or loaded, and from when to when
         self.tables: dict[int, list[TableUse]] = {}  # by the number of a "frame" label, once recording ends
         self._surveys: dict[int, Callable[[], list[TableUse]]] = {}
-
-    def run(self, proceed: Proceed, request: RunRequest) -> None:
-        if active.get() is not self:
-            return proceed(request)
-        (acquired,) = map(self.writing.acquire, (False,))  # no call, so Ctrl-C cannot precede the `try`
-        try:
-            if acquired:
-                request.recording = self
-            else:
-                self.unrecorded_runs += 1
-            proceed(request)
-        finally:
-            if acquired:
-                self.writing.release()
 
     def note_schedule(self, bound: Any) -> None:
         """Learn the labels of a `BoundSchedule` that is about to run."""

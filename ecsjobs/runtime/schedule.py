@@ -19,8 +19,7 @@ from ecsjobs.runtime.driver import Driver
 from ecsjobs.runtime.fast_path import DECLINED, FastPath
 from ecsjobs.runtime.frames import BEGIN_FRAME
 from ecsjobs.runtime.job_builder import MergedLoops
-from ecsjobs.runtime.observers import RunRequest, observers, run_observed
-from ecsjobs.runtime.recording import Recording
+from ecsjobs.runtime.observers import RunRequest, observers, run_observed, steering
 from ecsjobs.runtime.workers import acquire_pool, checked_workers, default_workers
 from ecsjobs.schema.arguments import checked_dt, whole_number
 from ecsjobs.schema.errors import BusyError, DeclarationError
@@ -142,13 +141,13 @@ class Schedule:
             frames = min(whole_number("frames", frames, 0), _MOST_FRAMES)
         if type(dt) is not float or not 0.0 <= dt < math.inf:
             dt = checked_dt(dt)
-        if observers or progress or not frames:
+        if steering or progress or not frames:
             run_observed(self._run, RunRequest(self, world, frames, dt, workers, fuse, compiled, progress))
         else:
-            self._run_frames(world, frames, dt, workers, fuse, compiled, None)
+            self._run_frames(world, frames, dt, workers, fuse, compiled)
 
     def _run(self, request: RunRequest) -> None:
-        options = request.dt, request.workers, request.fuse, request.compiled, request.recording
+        options = request.dt, request.workers, request.fuse, request.compiled
         if not request.frames:
             checked_workers(1 if request.workers is None else request.workers)
         elif request.progress:
@@ -160,16 +159,7 @@ class Schedule:
             self._run_frames(request.world, request.frames, *options)
 
     @writes("world._runtime.store")
-    def _run_frames(
-        self,
-        world: World,
-        frames: int,
-        dt: float,
-        workers: Any,
-        fuse: Any,
-        compiled: Any,
-        recording: Recording | None,
-    ) -> None:
+    def _run_frames(self, world: World, frames: int, dt: float, workers: Any, fuse: Any, compiled: Any) -> None:
         runtime, arguments = world._runtime, (self._plan, workers, fuse, compiled)
         store, driver = runtime.store, runtime.last_driver
         if store.turn.in_frame:
@@ -188,7 +178,7 @@ class Schedule:
             if len(store.pins) > 1:
                 driver.bound.refuse_inside_a_loop()
             driver.bound.dt[0] = dt
-            if driver.run(world, frames, recording) and is_repeat and driver.fast_path and not observers:
+            if driver.run(world, frames) and is_repeat and driver.fast_path and not observers:
                 driver.fast_path.arm(*arguments)
                 runtime.fast_path = driver.fast_path
         finally:
