@@ -177,11 +177,12 @@ def _cut(job: SystemJob, row_list: RowList) -> bool:
         if keys[number] >> 32 != depth:
             depth, match, origin = keys[number] >> 32, 0, keys[number] & ~INDEX_MASK
             push(row_list.rounds, units)
-        while keys[number] >= origin + (size := at(TableWork, job.works[match]).table.count):
-            match, origin = match + 1, origin + size
+        table = at(TableWork, job.works[match]).table
+        while keys[number] >= origin + table.count:
+            match, origin = match + 1, origin + table.count
+            table = at(TableWork, job.works[match]).table
         rows = ranges[units]
         rows.work, rows.begin = at(TableWork, job.works[match]), keys[number] - origin
-        table = rows.work.table
         past_chunk = origin + min((rows.begin >> table.chunk_shift) + 1 << table.chunk_shift, table.count)
         push(row_list.units, number)
         while number < count and keys[number] < past_chunk:
