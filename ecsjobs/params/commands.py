@@ -12,7 +12,7 @@ from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
-from ecsjobs.native.compiler import Native
+from ecsjobs.native.compiler import inline
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, put, words_at
@@ -24,7 +24,6 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.schema.layout import Layout
-from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage.commands import encoding, shapes
 from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, CommandShape, shape_of
 from ecsjobs.storage.turns import writes
@@ -56,6 +55,7 @@ class BodyCall(Struct):
     flag: int  # FIRST_OF_CALL until it has given a command
 
 
+@inline
 def _begin_command(call: BodyCall, shape: int, entity: int, size: int) -> int:
     command = claim(call.worker_log, size)
     words_at(command)[0], words_at(command)[1] = shape | call.flag, entity
@@ -63,37 +63,32 @@ def _begin_command(call: BodyCall, shape: int, entity: int, size: int) -> int:
     return command + HEADER
 
 
-_begin = Native(_begin_command, forceinline=True)
 _CALL = Pointer(BodyCall)
 
 
-def _shape_constant(builder: Any, shape: CommandShape) -> Any:
+def _write_command(
+    context: Any, builder: Any, call: Any, shape: CommandShape, entity: Any, values: Sequence[Any]
+) -> Any:
+    """Returns the address of its payload."""
     words = ir.Constant(ir.ArrayType(I64, len(shape.words)), shape.words.tolist())
     constant = cgutils.global_constant(builder, "shape", words)
     constant.align = 8
-    return builder.ptrtoint(constant, I64)
-
-
-def _write_payload(
-    context: Any, builder: Any, shape: CommandShape, values: Sequence[Any], reserve: Callable[[Any], Any]
-) -> Any:
     lists, size = [], I64(shape.payload_size)
     for layout, record in zip(shape.offsets, values, strict=True):
         for field, items in records.buffer_items(context, builder, layout, record):
             length = builder.mul(items.nitems, items.itemsize)
             lists.append((shape.offsets[layout] + field.offset, size, items, length))
             size = builder.add(size, builder.and_(builder.add(length, I64(7)), I64(~7)))
-    payload = reserve(builder.add(size, I64(HEADER)))
+    header = call, builder.ptrtoint(constant, I64), entity, builder.add(size, I64(HEADER))
+    begin = calling(_begin_command, _CALL, *[types.int64] * 3)
+    payload = builder.inttoptr(begin.emit(context, builder, *header), BYTES)
     for place in shape.shared_words:  # padding is part of a shared value's key
         builder.store(I64(0), offset(builder, payload, place, I64), align=1)
     for (layout, start), record in zip(shape.offsets.items(), values, strict=True):
         records.pack(context, builder, layout, record, offset(builder, payload, start))
     for place, start, items, length in lists:
-        builder.store(
-            builder.or_(builder.shl(start, I64(32)), items.nitems),
-            offset(builder, payload, place, I64),
-            align=1,
-        )
+        extent = builder.or_(builder.shl(start, I64(32)), items.nitems)
+        builder.store(extent, offset(builder, payload, place, I64), align=1)
         move_bytes(builder, offset(builder, payload, start), items.data, length)
     if lists:
         builder.store(builder.sub(size, I64(shape.payload_size)), offset(builder, payload, 0, I64))
@@ -102,23 +97,18 @@ def _write_payload(
 
 def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = None) -> Emitter:
     name, linking = shapes.NAMES[operation], target is not None
-    for given in (
-        given for given in (entity, target) if given is not None and not isinstance(given, types.Integer)
-    ):
-        raise Refusal(
-            f"passes `{name}` a {given} for an entity", "Pass one id, such as a parameter `entity: Entity`."
-        )
+    for given in (entity, target):
+        if given is not None and not isinstance(given, types.Integer):
+            fix = "Pass one id, such as a parameter `entity: Entity`."
+            raise Refusal(f"passes `{name}` a {given} for an entity", fix)
     layouts = tuple(
         records.declared(given, "relation" if linking else "component", name) for given in classes
     )
     try:
-        for layout in layouts if operation in (shapes.ENABLE, shapes.DISABLE) else ():
-            require_enableable(layout)
         shape = shapes.shape_for(operation, layouts)
     except DeclarationError as error:
         raise Refusal(f"calls `{name}` wrongly", str(error)) from None
     makers = [records.as_record(given) for given in classes] if shape.offsets else []
-    begin = calling(_begin, _CALL, *[types.int64] * 3)
     provisional = calling(shared(_next_provisional), _CALL)
 
     def emit(context: Any, builder: Any, call: Any, *values: Any) -> Any:
@@ -130,13 +120,7 @@ def _command(operation: int, entity: Any, classes: Sequence[Any], target: Any = 
             maker.emit(context, builder, v)
             for maker, v in zip(makers, values[entity is not None :], strict=False)
         ]
-
-        def reserve(size: Any) -> Any:
-            return builder.inttoptr(
-                begin.emit(context, builder, call, _shape_constant(builder, shape), subject, size), BYTES
-            )
-
-        payload = _write_payload(context, builder, shape, built, reserve)
+        payload = _write_command(context, builder, call, shape, subject, built)
         if linking or operation == shapes.CLONE:
             first = numbers.convert(context, builder, values[-1], target, types.int64) if linking else made
             builder.store(first, offset(builder, payload, 0, I64))
@@ -180,12 +164,8 @@ class _PythonCall:
     __reduce__ = Struct.__reduce__
 
     def __init__(self, owner: CommandsParam, entity: int) -> None:
-        self.owner, self.key, self.run, self.entity = (
-            owner,
-            owner.seed.key,
-            owner.setup.system_state.runs,
-            entity,
-        )
+        self.owner, self.entity = owner, entity
+        self.key, self.run = owner.seed.key, owner.setup.system_state.runs
         self.spawns, self.flag = 0, FIRST_OF_CALL
 
     @writes("self.owner.setup.store")
@@ -277,16 +257,11 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
         builder = scope.builder
         call = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(BodyCall.__annotations__)), BYTES)
         key, run = load_seed(builder, fetch(builder, bound, _Bound, "seed", BYTES))
-        constant = {
-            "worker_log": enter_journal(scope, fetch(builder, bound, _Bound, "entries", BYTES)),
-            "key": key,
-            "run": run,
-        }
+        worker_log = enter_journal(scope, fetch(builder, bound, _Bound, "entries", BYTES))
+        start = dict(worker_log=worker_log, key=key, run=run, spawns=I64(0), flag=I64(FIRST_OF_CALL))
 
         def value() -> Any:
-            for name, word in (
-                constant | {"entity": scope.entity(), "spawns": I64(0), "flag": I64(FIRST_OF_CALL)}
-            ).items():
+            for name, word in (start | {"entity": scope.entity()}).items():
                 put(builder, call, BodyCall, name, word)
             return call
 

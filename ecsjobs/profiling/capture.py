@@ -59,13 +59,11 @@ class Capture:
 
     def without_compiling(self, rows: np.ndarray) -> np.ndarray:
         """The rows by a clock that stands still during compiles."""
-        rows = rows.copy()
-        if intervals := self.compiling():
-            starts, ends = np.array([[0, 0], *intervals]).T
-            spent = np.cumsum(ends - starts)
-            for moment in ("start", "end"):
-                latest = np.searchsorted(starts, rows[moment], "right") - 1
-                rows[moment] -= spent[latest] - np.maximum(ends[latest] - rows[moment], 0)
+        rows, (starts, ends) = rows.copy(), np.array([[0, 0], *self.compiling()]).T
+        spent = np.cumsum(ends - starts)
+        for moment in ("start", "end"):
+            latest = np.searchsorted(starts, rows[moment], "right") - 1
+            rows[moment] -= spent[latest] - np.maximum(ends[latest] - rows[moment], 0)
         return rows
 
 

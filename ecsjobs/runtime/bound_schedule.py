@@ -30,8 +30,6 @@ from ecsjobs.systems.system import System
 
 
 class BoundSchedule:
-    phase_type: type[BoundPhase] = BoundPhase
-
     def __init__(
         self,
         plan: Plan,
@@ -40,7 +38,8 @@ class BoundSchedule:
         store: Store,
         seed: int,
         workers: int,
-        strict: bool = False,
+        strict: bool,
+        phase_type: type[BoundPhase] = BoundPhase,
     ) -> None:
         """A system with no kernel runs as Python. Without `merged_loops`, nothing is fused."""
         self.store, self.workers, self._group_scheduler = store, workers, GroupScheduler(plan, store)
@@ -61,7 +60,7 @@ class BoundSchedule:
                 bound[system].context.link(failures=self._failures, number=len(self.systems))
             fused = plan.fused[number] if merged_loops is not None else [[system] for system in phase.systems]
             runs = [[bound[system] for system in run] for run in fused]
-            made = self.phase_type(plan, number, runs, gates, merged_loops, workers)
+            made = phase_type(plan, number, runs, gates, merged_loops, workers)
             self.phases[made.address] = made
         self._addresses = dict(zip(map(id, plan.phases), self.phases, strict=True))
         self.label = Label("frame", plan)
@@ -120,20 +119,16 @@ class BoundSchedule:
     def report(self, status: int) -> None:
         """Raise, or warn of, whatever made the native loop return."""
         if status == frames.FAILED:
-            raise self._native_failure()
+            if not (failed := [found for found in self._failures if found.system]):
+                raise MemoryError("No memory to run the frame.")
+            found = min(failed, key=lambda found: found.system)
+            bound = self.systems[found.system - 1]
+            assert bound.kernel is not None
+            raise failure(bound, found.entity, bound.kernel.exception(found.code, found.details))
         if status == frames.INTERRUPTED:
             raise KeyboardInterrupt
         if status == frames.BACKLOG:
             self.store.events.report_backlogs()
-
-    def _native_failure(self) -> BaseException:
-        failed = [found for found in self._failures if found.system]
-        if failed:
-            found = min(failed, key=lambda found: found.system)
-            bound = self.systems[found.system - 1]
-            assert bound.kernel is not None
-            return failure(bound, found.entity, bound.kernel.exception(found.code, found.details))
-        return MemoryError("No memory to run the frame.")
 
     def abandon(self) -> None:
         """If a frame is unfinished, drop what it left unapplied."""
@@ -164,11 +159,6 @@ class BoundSchedule:
             for table in bound.view.tables if bound.system.kind != "job" else ():
                 visitors[table].append(bound.system.name)
         return [
-            TableUse(
-                tuple(layout.name for layout in table.layouts),
-                len(table),
-                1 << table.chunk_shift,
-                tuple(names),
-            )
+            TableUse(tuple(c.name for c in table.layouts), len(table), 1 << table.chunk_shift, tuple(names))
             for table, names in visitors.items()
         ]

@@ -32,13 +32,10 @@ class BoundGroup:
         same_systems = sum(len(list(outer.systems())) == len(names) for outer in path[:-1])
         self.memory = store.group_states.setdefault(json.dumps([same_systems, *sorted(names)]), {})
 
-    def closed(self) -> list[int]:
-        """Instructions for `frames` that switch the group off."""
-        return [self._places[0], 0]
-
-    def opened(self, now: Now) -> list[int]:
-        words = (1, *struct.unpack("3q", struct.pack("ddq", *now)))
-        return [word for pair in zip(self._places, words, strict=True) for word in pair]
+    def set_to(self, now: Now | None) -> list[int]:
+        """Instructions for `frames` that switch the group on with this time, or given None, off."""
+        words = (1, *struct.unpack("3q", struct.pack("ddq", *now))) if now else (0,)
+        return [word for pair in zip(self._places, words, strict=False) for word in pair]
 
     def turn(self, now: Now) -> Now | None:
         """The group's time, if this is a turn on which it runs."""
@@ -86,12 +83,12 @@ class GroupScheduler:
             if outer in times and (outer == loop.groups or outer[-1].step is None):
                 enclosing = times[outer]
                 own = times[path] = bound.turn(enclosing) if enclosing and path in allowed else None
-                words += bound.opened(own) if own else bound.closed()
+                words += bound.set_to(own)
         for part in loop.body:
             if isinstance(part, Phase):
                 words += [0, phases[id(part)]]
             elif own := times.get(part.groups):
                 for step in self.groups[part.groups].steps(own[0]):
-                    words += self.groups[part.groups].opened(step)
+                    words += self.groups[part.groups].set_to(step)
                     words += self._through(part, step, allowed, phases)
         return words

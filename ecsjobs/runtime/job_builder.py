@@ -86,9 +86,6 @@ class JobBuilder:
         if self.is_job:
             assert first.kernel is not None
             self._publish([[0, 1, first.kernel.address, table_jobs.ANY_RANGE, 1, first.address, 0]])
-        self._by_chunks = not self.is_job and any(
-            bound.granularity != table_jobs.ANY_RANGE for bound in systems
-        )
 
     def _row_list(self, bound: BoundSystem) -> RowList:
         needed = np.array([self.store.component(layout).address for layout in bound.needed], np.int64)
@@ -108,7 +105,7 @@ class JobBuilder:
         changed = [bound.refresh() for bound in self.systems.values()]
         if self.is_job:
             return
-        if self._by_chunks or self.store.tracked:
+        if self.store.tracked or any(b.granularity != table_jobs.ANY_RANGE for b in self.systems.values()):
             self.native.by_chunk = table_jobs.visit_by_chunk.address
         if any(changed):
             visitors: dict[Table, list[Any]] = collections.defaultdict(list)
@@ -132,9 +129,5 @@ class JobBuilder:
     def _publish(self, works: Sequence[Sequence[int]]) -> None:
         self._words = np.array([word for work in works for word in work], np.int64)
         starts = address_of(self._words) + 8 * np.cumsum([0, *map(len, works)], dtype=np.int64)
-        self.native.link(
-            works=starts,
-            work_count=len(works),
-            active_tables=(table_jobs.ActiveTable * len(works))(),
-            epoch=-1,
-        )
+        active_tables = (table_jobs.ActiveTable * len(works))()
+        self.native.link(works=starts, work_count=len(works), active_tables=active_tables, epoch=-1)

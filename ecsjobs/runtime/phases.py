@@ -84,12 +84,7 @@ class BoundPhase:
         system, after = first.system, self._deliveries(first)
         start = len(self._jobs)
         for preparing_job in first.setup.preparing_jobs:
-            fields = {
-                "run": preparing_job.run,
-                "context": preparing_job.context,
-                "staged": preparing_job.staged,
-            }
-            after = [self._add(preparing_job.kind, run, after, gate=gate, **fields)]
+            after = [self._add(systems=run, after=after, gate=gate, **vars(preparing_job))]
         if first.kernel is None:
             job = self._add("systems", run, after, run=0, gate=gate)
             self.in_python[job] = first

@@ -29,12 +29,7 @@ class EntityIndex:
         return needed
 
     def resize(self, capacity: int) -> None:
-        slots, free, count = (
-            extended(self.slots, capacity),
-            np.empty(capacity, np.int32),
-            self.state.free_count,
-        )
-        free[:count] = self.free[:count]
+        slots, free = extended(self.slots, capacity), extended(self.free[: self.state.free_count], capacity)
         self.slots, self.free, self.words = slots, free, slots.reshape(-1).data
         self.state.link(slots=slots, free=free, slot_capacity=capacity)
 

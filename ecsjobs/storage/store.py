@@ -129,9 +129,8 @@ class Store:
         self.component(layout).native.link(**{word.lower(): channel.native})
         self.playback.forget_transitions()
         ids = all_ids(self.tables_with(layout) if word == "Added" else ())
-        return channel.subscribe(
-            reader, (ids[self.entities.are_alive(ids)] if layout.cleanup else ids).tobytes()
-        )
+        living = ids[self.entities.are_alive(ids)] if layout.cleanup else ids
+        return channel.subscribe(reader, living.tobytes())
 
     def table(self, layouts: Collection[Layout], values: Mapping[Layout, bytes], dead: bool = False) -> Table:
         key = (frozenset(layouts), frozenset(values.items()), dead)

@@ -43,13 +43,8 @@ def field_array(field: Field, columns: Sequence[np.ndarray]) -> np.ndarray:
     if field.type.shape is not Shape.VECTOR:
         return first
     apart = address_of(columns[field.column + 1]) - address_of(first)
-    return np.ndarray(
-        (len(first), field.type.length),
-        first.dtype,
-        first.base,
-        address_of(first) - address_of(first.base),
-        (first.strides[0], apart),
-    )
+    shape, start = (len(first), field.type.length), address_of(first) - address_of(first.base)
+    return np.ndarray(shape, first.dtype, first.base, start, (first.strides[0], apart))
 
 
 def grown(capacity: int, needed: int) -> int:

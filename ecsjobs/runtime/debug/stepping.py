@@ -52,12 +52,8 @@ class _PausingPhase(BoundPhase):
         self.pauses[self._add("pause", run, [], run=0, gate=gate)] = run[0].system
 
 
-class _PausingSchedule(BoundSchedule):
-    phase_type: type[BoundPhase] = _PausingPhase
-
-
 class _Stepper(Driver):
-    def __init__(self, bound: _PausingSchedule, dt: float) -> None:
+    def __init__(self, bound: BoundSchedule, dt: float) -> None:
         super().__init__(bound)
         bound.is_simple, bound.program.pause_at = False, 0
         self._dt, self._pool, self._frame = dt, Pool(1), 0
@@ -135,8 +131,8 @@ def _begin(
     begun.append(True)
     store.turn.in_frame = store.turn.paused = True
     store.pins.add(FRAME)
-    stepper = _Stepper(_PausingSchedule(plan, kernels, None, store, world.seed, 1, world.strict), dt)
-    stepper.bound.refuse_inside_a_loop()
+    bound = BoundSchedule(plan, kernels, None, store, world.seed, 1, world.strict, _PausingPhase)
+    bound.refuse_inside_a_loop()
     # If only the generator held it, the collector could free its commands before it closed the generator.
-    world._runtime.last_driver = stepper
+    stepper = world._runtime.last_driver = _Stepper(bound, dt)
     return stepper

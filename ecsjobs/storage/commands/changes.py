@@ -39,22 +39,19 @@ def dead_entity(entity: int, action: str) -> DeadEntityError:
     )
 
 
-def _payload(store: Store, shape: CommandShape) -> bytes:
-    return ctypes.string_at(store.playback.native.cursor + HEADER, shape.payload_size)
-
-
 def provide(store: Store, status: int) -> None:
     """Give the command at the cursor what it stopped for, or raise its error."""
     playback = store.playback.native
     shape, entity = shapes.shape_at(playback.needs_shape), playback.needs_entity
+    payload = functools.partial(ctypes.string_at, playback.cursor + HEADER)  # takes a count of bytes
     match status:
         case statuses.NEEDS_TRANSITION:
             place = None if shape.operation == shapes.SPAWN else store.place(entity)
-            source, payload = place and place[0], _payload(store, shape)
-            transition = plan_transition(store, source, shape, payload)
+            source, values = place and place[0], payload(shape.payload_size)
+            transition = plan_transition(store, source, shape, values)
             if transition.effect_count:
                 playback.effects_function = side_effects.apply_effects.address
-            words = [int.from_bytes(payload[at : at + 8], "little", signed=True) for at in shape.shared_words]
+            words = [int.from_bytes(values[at : at + 8], "little", signed=True) for at in shape.shared_words]
             table = source.address if source else NO_TABLE
             store.playback.add_transition(table, playback.needs_shape, words, transition)
         case statuses.NEEDS_ROWS:
@@ -71,7 +68,7 @@ def provide(store: Store, status: int) -> None:
         case statuses.DEAD:
             raise dead_entity(entity, _action(shape))
         case statuses.CYCLE:
-            target = Entity(int.from_bytes(_payload(store, shape)[:8], "little"))
+            target = Entity(int.from_bytes(payload(8), "little"))
             raise CycleError(
                 f"Cannot relate {Entity(entity)!r} to {target!r}: {shape.layouts[0]} is acyclic, and this "
                 "link would close a cycle. Unrelate a link of that cycle first."
@@ -156,7 +153,8 @@ def apply_many(
     if not len(ids):
         return np.zeros(0, np.int64)
     groups = list(store.by_table(ids)) if shape.operation in (shapes.ADD, shapes.REMOVE) else []
-    if _only_overwrites(shape, groups):
+    has_all = all(layout in table.first for table, _, _ in groups for layout in shape.layouts)
+    if shape.operation == shapes.ADD and shape.is_simple and has_all:
         _overwrite(store, groups, values)
         return np.zeros(0, np.int64)
     _reserve(store, shape, ids, groups)
@@ -171,16 +169,8 @@ def apply_many(
     return np.concatenate(spawned)
 
 
-def _only_overwrites(shape: CommandShape, groups: Groups) -> bool:
-    """Whether every entity has the added components already, as bytes in its table."""
-    return (
-        shape.operation == shapes.ADD
-        and shape.is_simple
-        and all(layout in table.first for table, _, _ in groups for layout in shape.layouts)
-    )
-
-
 def _overwrite(store: Store, groups: Groups, values: encoding.Values) -> None:
+    """An `add` of components that every entity has already, as bytes in its table."""
     # All is read before any is written, since a value may be a zero-copy array.
     writes = []
     for table, places, table_rows in groups:

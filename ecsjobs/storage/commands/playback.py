@@ -55,13 +55,11 @@ def _find_transition(
     playback: PlaybackRecord, source: TableRecord, shape: ShapeHeader, payload: int
 ) -> Transition:
     found = lookup(playback, address(source) if source else NO_TABLE, address(shape))
-    if shape.shared_words:
-        offsets = words_at(
-            address(shape) + size_of(ShapeHeader) + 8 * (shape.entity_fields + shape.entity_buffers)
-        )
-        for number in range(shape.shared_words):
-            if found < 0:
-                found = lookup(playback, found, words_at(payload + offsets[number])[0])
+    offsets = words_at(address(shape) + size_of(ShapeHeader))
+    first = shape.entity_fields + shape.entity_buffers
+    for number in range(first, first + shape.shared_words):
+        if found < 0:
+            found = lookup(playback, found, words_at(payload + offsets[number])[0])
     return at(Transition, found)
 
 
@@ -83,14 +81,8 @@ def _holds_sparse(playback: PlaybackRecord, entity: int) -> bool:
 
 
 @inline
-def _check(
-    playback: PlaybackRecord,
-    transition: Transition,
-    operation: int,
-    source: TableRecord,
-    entity: int,
-    payload: int,
-) -> int:
+def _check(playback: PlaybackRecord, transition: Transition, entity: int, payload: int) -> int:
+    source, operation = transition.source, at(ShapeHeader, transition.shape).operation
     target, creates = transition.target, operation <= CLONE
     if target and target.count == target.capacity and (creates or address(target) != address(source)):
         playback.needs = address(target)
@@ -126,7 +118,7 @@ def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: i
         return DEAD
     if operation >= RELATE:
         return call(playback.relations.change, playback, transition.relation, operation, entity, payload)
-    status = _check(playback, transition, operation, source, entity, payload)
+    status = _check(playback, transition, entity, payload)
     if status != OK:
         return status
 

@@ -105,9 +105,8 @@ class Playback:
         self.spawned, self._cascade, self.released = OwnedLog(), OwnedLog(), OwnedLog()
         self.native = PlaybackRecord(state=state, relations=relations, refuses_dead=1)
         self.native.link(spawned=self.spawned, cascade=self._cascade, released=self.released)
-        self.native.link(
-            despawn_shape=shape_for(DESPAWN).address, batch_rows=np.zeros(2 * BATCH_BLOCK, np.int64)
-        )
+        self.native.link(despawn_shape=shape_for(DESPAWN).address)
+        self.native.link(batch_rows=np.zeros(2 * BATCH_BLOCK, np.int64))
         self.address = address_of(self.native)
         self.set_request_size(1024)
         self.forget_transitions()
@@ -129,19 +128,15 @@ class Playback:
         self._places = np.zeros((size, 3), np.int64)
         self.native.link(transitions=self._places, transition_mask=size - 1)
         for key, value in self._values.items():
-            self._write(key, value)
-
-    def _write(self, key: tuple[int, int], value: int) -> None:
-        place, mask = (key[0] ^ key[1] * MIX) * MIX >> 32, len(self._places) - 1
-        while (held := self._places[place & mask]).any() and tuple(held[:2]) != key:
-            place += 1
-        held[:] = *key, value
+            self._set(key, value)
 
     def _set(self, key: tuple[int, int], value: int) -> None:
         if 4 * len(self._values) > len(self._places):
             self._rebuild(4 * len(self._places))
-        self._values[key] = value
-        self._write(key, value)
+        place, mask = (key[0] ^ key[1] * MIX) * MIX >> 32, len(self._places) - 1
+        while (held := self._places[place & mask]).any() and tuple(held[:2]) != key:
+            place += 1
+        self._values[key], held[:] = value, (*key, value)
 
     def add_transition(self, source: int, shape: int, words: list[int], transition: Transition) -> None:
         """The key is the addresses of a table and a shape, and then each word of any shared values."""

@@ -54,6 +54,8 @@ class CommandShape:
         for layout in carried:
             if carried.count(layout) > 1:
                 raise DeclarationError(f"`{self.name}` is given {layout} twice. An entity holds one of each.")
+        for layout in layouts if operation in (ENABLE, DISABLE) else ():
+            require_enableable(layout)
         self.has_tail = any(layout.buffers for layout in carried)
         size = 8 if self.has_tail or operation in (CLONE, RELATE, UNRELATE) else 0
         self.offsets: dict[Layout, int] = {}
@@ -95,9 +97,8 @@ _shapes: dict[tuple[int, tuple[Layout, ...]], CommandShape] = {}
 
 
 def shape_for(operation: int, layouts: tuple[Layout, ...] = ()) -> CommandShape:
-    return _shapes.get((operation, layouts)) or _shapes.setdefault(
-        (operation, layouts), CommandShape(operation, layouts)
-    )
+    key = operation, layouts
+    return _shapes.get(key) or _shapes.setdefault(key, CommandShape(*key))
 
 
 _by_classes: dict[tuple[Any, ...], CommandShape] = {}
@@ -110,21 +111,15 @@ def shape_of(operation: int, given: tuple[Any, ...]) -> CommandShape:
     except (KeyError, TypeError):
         pass
     key = (operation, *[value if isinstance(value, type) else type(value) for value in given])
-    shape = _by_classes.get(key)
-    if shape is None:
+    if key not in _by_classes:
         role = "relation" if operation in (RELATE, UNRELATE) else "component"
-        layouts = tuple(layout_of(value, role) for value in given)
-        if operation in (ENABLE, DISABLE):
-            for layout in layouts:
-                require_enableable(layout)
-        shape = _by_classes[key] = shape_for(operation, layouts)
-    return shape
+        _by_classes[key] = shape_for(operation, tuple(layout_of(value, role) for value in given))
+    return _by_classes[key]
 
 
 def shape_at(address: int) -> CommandShape:
     header = ShapeHeader.from_address(address)
-    before = (
-        len(ShapeHeader.__annotations__) + header.entity_fields + header.entity_buffers + header.shared_words
-    )
+    offsets = header.entity_fields + header.entity_buffers + header.shared_words
+    before = len(ShapeHeader.__annotations__) + offsets
     keys = view(address, before + header.classes, np.int64)[before:]
     return shape_for(header.operation, tuple(map(layout_by_key, keys.tolist())))

@@ -89,11 +89,14 @@ def plan_transition(
             SideEffect(action=action, component=component, columns=columns, offset=offset, fresh=int(fresh))
         )
 
+    onward = np.zeros(source.native.column_count if source else 0, np.int64)
     if source and target and (target is not source or operation == shapes.CLONE):
         for layout in kept:
             for column in range(layout.value_columns if layout.shared else 0, len(layout.columns)):
-                ends = (table.column_address(layout, column) for table in (source, target))
-                copies.append(ColumnCopy(source=next(ends), target=next(ends)))
+                copy = ColumnCopy(source=source.column_address(layout, column))
+                copy.link(target=target.column_address(layout, column))
+                onward[source.first[layout] + column] = copy.raw("target")
+                copies.append(copy)
     match operation:
         case shapes.SPAWN | shapes.ADD:
             assert target is not None
@@ -111,25 +114,17 @@ def plan_transition(
                 if not store.component(layout).is_plain:
                     add_effect(shapes.DROP, layout, source)
         case shapes.ENABLE | shapes.DISABLE:
+            action = shapes.SWITCH_ON if operation == shapes.ENABLE else shapes.SWITCH_OFF
             for layout in (layout for layout in shape.layouts if layout.sparse or layout in held):
-                add_effect(
-                    shapes.SWITCH_ON if operation == shapes.ENABLE else shapes.SWITCH_OFF, layout, source
-                )
+                add_effect(action, layout, source)
         case shapes.CLONE:
             for layout in kept:
                 if not store.component(layout).is_plain or store.component(layout).holds_entities:
                     add_effect(shapes.COPY, layout, source)
-    transition = Transition(
-        source=source.native if source else None, target=target.native if target else None
-    )
+    transition = Transition(source=source and source.native, target=target and target.native)
     if operation == shapes.SPAWN and not effects and not shape.shared_words:
         transition.repeats = BATCH_AFTER
     elif source and _can_batch(store, source, target, shape, effects):
-        onward = np.zeros(source.native.column_count, np.int64)
-        for layout in kept:
-            assert target is not None
-            for column in range(len(layout.columns)):
-                onward[source.first[layout] + column] = target.column_address(layout, column)
         transition.link(repeats=BATCH_AFTER, onward=onward)
     transition.link(in_python=int(operation == shapes.CLONE and any(c.buffers or c.is_object for c in kept)))
     transition.link(copies=run_of(ColumnCopy, copies), copy_count=len(copies))

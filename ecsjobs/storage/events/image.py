@@ -56,9 +56,8 @@ class EventsImage(StorageImage):
                 queue.log.append(held.pending.tobytes())
                 queue.native.link(waited=held.waited, warned=held.warned)
             live.recent.append(channel.recent.tobytes())
-            live.native.link(
-                began=channel.began * live.dtype.itemsize, ended=channel.ended * live.dtype.itemsize
-            )
+            size = live.dtype.itemsize
+            live.native.link(began=channel.began * size, ended=channel.ended * size)
 
     def write(self, file: Output) -> dict[str, Any]:
         listed = []

@@ -21,20 +21,6 @@ def is_hidden(table: Table, named: Collection[Layout], required: Collection[Layo
     return hides_prefabs or (table.dead and not any(layout.cleanup for layout in required))
 
 
-def table_matches(selection: Selection, table: Table) -> bool:
-    """Whether any row of the table could match."""
-    held = table.first
-    if is_hidden(table, selection.parts, selection.required):
-        return False
-    for clause in selection.clauses:
-        if clause.negated:
-            if clause.layouts[0] in held and not selection.varies_by_row(clause.layouts[0]):
-                return False
-        elif not any(layout in held or layout.sparse for layout in clause.layouts):
-            return False
-    return all(table.values[value.layout] == value.packed for value in selection.values)
-
-
 class Matcher:
     """The tables that a selection matches in one store, in the order they were created."""
 
@@ -55,14 +41,24 @@ class Matcher:
             stale = self._retirements != store.retirements
             tables, examined = ([], 0) if stale else (self._tables, self._examined)
             candidates = self._rarest.tables if self._rarest else list(store.tables.values())
-            found = [table for table in candidates[examined:] if table_matches(self.selection, table)]
+            found = [table for table in candidates[examined:] if self.matches(table)]
             # Stored together, since Ctrl-C or a signal handler's own query may come at any call.
             self._tables, self._examined = tables + found if found else tables, len(candidates)
             self._tables_epoch, self._retirements = store.tables_epoch, store.retirements
         return self._tables
 
     def matches(self, table: Table) -> bool:
-        return table_matches(self.selection, table)
+        """Whether any row of the table could match."""
+        selection, held = self.selection, table.first
+        if is_hidden(table, selection.parts, selection.required):
+            return False
+        for clause in selection.clauses:
+            if clause.negated:
+                if clause.layouts[0] in held and not selection.varies_by_row(clause.layouts[0]):
+                    return False
+            elif not any(layout in held or layout.sparse for layout in clause.layouts):
+                return False
+        return all(table.values[value.layout] == value.packed for value in selection.values)
 
     def rows_of(self, layout: Layout, table: Table, rows: np.ndarray) -> np.ndarray:
         """For rows of a table, the component's own rows; -1 where it is absent or counts as off."""

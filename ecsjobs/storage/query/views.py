@@ -57,12 +57,8 @@ def own_row(view: View, match: Many[int], index: int, row: int, tests_switch: in
     component = at(Component, view.components[index])
     if component.positions:
         row = component.positions[at(TableRecord, match[0]).ids[row] & INDEX_MASK] - 1
-    if (
-        row >= 0
-        and tests_switch
-        and not bytes_at(at(Column, match[1 + index])[component.value_columns].data)[row]
-    ):
-        return -1
+    if row >= 0 and tests_switch:
+        return row if bytes_at(at(Column, match[1 + index])[component.value_columns].data)[row] else -1
     return row
 
 
@@ -139,16 +135,12 @@ class BoundView(Matcher):
         self._listed: list[Table] | None = None
         self._by_table = np.zeros(0, np.int64)
         self.match_addresses: dict[Table, int] = {}
-        self._describe()
-
-    def _describe(self) -> None:
-        selection, index = self.selection, self.selection.parts.index
+        index = selection.parts.index
         tests: list[int] = []
         for clause in selection.row_clauses:
             tests += [clause.negated, len(clause.layouts)]
-            tests += [
-                word for layout in clause.layouts for word in (index(layout), selection.tests_switch(layout))
-            ]
+            for layout in clause.layouts:
+                tests += [index(layout), selection.tests_switch(layout)]
         changed = [word for layouts in selection.changed for word in (len(layouts), *map(index, layouts))]
         written = list(map(index, selection.written))
         self.native.link(components=np.array([each.address for each in self.components.values()], np.int64))
@@ -195,8 +187,5 @@ class BoundView(Matcher):
         return changed
 
     def _match(self, table: Table) -> list[int]:
-        sources = ((layout, self.table_for(layout, table)) for layout in self.components)
-        return [
-            table.address,
-            *(source.column_address(layout) if source else 0 for layout, source in sources),
-        ]
+        sources = {layout: self.table_for(layout, table) for layout in self.components}
+        return [table.address, *(own.column_address(c) if own else 0 for c, own in sources.items())]
