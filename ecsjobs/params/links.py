@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import numpy as np
@@ -23,7 +23,7 @@ from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.views import BoundView, View
 from ecsjobs.storage.records import State, is_alive
-from ecsjobs.storage.relations.linking import IN, OUT, degree, first_link, next_link
+from ecsjobs.storage.relations.linking import IN, OUT, first_link, list_links, next_link
 from ecsjobs.storage.relations.records import Relation
 from ecsjobs.storage.table import Table
 from ecsjobs.world.permissions import Permission
@@ -39,7 +39,9 @@ class Linked(Struct):
 @allocating
 def _others(linked: Linked, entity: int, side: int) -> np.ndarray:
     relation = linked.relation
-    others = np.empty(degree(relation, entity, side) if is_alive(linked.state, entity) else 0, np.int64)
+    others = np.empty(
+        list_links(relation, entity, side, 0) if is_alive(linked.state, entity) else 0, np.int64
+    )
     link = first_link(relation, entity, side) if len(others) else 0
     for number in range(len(others)):
         others[number] = relation.ends[2 * link + 1 - side]
@@ -78,9 +80,8 @@ class _PythonLinks:
 
 class LinksParam(Param[terms.LinkReader], serves=terms.LinkReader):
     def bind(self, setup: SystemSetup) -> int:
-        self.native = Linked(
-            state=setup.store.address, relation=setup.store.relation(self.term.layout).address
-        )
+        links = setup.store.relation(self.term.layout)
+        self.native = Linked(state=setup.store.address, relation=links.address)
         return address_of(self.native)
 
     def type(self) -> Any:
@@ -102,9 +103,8 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
     @property
     def selection(self) -> Selection:
         wanted = terms.Data(self.term.layout, writes=False)
-        return Selection(
-            (wanted,) if wanted.layout is PREFAB else (wanted, terms.Data(PREFAB, False, optional=True))
-        )
+        or_prefab = () if wanted.layout is PREFAB else (terms.Data(PREFAB, False, optional=True),)
+        return Selection((wanted, *or_prefab))
 
     def bind(self, setup: SystemSetup) -> int:
         self.view = BoundView(setup.store, self.selection, setup.system_state, 0)
@@ -127,13 +127,8 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
 
         def seek() -> Any:
             kinds = [Pointer(Linked), lookup.PLACE, types.int64, types.boolean]
-            return invoke(
-                context,
-                builder,
-                _seek_parent,
-                kinds,
-                [bound, place, scope.entity(), I1(lookup.is_filtered(selection))],
-            )
+            values = [bound, place, scope.entity(), I1(lookup.is_filtered(selection))]
+            return invoke(context, builder, _seek_parent, kinds, values)
 
         def parent() -> Any:
             return lookup.term_at(context, builder, selection, selection.data[0], view, place)
@@ -143,23 +138,17 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
         scope.conditions.append(seek)
         return parent
 
-    def _parents(self, entities: Any) -> list[int]:
-        return self.links.ends[
-            self.links.heads[np.asarray(entities, np.int64) & INDEX_MASK, OUT], IN
-        ].tolist()
+    def _python_parents(self, entities: Any) -> Iterator[Any]:
+        """The component of each one's parent, or None."""
+        query, bare = query_over(self.view, Permission.BODY), self.term.layout is PREFAB
+        links = self.links.heads[np.asarray(entities, np.int64) & INDEX_MASK, OUT]
+        for parent in self.links.ends[links, IN].tolist():
+            yield None if parent not in query else query[parent] if bare else query[parent][0]
 
     def python_keeps(self, table: Table, rows: np.ndarray) -> np.ndarray:
-        query = query_over(self.view, Permission.BODY)
-        return (
-            rows
-            if self.term.optional
-            else rows[np.array([p in query for p in self._parents(table.ids[rows])], bool)]
-        )
+        if self.term.optional:
+            return rows
+        return rows[np.array([parent is not None for parent in self._python_parents(table.ids[rows])], bool)]
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
-        query = query_over(self.view, Permission.BODY)
-        bare = self.term.layout is PREFAB
-        return (
-            None if p not in query else query[p] if bare else query[p][0]
-            for p in self._parents(visit.entities)
-        )
+        return self._python_parents(visit.entities)

@@ -146,9 +146,8 @@ def _allowed(name: str, kind: FieldType, declaration: Declaration) -> FieldType:
         raise DeclarationError("a field's name is an identifier that starts with neither `__` nor `_ecs_`.")
     if kind.shape is Shape.NDARRAY and declaration.role != "resource":
         raise DeclarationError("only a resource holds NumPy arrays. Use `Array[f32, 4]` or `Buffer[f32]`.")
-    if kind.shape is Shape.BUFFER and (
-        declaration.role in ("event", "relation") or declaration.storage == "shared"
-    ):
+    is_packed = declaration.role in ("event", "relation") or declaration.storage == "shared"
+    if kind.shape is Shape.BUFFER and is_packed:
         raise DeclarationError("events, relations and shared values have a fixed size. Use `Array[f32, 4]`.")
     return kind
 
@@ -246,8 +245,6 @@ def _hash(self: Any) -> int:
 
 def _show(self: Any) -> str:
     layout = layout_of(self)
-    values = ((name, getattr(self, name)) for name in layout.fields)
-    shown = (
-        f"{name}={str(value) if isinstance(value, np.generic) else repr(value)}" for name, value in values
-    )
+    values = {name: getattr(self, name) for name in layout.fields}
+    shown = (f"{name}={v!s}" if isinstance(v, np.generic) else f"{name}={v!r}" for name, v in values.items())
     return f"{layout.name}({', '.join(shown)})"

@@ -33,10 +33,8 @@ def is_in_a_cell(cls: type) -> bool:
     if frame is None:
         return False
     bodies = (c for c in frame.f_code.co_consts if inspect.iscode(c) and c.co_name == cls.__name__)
-    if not any(
-        body.co_firstlineno <= frame.f_lineno <= max(line or 0 for *_, line in body.co_lines())
-        for body in bodies
-    ):
+    spans = ((body.co_firstlineno, max(line or 0 for *_, line in body.co_lines())) for body in bodies)
+    if not any(first <= frame.f_lineno <= last for first, last in spans):
         return False
     if cls.__name__ not in _versions:  # which spares a script the reading of all its code
         return True
@@ -110,11 +108,8 @@ def _differences(old: Layout, new: Layout) -> Iterator[str]:
         if name not in old.fields or name not in new.fields:
             yield f"`{name}` is {'new' if name in new.fields else 'gone'}"
         elif _stored_as(before := old.fields[name].type) != _stored_as(now := new.fields[name].type):
-            yield (
-                f"{now} has other members"
-                if str(before) == str(now)
-                else f"`{name}` was {before} and is {now}"
-            )
+            same_name = str(before) == str(now)
+            yield f"{now} has other members" if same_name else f"`{name}` was {before} and is {now}"
     for option, value in vars(new.declaration).items():
         if option != "field_types" and value != getattr(old.declaration, option):
             yield f"{option} is {value!r}"

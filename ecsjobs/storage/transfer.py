@@ -154,6 +154,5 @@ class _Copier:
             ends = self._remap(relation.ends[repeated], copies[:, None])
             values = {name: relation.data[name][repeated] for name in layout.fields}
             self._remap_fields(layout, values, len(links))
-            changes.apply_many(
-                self.target, shape_for(shapes.RELATE, (layout,)), ends[:, OUT], {layout: values}, ends[:, IN]
-            )
+            shape = shape_for(shapes.RELATE, (layout,))
+            changes.apply_many(self.target, shape, ends[:, OUT], {layout: values}, ends[:, IN])

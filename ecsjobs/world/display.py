@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import html
 import reprlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -38,14 +38,14 @@ def _html_table(caption: str, rows: Sequence[Sequence[str]], header: Sequence[st
 # Values
 
 
-def _listed(items: Any) -> str:
-    shown = [_value_text(item) for item in items[:SHOWN_ITEMS]]
+def _listed(items: Any, text: Callable[[Any], str]) -> str:
+    shown = list(map(text, items[:SHOWN_ITEMS]))
     return ", ".join(shown + [f"... {len(items):,} in all"] * (len(items) > SHOWN_ITEMS))
 
 
 def _value_text(value: Any) -> str:
     if isinstance(value, list | np.ndarray):
-        return f"[{_listed(value)}]"
+        return f"[{_listed(value, _value_text)}]"
     return str(value) if isinstance(value, np.generic) else repr(value)
 
 
@@ -54,15 +54,12 @@ def _record_text(layout: Layout, value: Any) -> str:
     return f"{layout}({fields})" if fields else layout.name
 
 
-def _attributes(value: Any) -> dict[str, Any]:
-    slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
-    return slots | getattr(value, "__dict__", {})
-
-
 def _object_text(value: Any) -> str:
     if type(value).__repr__ is not object.__repr__:
         return _objects.repr(value)
-    fields = ", ".join(f"{name}={_objects.repr(item)}" for name, item in _attributes(value).items())
+    slots = {name: getattr(value, name, None) for name in getattr(value, "__slots__", ())}
+    attributes = slots | getattr(value, "__dict__", {})
+    fields = ", ".join(f"{name}={_objects.repr(item)}" for name, item in attributes.items())
     return f"{type(value).__name__}({fields})"
 
 
@@ -95,14 +92,13 @@ def _links(store: Store, layout: Layout, entity: int, side: int) -> Detail | Non
     if not len(links):
         return None
     ends, data = storage.ends[links, 1 - side], storage.data[links]
-    shown = [
-        repr(Entity(end)) + (f" with {_record_text(layout, layout.unpack(record))}" if layout.size else "")
-        for end, record in zip(ends[:SHOWN_ITEMS].tolist(), data, strict=False)
-    ]
-    shown += [f"... {len(links):,} in all"] * (len(links) > SHOWN_ITEMS)
-    return Detail(
-        f"{layout} {'->' if side == OUT else '<-'} {', '.join(shown)}", ends.tobytes() + data.tobytes()
-    )
+
+    def text(place: int) -> str:
+        held = f" with {_record_text(layout, layout.unpack(data[place]))}" if layout.size else ""
+        return repr(Entity(ends[place])) + held
+
+    arrow = "->" if side == OUT else "<-"
+    return Detail(f"{layout} {arrow} {_listed(range(len(links)), text)}", ends.tobytes() + data.tobytes())
 
 
 class Inspection:
@@ -110,10 +106,8 @@ class Inspection:
 
     def __init__(self, store: Store, entity: int) -> None:
         state, details = entity_details(store, entity)
-        self._title, self._lines = (
-            f"{Entity(entity)!r}: {state}",
-            [detail.text for detail in details.values()],
-        )
+        self._title = f"{Entity(entity)!r}: {state}"
+        self._lines = [detail.text for detail in details.values()]
 
     def __repr__(self) -> str:
         return "\n  ".join([self._title, *self._lines])
@@ -164,11 +158,8 @@ def _holdings(store: Store) -> Iterator[tuple[int, int, str]]:
             yield rows, rows * storage.dense.row_bytes, f"{layout} (sparse)"
     for layout, links in store.relations.items():
         if rows := links.native.count:
-            yield (
-                rows,
-                rows * (links.ends[0].nbytes + links.rings[0].nbytes + layout.size),
-                f"{layout} (links)",
-            )
+            link_bytes = links.ends[0].nbytes + links.rings[0].nbytes + layout.size
+            yield rows, rows * link_bytes, f"{layout} (links)"
 
 
 def _summary(store: Store) -> tuple[str, list[list[str]], str]:

@@ -105,8 +105,5 @@ def _pandas_array(pandas: Any, column: _Series) -> Any:
     spread[present] = values
     if values.dtype.kind == "O":
         return spread
-    arrays = pandas.arrays
-    nullable = {"f": arrays.FloatingArray, "b": arrays.BooleanArray}.get(
-        values.dtype.kind, arrays.IntegerArray
-    )
-    return nullable(spread, ~present)
+    nullable = {"f": pandas.arrays.FloatingArray, "b": pandas.arrays.BooleanArray}
+    return nullable.get(values.dtype.kind, pandas.arrays.IntegerArray)(spread, ~present)

@@ -6,6 +6,7 @@ allocated for it, and the world is checked before compiled code can see it.
 
 from __future__ import annotations
 
+import json
 import math
 import os
 from collections.abc import Callable, Iterable
@@ -43,7 +44,7 @@ def save(image: Image, path: str | os.PathLike[str], allow_pickle: bool) -> None
     for kind in image.kinds:
         manifest |= kind.write(output)
     with replacing(path) as file, Writer(file) as archive:
-        archive.manifest(manifest)
+        archive.content(MANIFEST, json.dumps(manifest).encode())
         for array in output.arrays:
             archive.array(*array)
         if held:
@@ -76,14 +77,11 @@ def _opened(file: BinaryIO) -> tuple[Reader, dict[str, Any]]:
     if file.read(2) != b"PK":
         raise Mismatch(_FOREIGN)
     archive = Reader(file)
-    manifest = archive.manifest() if MANIFEST in archive else None
+    manifest = json.loads(archive.content(MANIFEST)) if MANIFEST in archive else None
     if not isinstance(manifest, dict) or manifest.get("format") != FORMAT:
         raise Mismatch(_FOREIGN)
-    if whole(manifest["version"], 1) > VERSION:
-        raise Mismatch(
-            f"it has the newer format {manifest['version']}, and this ecsjobs reads {VERSION}. "
-            "Upgrade ecsjobs."
-        )
+    if (found := whole(manifest["version"], 1)) > VERSION:
+        raise Mismatch(f"it has the newer format {found}, and this ecsjobs reads {VERSION}. Upgrade ecsjobs.")
     archive.check_seal()
     return archive, manifest
 

@@ -80,9 +80,7 @@ class Image:
                 )
         held = {_RENAMED.get(name, name): value for name, value in state[0].items()}
         self.settings = {name: held[name] for name in ("seed", "strict", "chunk_bytes")}
-        self.kinds = [
-            kind(**{f.name: held[f.name] for f in fields(kind) if f.name in held}) for kind in KINDS
-        ]
+        self.kinds = [cls(**{f.name: held[f.name] for f in fields(cls) if f.name in held}) for cls in KINDS]
 
 
 def capture(store: Store, **settings: Any) -> Image:

@@ -102,6 +102,16 @@ class World:
             "which is a copy, or use `Commands` in a system. An unfinished iterator counts until dropped."
         )
 
+    def _unpinned(self, call: str) -> Store:
+        """The store, for a call that moves rows. The hottest calls make this test themselves."""
+        if self._store.pins:
+            self._refuse_change(call)
+        return self._store
+
+    def _outside_systems(self, call: str) -> Store:
+        """The store, for a change that moves no row."""
+        return self._unpinned(call) if self._store.turn.in_frame else self._store
+
     def _living_one(self, entity: Any, action: str) -> int:
         if not self.alive(entity):
             raise changes.dead_entity(one_id(entity), action)
@@ -120,13 +130,11 @@ class World:
     @writes(_STORE)
     def spawn_batch(self, count: int, *components: Any) -> np.ndarray:
         """Make `count` entities. A field is one value for all, or an array or list with one for each."""
-        store, shape, count = self._store, shape_of(shapes.SPAWN, components), whole_number("count", count, 0)
-        if store.pins:
-            self._refuse_change("spawn_batch")
+        shape, count = shape_of(shapes.SPAWN, components), whole_number("count", count, 0)
+        store = self._unpinned("spawn_batch")
         store.entities.check_room(count)
-        return changes.spawn_many(
-            store, shape, count, encoding.checked_values(store, shape.layouts, components, count)
-        )
+        values = encoding.checked_values(store, shape.layouts, components, count)
+        return changes.spawn_many(store, shape, count, values)
 
     @writes(_STORE)
     def despawn(self, entities: Ids) -> None:
@@ -153,9 +161,8 @@ class World:
             changes.apply_one(store, shape, entity, encoding.payload(store, shape, components))
         else:
             ids = living_ids(store, entities, "add to")
-            changes.apply_many(
-                store, shape, ids, encoding.checked_values(store, shape.layouts, components, len(ids))
-            )
+            values = encoding.checked_values(store, shape.layouts, components, len(ids))
+            changes.apply_many(store, shape, ids, values)
 
     @writes(_STORE)
     def remove(self, entities: Ids, *types: type) -> None:
@@ -205,13 +212,10 @@ class World:
 
     @writes(_STORE)
     def _switch(self, operation: int, entities: Any, component: type) -> None:
-        store, shape = self._store, shape_of(operation, (component,))
-        if self._store.turn.in_frame and store.pins:
-            self._refuse_change(shape.name)
-        (layout,) = shape.layouts
-        ids = living_ids(
-            store, [one_id(entities)] if is_one(entities) else entities, f"{shape.name} {layout} on"
-        )
+        shape = shape_of(operation, (component,))
+        store, (layout,) = self._outside_systems(shape.name), shape.layouts
+        listed = [one_id(entities)] if is_one(entities) else entities
+        ids = living_ids(store, listed, f"{shape.name} {layout} on")
         changes.set_switches(store, layout, ids, operation == shapes.ENABLE)
         store.epoch += 1  # a kept query's index must not offer what is now off
 
@@ -229,9 +233,8 @@ class World:
     @writes(_STORE)
     def clone(self, entity: int, count: int = 1) -> np.ndarray:
         """Copy an entity with its children and links, but without cleanup components or `Prefab`."""
-        if self._store.pins:
-            self._refuse_change("clone")
-        return transfer.clone(self._store, self._living_one(entity, "clone"), whole_number("count", count, 0))
+        store = self._unpinned("clone")
+        return transfer.clone(store, self._living_one(entity, "clone"), whole_number("count", count, 0))
 
     @reads(_STORE)
     def query(self, *terms: Any) -> Query:
@@ -250,38 +253,31 @@ class World:
     @writes(_STORE)
     def set_resource(self, value: Any) -> None:
         """Replace the resource of this value's class."""
-        layout = layout_of(value, "resource")
-        if self._store.pins and self._store.turn.in_frame:
-            self._refuse_change("set_resource")
-        storage = self._store.resource(layout)
+        layout, store = layout_of(value, "resource"), self._outside_systems("set_resource")
+        storage = store.resource(layout)
         checked = storage.checked(layout.instance(value))
-        self._store.let_go(self._store.turn.change(storage.set, checked))
+        store.let_go(store.turn.change(storage.set, checked))
 
     @reads(_STORE)
     def resource(self, resource: type[T]) -> T:
         """A live handle. A resource that was never set has its defaults."""
-        return resource_handle(
-            self._store, self._store.resource(layout_of(resource, "resource")), Permission.WRITE
-        )
+        storage = self._store.resource(layout_of(resource, "resource"))
+        return resource_handle(self._store, storage, Permission.WRITE)
 
     @writes(_STORE)
     def send(self, event: Any) -> None:
         """Send an event to each of its receivers."""
-        layout = layout_of(event, "event")
-        if self._store.pins and self._store.turn.in_frame:
-            self._refuse_change("send")
+        layout, store = layout_of(event, "event"), self._outside_systems("send")
         packed = layout.pack(event)
-        self._store.turn.close()
-        self._store.events.send(layout, packed)
+        store.turn.close()
+        store.events.send(layout, packed)
 
     @writes(_STORE)
     def receive(self, event: type[T]) -> list[T]:
         """The events since the last call. A first call gets the last frame's, and those sent around it."""
-        layout = layout_of(event, "event")
-        if self._store.pins and self._store.turn.in_frame:
-            self._refuse_change("receive")
-        self._store.turn.close()
-        return self._store.events.receive(layout)
+        layout, store = layout_of(event, "event"), self._outside_systems("receive")
+        store.turn.close()
+        return store.events.receive(layout)
 
     @writes(_STORE)
     def forget(self, system: str) -> None:
@@ -306,9 +302,8 @@ class World:
 
     @writes(_STORE)
     def _link(self, operation: int, source: Any, relation: Any, target: Any) -> None:
-        store, shape = self._store, shape_of(operation, (relation,))
-        if store.pins:
-            self._refuse_change(shape.name)
+        shape = shape_of(operation, (relation,))
+        store = self._unpinned(shape.name)
         (layout,), carries = shape.layouts, operation == shapes.RELATE
         if is_one(source) and is_one(target):
             payload = encoding.pack_word(one_id(target)) + (layout.pack(relation) if carries else b"")
@@ -319,9 +314,9 @@ class World:
     @reads(_STORE)
     def _linked(self, relation: type, entity: int, side: int) -> np.ndarray:
         storage = self._store.relations.get(layout_of(relation, "relation"))
-        return (
-            storage.others(one_id(entity), side) if self.alive(entity) and storage else np.zeros(0, np.int64)
-        )
+        if not self.alive(entity) or storage is None:
+            return np.zeros(0, np.int64)
+        return storage.others(one_id(entity), side)
 
     def targets(self, source: int, relation: type) -> np.ndarray:
         """What `source` links to, oldest link first."""
@@ -382,9 +377,8 @@ class World:
 
     @writes(_STORE)
     def _merge(self, other: World) -> dict[Entity, Entity]:
-        if self._store.pins:
-            self._refuse_change("merge")
-        pairs = other._while_read(lambda: transfer.merge(self._store, other._at_rest("merge")))
+        store = self._unpinned("merge")
+        pairs = other._while_read(lambda: transfer.merge(store, other._at_rest("merge")))
         return {Entity(old): Entity(new) for old, new in pairs.items()}
 
     def _capture(self, call: str) -> snapshot.Image:

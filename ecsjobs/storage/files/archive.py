@@ -6,7 +6,6 @@ ZIP keeps a CRC-32 of each member. The archive's comment, the seal, is a CRC-32 
 from __future__ import annotations
 
 import contextlib
-import json
 import math
 import os
 import shutil
@@ -72,9 +71,8 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
 
 def _content_start(file: BinaryIO, member: zipfile.ZipInfo) -> int:
     file.seek(member.header_offset)
-    return (
-        member.header_offset + _LOCAL_HEADER.size + sum(_LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size)))
-    )
+    name_and_extra = _LOCAL_HEADER.unpack(file.read(_LOCAL_HEADER.size))
+    return file.tell() + sum(name_and_extra)
 
 
 def _seal(file: BinaryIO, members: Sequence[zipfile.ZipInfo]) -> bytes:
@@ -108,9 +106,6 @@ class Writer:
 
     def content(self, name: str, content: bytes) -> None:
         self._zip.writestr(zipfile.ZipInfo(name), content)  # undated, so equal worlds make equal files
-
-    def manifest(self, manifest: dict[str, Any]) -> None:
-        self.content(MANIFEST, json.dumps(manifest).encode())
 
     def array(self, name: str, dtype: Any, pieces: Sequence[np.ndarray], item: tuple[int, ...] = ()) -> None:
         """One array: the pieces, end to end. Each of their rows has the shape `item`."""
@@ -191,9 +186,6 @@ class Reader:
 
     def content(self, name: str) -> bytes:
         return self._member(name).read(self._size)
-
-    def manifest(self) -> Any:
-        return json.loads(self.content(MANIFEST))
 
     def open_array(self, name: str, dtype: Any, *shape: int | None) -> tuple[MemberReader, tuple[int, ...]]:
         """The items and shape of an array that must have this dtype and shape. None stands for any extent."""

@@ -97,14 +97,9 @@ def resolve(saved: list[Description], listed: list[type]) -> dict[int, Layout]:
     # An older or newer version of a class, of which the world had nothing, must not take its place.
     needed = {(d["module"], d["qualname"]) for d in saved if d["holds"] != NOTHING}
     idle = [d for d in saved if d["holds"] == NOTHING and (d["module"], d["qualname"]) in needed]
+    passed_over = [d for d in saved if d["module"] == "ecsjobs" or (d["module"] == "__main__" and d in idle)]
     for likeness in _LIKENESSES:
-        _pair(
-            saved,
-            found,
-            offered,
-            likeness,
-            lambda d: d["module"] != "ecsjobs" and not (d["module"] == "__main__" and d in idle),
-        )
+        _pair(saved, found, offered, likeness, lambda d: d not in passed_over)
     if len(found) < len(saved):
         _pair(saved, found, declared_layouts(), ("module", "qualname"), lambda d: d["holds"] == TRACES)
     if missing := [d for number, d in enumerate(saved) if number not in found and d["holds"] != NOTHING]:
@@ -149,10 +144,8 @@ def _missing(missing: list[Description], spare: list[Layout]) -> str:
 def _compare(saved: Description, now: Description) -> None:
     name, fix = now["name"], "Load it with the class as it was, and copy the values over."
     for option, value in now["options"].items():
-        if saved["options"][option] != value:
-            raise Mismatch(
-                f"{name} was saved with {option}={saved['options'][option]!r}, not {value!r}. {fix}"
-            )
+        if (before := saved["options"][option]) != value:
+            raise Mismatch(f"{name} was saved with {option}={before!r}, not {value!r}. {fix}")
     for field, kind in saved["fields"].items():
         if field not in now["fields"]:
             raise Mismatch(f"it holds {name}.{field}, a field that {name} no longer has. {fix}")

@@ -41,9 +41,7 @@ class Output:
         if layout.enableable:
             self.array(layout, ".enabled", np.bool_, [block.switches for block in blocks])
         if layout.shared:
-            return self.records(
-                layout, [np.ndarray(1, layout.dtype, table.values[layout]) for table in tables]
-            )
+            return self.records(layout, [np.ndarray(1, layout.dtype, t.values[layout]) for t in tables])
         for name, field in layout.fields.items():
             pieces = [block.fields[name] for block in blocks]
             if field in layout.buffers:

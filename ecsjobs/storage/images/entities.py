@@ -31,9 +31,8 @@ class EntitiesImage(StorageImage):
         state, slots = store.state, store.entities.slots[: store.state.slot_count]
         vacant = store.entities.free[: state.free_count].astype(np.int64)
         if sum(map(len, store.tables.values())) + len(vacant) < len(slots):  # some slots are retired
-            vacant = np.concatenate(
-                [vacant, np.setdiff1d(np.flatnonzero(slots[:, TABLE] == NOWHERE), vacant)]
-            )
+            retired = np.setdiff1d(np.flatnonzero(slots[:, TABLE] == NOWHERE), vacant)
+            vacant = np.concatenate([vacant, retired])
         ids = -slots[vacant, GENERATION].astype(np.int64) << INDEX_BITS | vacant
         return cls(state.version, store.playback.native.dropped, len(slots), ids, state.free_count)
 
@@ -59,11 +58,8 @@ class EntitiesImage(StorageImage):
 
     @staticmethod
     def check(store: Store) -> None:
-        state, slots, tables = (
-            store.state,
-            store.entities.slots[: store.state.slot_count],
-            store.tables.values(),
-        )
+        state, tables = store.state, store.tables.values()
+        slots = store.entities.slots[: state.slot_count]
         living = sum(len(table) for table in tables if not table.dead)
         invariant(living == state.alive, f"the count of {state.alive} entities is the {living} in tables")
         vacant = np.flatnonzero(slots[:, TABLE] == NOWHERE)

@@ -34,9 +34,8 @@ class ResourcesImage(StorageImage):
     def write(self, file: Output) -> dict[str, Any]:
         for layout, values in self.resources.items():
             for name, field in layout.fields.items():
-                value = (
-                    values[name] if field.type.shape in (Shape.BUFFER, Shape.NDARRAY) else values[name][None]
-                )
+                has_length = field.type.shape in (Shape.BUFFER, Shape.NDARRAY)
+                value = values[name] if has_length else values[name][None]
                 file.array(layout, name, field.type.dtype, [value], value.shape[1:])
         return {"resources": file.numbered(self.resources)}
 

@@ -91,10 +91,8 @@ class TablesImage(StorageImage):
             for rows in _in_blocks(len(table)):
                 _check_rows(store.entities.slots[: store.state.slot_count], table, rows)
             invariant(len(table) or not table.values, f"the shared value of {table} has a user")
-            if table.dead:
-                invariant(
-                    [layout.cleanup for layout in table.layouts], "the dead hold only cleanup components"
-                )
+            kept = [layout.cleanup for layout in table.layouts if table.dead]
+            invariant(kept, "the dead hold only cleanup components")
             if table.native.sparse_only and len(table):
                 held = [each.positions[all_ids([table]) & INDEX_MASK] != 0 for each in store.sparse.values()]
                 invariant(np.any(held, axis=0), "a dead entity is kept only for a component")
@@ -129,9 +127,8 @@ class SparseImage(StorageImage):
         sparse = {}
         for saved in file.wanted(file.manifest["sparse"], "component"):
             require(saved.layout.sparse, f"it has a sparse set of {saved.layout}")
-            sparse[saved.layout] = TableImage(
-                saved.array(".ids", np.int64, None), {}, {}, False, np.zeros(0), 0
-            )
+            ids = saved.array(".ids", np.int64, None)
+            sparse[saved.layout] = TableImage(ids, {}, {}, False, np.zeros(0), 0)
             saved.fill([sparse[saved.layout]])
         return cls(sparse)
 
@@ -143,9 +140,8 @@ class SparseImage(StorageImage):
         for layout, each in store.sparse.items():
             ids, positions = all_ids(each.tables), each.positions
             invariant(store.entities.are_alive(ids, layout.cleanup), f"the holders of {layout} are alive")
-            invariant(
-                positions[ids & INDEX_MASK] == np.arange(1, len(ids) + 1), f"{layout} finds its holders"
-            )
+            rows = positions[ids & INDEX_MASK] - 1
+            invariant(rows == np.arange(len(ids)), f"{layout} finds its holders")
             invariant(np.count_nonzero(positions) == len(ids), f"{layout} has no stray holders")
 
     @staticmethod
@@ -164,10 +160,8 @@ def _check_rows(slots: np.ndarray, table: Table, rows: slice) -> None:
     indices, generations = ids & INDEX_MASK, ids >> INDEX_BITS
     invariant(ids.min() > INDEX_MASK and indices.max() < len(slots), f"the ids in {table} have slots")
     held = slots.take(indices, axis=0)
-    invariant(
-        held[:, GENERATION] == (-generations if table.dead else generations),
-        f"the ids in {table} are their slots' current ones",
-    )
+    current = held[:, GENERATION] == (-generations if table.dead else generations)
+    invariant(current, f"the ids in {table} are their slots' current ones")
     placed = (held[:, TABLE] == table.number) & (held[:, ROW] == np.arange(rows.start, rows.stop))
     invariant(placed, f"slots point to {table}")
 
@@ -197,10 +191,8 @@ def _digest_component(store: Store, layout: Layout, digest: Digest) -> None:
     if layout.is_object:
         digest.objects += [values[at] for at in order]
     for name, field in layout.fields.items():
-        parts += [
-            name,
-            *([values[name][at] for at in order] if field in layout.buffers else [values[name][order]]),
-        ]
+        ordered = [values[name][at] for at in order] if field in layout.buffers else [values[name][order]]
+        parts += [name, *ordered]
     if layout.enableable:
         parts.append(np.concatenate([columns[-1][rows] for columns, rows in pieces])[order])
     digest.hashes.append(hash_of(*parts))

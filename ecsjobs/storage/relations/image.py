@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import graphlib
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any, Self
 
+import networkx as nx
 import numpy as np
 
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
@@ -36,10 +36,9 @@ class RelationsImage(StorageImage):
     def capture(cls, store: Store) -> Self:
         relations = {}
         for layout, live in store.relations.items():
-            used, heads, free = live.native.used, live.heads[: store.state.slot_count], live.native.free
-            relations[layout] = RelationImage(
-                live.ends[:used], live.rings[:used], heads, live.data[:used], free
-            )
+            ends, rings, data = (array[: live.native.used] for array in (live.ends, live.rings, live.data))
+            heads = live.heads[: store.state.slot_count]
+            relations[layout] = RelationImage(ends, rings, heads, data, live.native.free)
         return cls(relations)
 
     def restore(self, store: Store) -> None:
@@ -121,18 +120,8 @@ def _check_links(store: Store, relation: RelationStorage) -> None:
         pairs = relation.ends[links] & INDEX_MASK
         keys = np.sort(pairs[:, 0] << INDEX_BITS | pairs[:, 1])
         invariant(keys[1:] != keys[:-1], f"no two {name} links join the same pair")
-        invariant(not acyclic or _is_acyclic(pairs), f"{name} has no cycle")
-
-
-def _is_acyclic(pairs: np.ndarray) -> bool:
-    order = graphlib.TopologicalSorter[int]()
-    for source, target in pairs.tolist():
-        order.add(source, target)
-    try:
-        order.prepare()
-    except graphlib.CycleError:
-        return False
-    return True
+        graph = nx.from_edgelist(pairs.tolist() if acyclic else (), nx.DiGraph)
+        invariant(nx.is_directed_acyclic_graph(graph), f"{name} has no cycle")
 
 
 def _ends_of(onward: np.ndarray) -> np.ndarray:

@@ -27,10 +27,13 @@ def next_link(relation: Relation, link: int, side: int) -> int:
     return 0 if following == first_link(relation, relation.ends[2 * link + side], side) else following
 
 
-@native
-def degree(relation: Relation, entity: int, side: int) -> int:
+@entry
+def list_links(relation: Relation, entity: int, side: int, output: int) -> int:
+    """Count a live entity's links; and write their numbers, if `output` is given."""
     count, link = 0, first_link(relation, entity, side)
     while link:
+        if output:
+            words_at(output)[count] = link
         count += 1
         link = next_link(relation, link, side)
     return count
@@ -133,7 +136,7 @@ def _isolate(playback: PlaybackRecord, entity: int) -> int:
     sources = 0
     for number in range(playback.relations.count):
         relation = at(Relation, playback.relations.items[number])
-        sources += degree(relation, entity, IN) if relation.despawns else 0
+        sources += list_links(relation, entity, IN, 0) if relation.despawns else 0
     if not reserve(playback.cascade, 8 * sources):
         return NO_MEMORY
     for number in range(playback.relations.count):
@@ -169,15 +172,3 @@ def change_links(
     if link:
         _cut(relation, link)
     return OK
-
-
-@entry
-def list_links(relation: Relation, entity: int, side: int, output: int) -> int:
-    """Count a live entity's links; and write their numbers, if `output` is given."""
-    count, link = 0, first_link(relation, entity, side)
-    while link:
-        if output:
-            words_at(output)[count] = link
-        count += 1
-        link = next_link(relation, link, side)
-    return count

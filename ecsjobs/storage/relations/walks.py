@@ -80,9 +80,8 @@ class Walker:
         self._walk.link(visits=np.zeros(slots, np.int64), reached=np.empty(slots, np.int64))
 
     def _aim(self, side: int, starts: np.ndarray, ends: np.ndarray | None) -> np.ndarray:
-        answers = np.zeros(len(starts), np.int64)
-        self._walk.link(side=side, starts=np.ascontiguousarray(starts), count=len(starts))
-        self._walk.link(ends=ends, answers=answers)
+        answers, starts = np.zeros(len(starts), np.int64), np.ascontiguousarray(starts)
+        self._walk.link(side=side, starts=starts, count=len(starts), ends=ends, answers=answers)
         return answers
 
     def count(self, side: int, starts: np.ndarray, most: int) -> int:

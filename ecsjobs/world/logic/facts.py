@@ -53,18 +53,15 @@ class Domain:
     def __init__(self, store: Store, place: Place, needs: Sequence[Has], links: Sequence[Link]) -> None:
         self._store, self._place, self._needs = store, place, needs
         sources = [self._holders(has) for has in needs]
-        sources += [
-            self._linked(link, side) for link in links for side in range(2) if link.ends[side] == place
-        ]
+        sources += [self._linked(link, side) for link in links for side in (0, 1) if link.ends[side] == place]
         if isinstance(place, Constant):
             known = np.array([place.entity & INDEX_MASK]) if store.place(place.entity) else NOTHING
             sources = [(len(known), lambda: known)]
         self.size, self._candidates = min(sources, key=lambda source: source[0])  # an upper bound
 
     def _holders(self, has: Has) -> tuple[int, Callable[[], np.ndarray]]:
-        tables = [
-            t for t in self._store.tables_with(has.layout) if has.value in (None, t.values.get(has.layout))
-        ]
+        holding = self._store.tables_with(has.layout)
+        tables = [table for table in holding if has.value in (None, table.values.get(has.layout))]
         return sum(map(len, tables)), lambda: all_ids(tables) & INDEX_MASK
 
     def _linked(self, link: Link, side: int) -> tuple[int, Callable[[], np.ndarray]]:
