@@ -29,7 +29,7 @@ Proceed = Callable[[RunRequest], None]
 
 
 class Observer:
-    """Is called for every thread's schedules, on that thread. While there is any, no run takes the fast path."""
+    """Is called for every thread's schedules, on that thread. It turns the fast path away."""
 
     steers = True  # whether `run` is called
 

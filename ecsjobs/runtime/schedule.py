@@ -159,7 +159,9 @@ class Schedule:
             self._run_frames(request.world, request.frames, *options)
 
     @writes("world._runtime.store")
-    def _run_frames(self, world: World, frames: int, dt: float, workers: Any, fuse: Any, compiled: Any) -> None:
+    def _run_frames(
+        self, world: World, frames: int, dt: float, workers: Any, fuse: Any, compiled: Any
+    ) -> None:
         runtime, arguments = world._runtime, (self._plan, workers, fuse, compiled)
         store, driver = runtime.store, runtime.last_driver
         if store.turn.in_frame:
