@@ -1,6 +1,5 @@
 """The subcommands. Options go before the script; all that follows it is the script's."""
 
-import contextlib
 import os
 from pathlib import Path
 from typing import Annotated, NoReturn
@@ -38,11 +37,12 @@ def _fail(message: object, status: int = 1) -> NoReturn:
     raise typer.Exit(status)
 
 
-def _run(script: Path, module: bool, arguments: list[str] | None) -> int:
+def _run(script: Path, module: bool, arguments: list[str] | None, limit: scripts.FrameLimit) -> int:
     if not module and not script.is_file():
         problem = "is a folder" if script.is_dir() else "does not exist"
         _fail(f"{script} {problem}. Give a script's path, or `-m` and a module's name.", 2)
-    return scripts.run(script, module, arguments or [])
+    with observing(limit):
+        return scripts.run(script, module, arguments or [])
 
 
 def _writable(path: Path) -> Path:
@@ -78,14 +78,10 @@ def profile(
     ] = tracing.SPANS_PER_WORKER,
 ) -> None:
     """Show where a script's frames spend their time, and write a report."""
-    targets = [
-        _writable(path) for path in output or [Path(f"{script.name.removesuffix('.py')}.profile.html")]
-    ]
-    with (
-        tracing.record(spans_per_worker) as trace,
-        observing(scripts.FrameLimit(frames)) if frames else contextlib.nullcontext(),
-    ):
-        status = _run(script, module, arguments)
+    default = Path(f"{script.name.removesuffix('.py')}.profile.html")
+    targets = [_writable(path) for path in output or [default]]
+    with tracing.record(spans_per_worker) as trace:
+        status = _run(script, module, arguments, scripts.FrameLimit(frames))
     summary = trace.summary()
     if not summary.profiles and not summary.lost_spans:
         _fail(_NO_FRAME.format(script) if not status else f"{script} ended before a frame did.", status or 1)
@@ -111,8 +107,8 @@ def explain(
     The script is stopped where a schedule would start its second frame.
     """
     collector = scripts.ScheduleCollector()
-    with observing(collector), observing(scripts.FrameLimit(None if whole else 1)):
-        status = _run(script, module, arguments)
+    with observing(collector):
+        status = _run(script, module, arguments, scripts.FrameLimit(None if whole else 1))
     if not (schedules := collector.schedules):
         _fail(f"{script} made no Schedule.", status or 1)
     typer.echo("\n\n".join(dict.fromkeys(f"{schedule!r}\n{schedule.explain()}" for schedule in schedules)))
@@ -141,12 +137,10 @@ def tune(
     def measure(call: RunRequest) -> None:
         tuned.append(call)
         typer.echo(f"Tuning {call.schedule!r} on copies of a world with {len(call.world):,} alive")
-        typer.echo(
-            tuning.tune(call.schedule, call.world, frames, call.dt, workers or None, trials, call.fuse)
-        )
+        found = tuning.tune(call.schedule, call.world, frames, call.dt, workers or None, trials, call.fuse)
+        typer.echo(found)
 
-    with observing(limit := scripts.FrameLimit(after, measure)):
-        status = _run(script, module, arguments)
+    status = _run(script, module, arguments, limit := scripts.FrameLimit(after, measure))
     if not status and not tuned:
         try:
             measure(limit.latest) if limit.latest else _fail(_NO_FRAME.format(script))

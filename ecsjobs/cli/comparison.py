@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import collections
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -30,13 +29,11 @@ class Times:
             frame = {f"frame {name}": float(profile["frame_ns"][name]) for name in ("p50", "mean", "p99")}
             frame["sync points"] = sum(float(s["applying_ns"] + s["waiting_ns"]) for s in profile["syncs"])
             size = f"{counted(profile['frames'], 'frame')} on {counted(profile['workers'], 'worker')}"
-            heading = " ".join(
-                [f"{path}, {size}, ending with {profile['entities']:,} alive.", *saved["warnings"]]
-            )
+            run = f"{path}, {size}, ending with {profile['entities']:,} alive."
             systems: dict[str, float] = collections.defaultdict(float)
             for row in profile["systems"]:  # a receiver of two kinds of event has two deliveries
                 systems[str(row["name"])] += row["work_ns"]
-            return cls(heading, frame, dict(systems))
+            return cls(" ".join([run, *saved["warnings"]]), frame, dict(systems))
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):
             raise EcsError(
                 f"{path} is not an ecsjobs trace, or is damaged. Write one with `ecsjobs profile script.py` "
@@ -45,20 +42,16 @@ class Times:
 
 
 def comparison(before: Times, after: Times) -> str:
-    rows = [["", "Before", "After", "Change", ""], *_rows(before.frame, after.frame), [""] * 5]
-    moved = sorted(
-        before.systems | after.systems,
-        key=lambda name: -abs(after.systems.get(name, 0) - before.systems.get(name, 0)),
-    )
-    rows += [["Work in a frame", *[""] * 4], *_rows(before.systems, after.systems, moved)]
+    old, new = before.systems, after.systems
+    most_changed = sorted(old | new, key=lambda name: -abs(new.get(name, 0) - old.get(name, 0)))
+    rows = [["", "Before", "After", "Change", ""]]
+    rows += [_row(name, before.frame[name], after.frame[name]) for name in before.frame]
+    rows += [[""] * 5, ["Work in a frame", *[""] * 4]]
+    rows += [_row(name, old.get(name), new.get(name)) for name in most_changed]
     return "\n".join([f"Before: {before.heading}", f"After:  {after.heading}", "", *table(rows)])
 
 
-def _rows(
-    before: dict[str, float], after: dict[str, float], names: list[str] | None = None
-) -> Iterator[list[str]]:
-    for name in names or before:
-        old, new = before.get(name), after.get(name)
-        change = f"{new / old - 1:+.0%}" if old and new is not None else ""
-        remark = "new" if old is None else "gone" if new is None else ""
-        yield [name, *("-" if ns is None else duration(ns) for ns in (old, new)), change, remark]
+def _row(name: str, old: float | None, new: float | None) -> list[str]:
+    change = f"{new / old - 1:+.0%}" if old and new is not None else ""
+    remark = "new" if old is None else "gone" if new is None else ""
+    return [name, *("-" if ns is None else duration(ns) for ns in (old, new)), change, remark]

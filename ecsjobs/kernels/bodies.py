@@ -10,8 +10,8 @@ import contextlib
 import enum
 import inspect
 import random
-import types as python_types
 from collections.abc import Callable, Iterator
+from types import FunctionType
 from typing import Any
 
 import llvmlite.binding as llvm
@@ -140,12 +140,8 @@ class Translator:
 
     def _with_weak_defaults(self, function: Any) -> Callable[..., Any]:
         defaults = function.__defaults__ and tuple(map(self, function.__defaults__))
-        made = python_types.FunctionType(
-            function.__code__, function.__globals__, None, defaults, function.__closure__
-        )
-        made.__kwdefaults__ = function.__kwdefaults__ and {
-            n: self(v) for n, v in function.__kwdefaults__.items()
-        }
+        made = FunctionType(function.__code__, function.__globals__, None, defaults, function.__closure__)
+        made.__kwdefaults__ = {name: self(v) for name, v in (function.__kwdefaults__ or {}).items()} or None
         made.__module__ = __name__  # numba looks the module up, and a REPL's or a notebook's may be gone
         return made
 
@@ -173,17 +169,18 @@ def _link_recursion(state: Any) -> None:
 
 
 class _BodyPipeline(compiler.Pipeline):
-    def extend(self, passes: Any) -> None:
-        ours = {
-            TranslateByteCode: [read_bytecode],
-            InlineClosureLikes: [inline_closures, check_unbound],
-            MakeFunctionToJitFunction: [MakeFunctionToJitFunction, polling.poll_loops, rewrite],
-            NopythonTypeInference: [rewrite_calls, infer_types, _link_recursion, polling.poll_recursion],
-            NopythonRewrites: [],  # they fuse operators on arrays, of which `rewrite` leaves none
-            PreLowerStripPhis: [PreLowerStripPhis, keep_views],
-        }
-        passes.passes = [(each, about) for step, about in passes.passes for each in ours.get(step, [step])]
+    replaced = compiler.Pipeline.replaced | {
+        TranslateByteCode: [read_bytecode],
+        InlineClosureLikes: [inline_closures, check_unbound],
+        MakeFunctionToJitFunction: [MakeFunctionToJitFunction, polling.poll_loops, rewrite],
+        NopythonTypeInference: [rewrite_calls, infer_types, _link_recursion, polling.poll_recursion],
+        NopythonRewrites: [],  # they fuse operators on arrays, of which `rewrite` leaves none
+        PreLowerStripPhis: [PreLowerStripPhis, keep_views],
+    }
+
+    def define_pipelines(self) -> list[Any]:
         self.state.typingctx = BODY_TYPING
+        return super().define_pipelines()
 
 
 helpers.translators.append(Translator(checks_bounds=True))

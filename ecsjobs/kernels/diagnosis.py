@@ -32,21 +32,16 @@ def _is_users(path: str) -> bool:
 
 def _place(system: System, error: BaseException, text: str, refusal: Refusal | None) -> tuple[str, int]:
     """The innermost line of the user's that numba mentions."""
-    places = [(m[1] or m[3], int(m[2] or m[4])) for m in _PLACE.finditer(text)]
-    for known in (getattr(error, "loc", None), refusal and refusal.loc):
-        if known is not None and getattr(known, "filename", None):
-            places.insert(
-                0 if refusal and known is refusal.loc else len(places), (known.filename, known.line)
-            )
+    known: list[Any] = [getattr(each, "loc", None) for each in (refusal, error)]
+    refused, failed = ([(loc.filename, loc.line)] if getattr(loc, "filename", None) else [] for loc in known)
+    places = [*refused, *((m[1] or m[3], int(m[2] or m[4])) for m in _PLACE.finditer(text)), *failed]
     code = system.function.__code__
     return next((place for place in places if _is_users(place[0])), (code.co_filename, code.co_firstlineno))
 
 
 def _write_through_read(system: System, owner: str | None, field: str, line: str) -> tuple[str, str] | None:
-    reads = [
-        (p, layout) for p in system.parameters for layout, writes in p.term.reached().items() if not writes
-    ]
-    suspects = [(p, layout) for p, layout in reads if owner in (None, layout.name)]
+    reached = ((p, *pair) for p in system.parameters for pair in p.term.reached().items())
+    suspects = [(p, layout) for p, layout, writes in reached if not writes and owner in (None, layout.name)]
     named = [pair for pair in suspects if re.search(rf"\b{re.escape(pair[0].name)}\.", line.split("=")[0])]
     for parameter, layout in named or (suspects if owner else ()):
         if owner is None:
@@ -111,8 +106,7 @@ def compile_error(system: System, error: BaseException) -> CompileError:
     if isinstance(refusal, ReadOnly):
         found = _write_through_read(system, refusal.field.owner, refusal.field.name, line)
     elif "read-only array" in text or ("setitem" in text and "readonly array" in text):
-        found = _write_through_read(system, None, "", line)
-        found = found or (
+        found = _write_through_read(system, None, "", line) or (
             "writes to an array that is `Read`, or global",
             "Declare it as `Write`, or keep it in a resource.",
         )
@@ -122,10 +116,6 @@ def compile_error(system: System, error: BaseException) -> CompileError:
         found = refusal.problem, refusal.fix or advice.GENERAL
     problem, fix = found or _numbas_words(system, text, line)
     return _error(system, problem, path, number, fix)
-
-
-def _has_no_text(kind: Any) -> bool:
-    return isinstance(settled(kind), types.Float | Value)
 
 
 def check_printing(system: System, compiled: Any) -> None:
@@ -140,7 +130,7 @@ def check_printing(system: System, compiled: Any) -> None:
             problem = next((f"prints a whole {kind}" for kind in whole), None)
         elif call.loc.line in prints and isinstance(call, ir.Expr) and call.op == "call":
             makes_text = getattr(typed.typemap[call.func.name], "typing_key", None) in (str, repr)
-            if makes_text and any(map(_has_no_text, kinds)):
+            if makes_text and any(isinstance(settled(kind), types.Float | Value) for kind in kinds):
                 problem = f"prints a {kinds[0]} by way of an f-string or `str`"
         if problem:
             raise _error(system, problem, call.loc.filename, call.loc.line, advice.PRINTING)

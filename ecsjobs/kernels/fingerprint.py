@@ -10,6 +10,7 @@ from __future__ import annotations
 
 import dis
 import enum
+import functools
 import hashlib
 import inspect
 import math
@@ -36,21 +37,8 @@ _VERSIONED = {"numpy", "numba", "ecsjobs", *sys.stdlib_module_names}
 # numba prints by way of objects of the process that compiled it. The others name an attribute by a value.
 _OPAQUE_CALLS = (print, getattr, hasattr)
 _IMMUTABLE_TYPE = 1 << 8  # in `type.__flags__`
-_CHEAP_CALLS = (
-    min,
-    max,
-    abs,
-    float,
-    int,
-    bool,
-    math.sqrt,
-    math.fabs,
-    np.sqrt,
-    np.float32,
-    np.float64,
-    Vec2,
-    Vec3,
-)
+_CONVERSIONS = (float, int, bool, np.float32, np.float64, Vec2, Vec3)
+_CHEAP_CALLS = (*_CONVERSIONS, min, max, abs, math.sqrt, math.fabs, np.sqrt)
 _COSTLY_OPERATORS = ("//", "%", "**", "@", "[]")
 _COSTLY_OPCODES = ("BACKWARD", "FOR_ITER", "RAISE", "SUBSCR", "SLICE", "BUILD_LIST", "CONTAINS")
 _MOST_LOOKUPS = 50_000
@@ -128,14 +116,10 @@ class Fingerprint:
                 return
             for owner, done in pending:
                 is_helper = inspect.isfunction(owner) or isinstance(owner, Dispatcher)
+                look_up = vars(owner).get if is_helper else functools.partial(inspect.getattr_static, owner)
                 for name in sorted(self._names - done):
                     done.add(name)
-                    found = (
-                        vars(owner).get(name, self)
-                        if is_helper
-                        else inspect.getattr_static(owner, name, self)
-                    )
-                    if found is not self:
+                    if look_up(name, self) is not self:
                         self._write(self._numbers[id(owner)], name)
                         try:
                             found = getattr(owner, name)
@@ -212,9 +196,8 @@ class Fingerprint:
 
     def _add_call(self, value: Any) -> None:
         home = str(getattr(value, "__module__", ""))
-        self._write(
-            type(value).__name__, home, getattr(value, "__qualname__", getattr(value, "__name__", ""))
-        )
+        name = getattr(value, "__qualname__", getattr(value, "__name__", ""))
+        self._write(type(value).__name__, home, name)
         self.straight &= any(value is cheap for cheap in _CHEAP_CALLS) or home.startswith("ecsjobs")
 
     def _add_code(self, code: CodeType) -> None:
@@ -237,15 +220,11 @@ class Fingerprint:
         self._add((function.__defaults__, *sorted((function.__kwdefaults__ or {}).items())))
         self._search(function)
         cells = dict(zip(function.__code__.co_freevars, function.__closure__ or (), strict=True))
+        scope = {**function.__builtins__, **function.__globals__}
         for opcode, name, *attributes in dict.fromkeys(_dotted_names(function.__code__)):
             self._write(name, attributes)
             try:
-                if opcode == "LOAD_DEREF":
-                    value = cells[name].cell_contents
-                else:
-                    value = (function.__globals__ if name in function.__globals__ else function.__builtins__)[
-                        name
-                    ]
+                value = cells[name].cell_contents if opcode == "LOAD_DEREF" else scope[name]
             except (KeyError, ValueError):  # not defined yet, or a variable of the function's own
                 self._write("unbound")
             else:
@@ -279,7 +258,7 @@ class Fingerprint:
             self._add((cls._fields, cls.__new__.__defaults__))
         else:
             self._add_call(cls)
-            self.is_complete &= not foreign.is_jitclass(cls)
+            self.is_complete &= not type(cls).__module__.startswith("numba.")  # a `@jitclass`
         if layout or not (cls.__flags__ & _IMMUTABLE_TYPE or cls.__module__.startswith("ecsjobs.")):
             self._search(cls)
 

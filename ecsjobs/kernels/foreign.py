@@ -76,7 +76,3 @@ def has_type(value: Any) -> bool:
         return numba.typeof(value) is not None
     except (ValueError, NumbaError):
         return False
-
-
-def is_jitclass(cls: type) -> bool:
-    return type(cls).__module__.startswith("numba.")

@@ -22,18 +22,8 @@ from ecsjobs.kernels.helpers import calling_helper, shared
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.vectors import VectorType
-from ecsjobs.native.extension import (
-    I1,
-    Emitter,
-    Refusal,
-    calling,
-    cast,
-    composed,
-    per_item,
-    primitive,
-    raise_if,
-    unchanged,
-)
+from ecsjobs.native import extension
+from ecsjobs.native.extension import I1, Emitter, Refusal, calling, cast, composed, raise_if, unchanged
 from ecsjobs.native.system import call_symbol
 
 _ROUNDINGS = {math.floor: "floor", math.ceil: "ceil", round: "rint", math.trunc: "trunc", int: "trunc"}
@@ -44,6 +34,7 @@ _OVER_ITEMS = {
     sorted: python_builtins.ordered,
     reversed: python_builtins.backwards,
 }
+_SCALAR_TYPES = (np.integer, np.float32, np.float64, np.bool_)
 _HEAP_STORES = (heapq.heappush, heapq.heapreplace, heapq.heappushpop)
 _UNARY = (operator.neg, operator.pos, operator.invert, operator.not_)
 _OPERATORS = (*scalars.OPERATORS, *_UNARY, operator.contains, operator.getitem)
@@ -60,9 +51,7 @@ def is_wrapped(function: Any) -> bool:
 
 def is_wrapped_when_called(value: Any) -> bool:
     """These must stay what they are elsewhere: a dtype, or a pattern that numba looks for."""
-    is_scalar_type = isinstance(value, type) and issubclass(
-        value, np.integer | np.float32 | np.float64 | np.bool_
-    )
+    is_scalar_type = isinstance(value, type) and issubclass(value, _SCALAR_TYPES)
     return is_scalar_type or any(value is known for known in (bool, range, slice))
 
 
@@ -71,7 +60,7 @@ def call(function: Any, *given: Any, **named: Any) -> Emitter:
     if found := _taking_anything(function, *given):
         return found
     if function is not slice and any(isinstance(kind, types.Optional) for kind in kinds):
-        kinds = [kind.type if isinstance(kind, types.Optional) else kind for kind in kinds]
+        kinds = [extension.present(kind) for kind in kinds]
         emitter = call(function, *kinds[: len(given)], **dict(zip(named, kinds[len(given) :], strict=True)))
         return Emitter(emitter.result, emitter.emit, emitter.arguments or kinds)
     if function in (range, slice):
@@ -83,12 +72,8 @@ def call(function: Any, *given: Any, **named: Any) -> Emitter:
     is_in_order = list(named) in ([], ["a_max"], ["a_min", "a_max"], ["ndigits"])
     if function in (np.where, np.clip) and is_in_order and len(kinds) == 3:
         return ufuncs.choosing(function, *kinds)
-    if (
-        given
-        and is_in_order
-        and all(map(numbers.is_number, kinds))
-        and (own := _on_numbers(function, *kinds))
-    ):
+    takes_numbers = given and is_in_order and all(map(numbers.is_number, kinds))
+    if takes_numbers and (own := _on_numbers(function, *kinds)):
         return own
     if function in (min, max) and given:
         return _extreme(function, *given, **named)
@@ -126,9 +111,7 @@ def _on_numbers(function: Any, *given: Any) -> Emitter | None:
     if function is divmod and len(given) == 2:
         parts = [scalars.binary(operation, *given) for operation in (operator.floordiv, operator.mod)]
         pair = types.Tuple([part.result for part in parts])
-        return Emitter(
-            pair, lambda c, b, *values: c.make_tuple(b, pair, [p.emit(c, b, *values) for p in parts])
-        )
+        return Emitter(pair, lambda c, b, *both: c.make_tuple(b, pair, [p.emit(c, b, *both) for p in parts]))
     if len(given) == 1 and function is abs:
         return scalars.unary(abs, *given)
     if len(given) == 1 and (function is float or is_wrapped_when_called(function)):
@@ -146,9 +129,7 @@ def _on_numbers(function: Any, *given: Any) -> Emitter | None:
 
 
 def _to_integer(rounding: str, given: Any) -> Emitter:
-    result = (
-        types.int64 if isinstance(given, types.Float) or numbers.promoted(given).signed else numbers.UNSIGNED
-    )
+    result = types.int64 if getattr(numbers.promoted(given), "signed", True) else numbers.UNSIGNED
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         if isinstance(given, types.Float):
@@ -198,16 +179,10 @@ def _extreme(function: Any, *given: Any, **named: Any) -> Emitter:
             raise_if(context, builder, is_empty, ValueError, f"{function.__name__}() of an empty sequence")
             return best.data
         fallback = functools.partial(cast(default, result).emit, context, builder, extra["default"])
-        return numbers.either(
-            builder, is_empty, fallback, lambda: context.cast(builder, best.data, found, result)
-        )
+        winner = functools.partial(context.cast, builder, best.data, found, result)
+        return numbers.either(builder, is_empty, fallback, winner)
 
     return Emitter(result, emit)
-
-
-def sort(items: Any, *given: Any, **named: Any) -> Emitter:
-    """`items.sort(key=...)`."""
-    return calling_helper(python_builtins.sort, items, *given, **named)
 
 
 def _for_numba(given: Any) -> Emitter:
@@ -215,19 +190,18 @@ def _for_numba(given: Any) -> Emitter:
     if numbers.is_number(given):
         return cast(given, numbers.settled(given.dtype if isinstance(given, types.IntEnumMember) else given))
     if isinstance(given, BufferType | VectorType):
-        return fields.as_array(
-            given, fields.stored_type(given.field) if isinstance(given, BufferType) else given.item
-        )
+        item = fields.stored_type(given.field) if isinstance(given, BufferType) else given.item
+        return fields.as_array(given, item)
     if isinstance(given, types.List) and _for_numba(given.dtype).result != given.dtype:
         return calling_helper(_settle_items, given)
     if isinstance(given, types.BaseAnonymousTuple):
-        return per_item([_for_numba(kind) for kind in given])
+        return extension.per_item([_for_numba(kind) for kind in given])
     if dtype := numbers.named_dtype(given):
         return Emitter(dtype, lambda c, b, value: value)
     return unchanged(given)
 
 
-_settled = primitive(_for_numba)
+_settled = extension.primitive(_for_numba)
 
 
 def _settle_items(items: Any) -> Any:

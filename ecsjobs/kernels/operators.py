@@ -14,18 +14,8 @@ from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
 from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.kernels.values import fields, vectors
 from ecsjobs.kernels.values.buffers import BufferType
-from ecsjobs.native.extension import (
-    I1,
-    I64,
-    Emitter,
-    Refusal,
-    Value,
-    calling,
-    cast,
-    composed,
-    per_item,
-    unchanged,
-)
+from ecsjobs.native import extension
+from ecsjobs.native.extension import I1, I64, Emitter, Refusal, Value, calling, cast, composed, unchanged
 from ecsjobs.native.iteration import Iterable
 
 _EQUALITIES = (operator.eq, operator.ne)
@@ -61,10 +51,11 @@ def _with_huge(operation: Any, left: Any, right: Any) -> Emitter:
     return composed(binary(operation, *(emitter.result for emitter in operands)), operands)
 
 
-def _as_bool(emitter: Emitter) -> Emitter:
-    return Emitter(
-        PYTHON_BOOL, lambda c, b, *v: convert(c, b, emitter.emit(c, b, *v), emitter.result, types.boolean)
-    )
+_as_bool = functools.partial(numbers.giving, PYTHON_BOOL)
+
+
+def _negated(test: Emitter) -> Emitter:
+    return Emitter(PYTHON_BOOL, lambda c, b, *values: b.not_(test.emit(c, b, *values)))
 
 
 def _constant(answer: bool) -> Emitter:
@@ -82,10 +73,7 @@ def _with_optional(operation: Any, in_place: Any, *given: Any) -> Emitter:
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         is_there = builder.trunc(context.make_helper(builder, given[place], values[place]).valid, I1)
-        arms = (
-            functools.partial(_as_bool(emitter).emit, context, builder, *values)
-            for emitter in (present, absent)
-        )
+        arms = (functools.partial(_as_bool(arm).emit, context, builder, *values) for arm in (present, absent))
         return numbers.either(builder, is_there, *arms)
 
     return Emitter(PYTHON_BOOL, emit)
@@ -120,9 +108,8 @@ def _on_lists(operation: Any, in_place: Any, left: Any, right: Any) -> Emitter |
     if not all(isinstance(kind, types.List | BufferType) for kind in (left, right)):
         return None
     if operation in _EQUALITIES:
-        return calling_helper(
-            python_builtins.are_equal if operation is operator.eq else python_builtins.differ, left, right
-        )
+        equal = calling_helper(python_builtins.are_equal, left, right)
+        return equal if operation is operator.eq else _negated(_as_bool(equal))
     is_join = operation is operator.add and not in_place and left != right
     return calling_helper(python_builtins.joined, left, right) if is_join else None
 
@@ -154,9 +141,8 @@ def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Emitt
         return found
     repeats = any(isinstance(kind, types.List | types.UnicodeType | types.StringLiteral) for kind in given)
     operands = [as_index(kind) if repeats else cast(kind, _plain(kind)) for kind in given]
-    emitter = calling(
-        in_place if in_place and left.mutable else operation, *(each.result for each in operands)
-    )
+    applied = in_place if in_place and left.mutable else operation
+    emitter = calling(applied, *(each.result for each in operands))
     return composed(_as_bool(emitter) if emitter.result == types.boolean else emitter, operands)
 
 
@@ -179,8 +165,7 @@ def augmented(in_place: Any, operation: Any, left: Any, right: Any) -> Emitter:
 
 def unary(operation: Any, given: Any) -> Emitter:
     if operation is operator.not_:
-        truth = scalars.truth(given)
-        return Emitter(PYTHON_BOOL, lambda c, b, value: b.not_(truth.emit(c, b, value)))
+        return _negated(scalars.truth(given))
     if isinstance(given, types.Optional):
         emitter = unary(operation, given.type)
         return Emitter(emitter.result, emitter.emit, [given.type])
@@ -194,9 +179,8 @@ def contains(container: Any, item: Any) -> Emitter:
 
         def emit(context: Any, builder: Any, items: Any, value: Any) -> Any:
             pairs = zip(tests, cgutils.unpack_tuple(builder, items, len(tests)), strict=True)
-            return functools.reduce(
-                builder.or_, (t.emit(context, builder, i, value) for t, i in pairs), I1(0)
-            )
+            matches = (test.emit(context, builder, each, value) for test, each in pairs)
+            return functools.reduce(builder.or_, matches, I1(0))
 
         return Emitter(PYTHON_BOOL, emit)
     if isinstance(container, types.Set | types.DictType):
@@ -251,7 +235,7 @@ def _subscript(container: Any, index: Any) -> Emitter:
         is_union = isinstance(index, numbers.Union)
         return as_index(index) if is_union else unchanged(index)
     if arrays.is_array(container) and isinstance(index, types.BaseAnonymousTuple):
-        return per_item([_subscript(container, kind) for kind in index])
+        return extension.per_item([_subscript(container, kind) for kind in index])
     if arrays.is_array(container) and isinstance(index, types.Boolean):
         raise Refusal("indexes an array with one bool, which NumPy takes for a mask", "Write `int(...)`.")
     return as_index(index)
@@ -268,10 +252,10 @@ def getitem(container: Any, index: Any) -> Emitter:
         if isinstance(index, types.IntegerLiteral) and -len(items) <= index.literal_value < len(items):
             place = index.literal_value % len(items)
             item = unchanged(items[place])
-            return composed(
-                Emitter(item.result, lambda c, b, value, _: item.emit(c, b, b.extract_value(value, place))),
-                [owner, subscript],
+            taken = Emitter(
+                item.result, lambda c, b, value, _: item.emit(c, b, b.extract_value(value, place))
             )
+            return composed(taken, [owner, subscript])
         owner = cast(container, numbers.uniform(items))
     kinds = owner.result, subscript.result
     return composed(arrays.checking_index(calling(operator.getitem, *kinds), *kinds), [owner, subscript])

@@ -35,10 +35,6 @@ def are_equal(first: Any, second: Any) -> Any:
     return True
 
 
-def differ(first: Any, second: Any) -> Any:
-    return not are_equal(first, second)
-
-
 def listed(items: Any) -> Any:
     return [item for item in items]
 

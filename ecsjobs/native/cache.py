@@ -12,8 +12,8 @@ import os
 import shutil
 import tempfile
 import time
-from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import platformdirs
 
@@ -25,16 +25,7 @@ _OLD_DRAFTS = f"tmp{'?' * 8}/{'[0-9a-f]' * 40}"  # version 1.0 gave their folder
 _ABANDONED_SECONDS = 60
 _CHECKSUM_BYTES = 32
 
-
-@dataclass
-class Statistics:
-    """What this process has done, in modules of machine code."""
-
-    compiled: int = 0
-    loaded: int = 0
-
-
-statistics = Statistics()
+statistics = SimpleNamespace(compiled=0, loaded=0)  # modules of machine code, in this process
 
 
 def folder() -> Path:

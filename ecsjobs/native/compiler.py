@@ -8,9 +8,8 @@ from typing import Any, ClassVar, TypeVar, cast
 
 from numba.core import compiler, compiler_machinery, typed_passes, types, untyped_passes
 from numba.core.registry import CPUDispatcher
-from numba.core.typed_passes import NoPythonSupportedFeatureValidation
 
-from ecsjobs.native.libraries import Library, OutlinedLibrary
+from ecsjobs.native.libraries import Library
 from ecsjobs.native.linker import numba_context
 
 F = TypeVar("F", bound=Callable[..., Any])
@@ -27,17 +26,18 @@ class _NoEngine:
 
 
 class Pipeline(compiler.CompilerBase):
+    """numba's passes, with those in `replaced` exchanged for others."""
+
+    # This pass takes any field named `view` for NumPy's method; what else it checks, lowering checks too.
+    replaced: ClassVar[dict[Any, list[Any]]] = {typed_passes.NoPythonSupportedFeatureValidation: []}
+
     def define_pipelines(self) -> list[Any]:
-        self.state.library = Library(_NoEngine(), "ecsjobs")
+        self.state.library = Library(_NoEngine())
         passes = compiler.DefaultPassBuilder.define_nopython_pipeline(self.state)
-        # This pass takes any field named `view` for NumPy's method; what else it checks, lowering checks too.
-        passes.passes = [step for step in passes.passes if step[0] is not NoPythonSupportedFeatureValidation]
-        self.extend(passes)
+        steps = passes.passes
+        passes.passes = [(each, about) for step, about in steps for each in self.replaced.get(step, [step])]
         passes.finalize()
         return [passes]
-
-    def extend(self, passes: Any) -> None:
-        """Where a subclass adds passes."""
 
 
 class _BarePasses(compiler_machinery.PassManager):
@@ -68,10 +68,10 @@ class _QuickTyping:
 class _RuntimePipeline(compiler.CompilerBase):
     """For our own functions, which have no arrays, closures or `with`. Doing less shortens a cold start."""
 
-    library_type: type[Library] = Library
+    is_inlined = True
 
     def define_pipelines(self) -> list[Any]:
-        self.state.library = self.library_type(_NoEngine(), "ecsjobs")
+        self.state.library = Library(_NoEngine(), self.is_inlined)
         self.state.typingctx = _QuickTyping(self.state.typingctx)
         passes = _BarePasses("runtime")
         for step in (
@@ -90,7 +90,7 @@ class _RuntimePipeline(compiler.CompilerBase):
 
 
 class _OutlinedPipeline(_RuntimePipeline):
-    library_type = OutlinedLibrary
+    is_inlined = False
 
 
 def dispatcher(function: Callable[..., Any], pipeline: type = Pipeline, **options: Any) -> Any:
@@ -111,9 +111,7 @@ def dispatcher(function: Callable[..., Any], pipeline: type = Pipeline, **option
 class Native:
     """A function for compiled code to call. Making its dispatcher waits until something does."""
 
-    def __init__(
-        self, function: Callable[..., Any], pipeline: type = _RuntimePipeline, **options: Any
-    ) -> None:
+    def __init__(self, function: Any, pipeline: type = _RuntimePipeline, **options: Any) -> None:
         self.function, self.pipeline, self.options = function, pipeline, options
         functools.update_wrapper(self, function)  # type: ignore[arg-type]
 

@@ -1,26 +1,17 @@
 """CPython's C API, for compiled code that holds the GIL. An object is passed as its address."""
 
-from __future__ import annotations
-
-from typing import Any
-
-from llvmlite import ir
 from numba.core import types
 
-from ecsjobs.native.extension import I32, I64
-from ecsjobs.native.system import call_symbol, word_function
-
-
-def _function(name: str, result: Any = I64, kind: Any = types.int64) -> Any:
-    return word_function(name, lambda builder, *words: call_symbol(builder, name, result, *words), kind)
-
+from ecsjobs.native.system import c_function
 
 # These three return a new reference, or 0 with an error set.
-get_attribute, add, type_of = map(_function, ("PyObject_GetAttr", "PyNumber_Add", "PyObject_Type"))
+get_attribute = c_function("PyObject_GetAttr", types.int64)
+add = c_function("PyNumber_Add", types.int64)
+type_of = c_function("PyObject_Type", types.int64)
 # These three return 0, or -1 with an error set.
-set_attribute, delete_item, append = (
-    _function(name, I32, types.int32) for name in ("PyObject_SetAttr", "PySequence_DelItem", "PyList_Append")
-)
-list_size, set_size, dict_size = map(_function, ("PyList_Size", "PySet_Size", "PyDict_Size"))
-float_value = _function("PyFloat_AsDouble", ir.DoubleType(), types.float64)
-release, clear_error = (_function(name, ir.VoidType(), types.none) for name in ("Py_DecRef", "PyErr_Clear"))
+set_attribute = c_function("PyObject_SetAttr", types.int32)
+delete_item = c_function("PySequence_DelItem", types.int32)
+append = c_function("PyList_Append", types.int32)
+list_size, set_size, dict_size = (c_function(f"Py{of}_Size", types.int64) for of in ("List", "Set", "Dict"))
+float_value = c_function("PyFloat_AsDouble", types.float64)
+release, clear_error = c_function("Py_DecRef", types.none), c_function("PyErr_Clear", types.none)

@@ -22,9 +22,9 @@ from numba.core import cgutils, types
 
 from ecsjobs.native.compiler import inline, outlined
 from ecsjobs.native.entry import entry
-from ecsjobs.native.extension import BYTES, I8, I32, I64, Emitter, primitive
+from ecsjobs.native.extension import I8, I64, Emitter, primitive
 from ecsjobs.native.structs import Atomic, Pointer, Struct, address_of, words_at
-from ecsjobs.native.system import call_symbol, now, python_api, rarely, word_function
+from ecsjobs.native.system import c_function, call_symbol, now, python_api, rarely, word_function
 
 LISTEN_NS = 50_000_000  # listening takes the GIL, which a busy Python thread is slow to give up
 WORK_PER_POLL = 1 << 16
@@ -67,46 +67,23 @@ def _emit_thread(builder: Any) -> Any:
     return builder.zext(call_symbol(builder, "PyThread_get_thread_ident", kind), I64)
 
 
-def _emit_take(builder: Any) -> Any:
-    gil = call_symbol(builder, "PyGILState_Ensure", I32)
-    pressed = call_symbol(builder, "PyOS_InterruptOccurred", I32)  # clears the flag, and runs no handler
-    call_symbol(builder, "PyGILState_Release", ir.VoidType(), gil)
-    return builder.zext(pressed, I64)
-
-
-def _emit_share_gil(builder: Any) -> None:
-    with builder.if_then(builder.icmp_signed("!=", call_symbol(builder, "PyGILState_Check", I32), I32(0))):
-        gil = call_symbol(builder, "PyGILState_Ensure", I32)  # the check may say yes when it cannot know
-        call_symbol(
-            builder, "PyEval_RestoreThread", ir.VoidType(), call_symbol(builder, "PyEval_SaveThread", BYTES)
-        )
-        call_symbol(builder, "PyGILState_Release", ir.VoidType(), gil)
-
-
-def _emit_stack(builder: Any) -> Any:
-    return builder.ptrtoint(cgutils.alloca_once(builder, I8), I64)
-
-
-def _emit_sigaction(builder: Any, new: Any, old: Any) -> None:
-    call_symbol(builder, "sigaction", I32, I32(_SIGINT), *(builder.inttoptr(a, BYTES) for a in (new, old)))
-
-
 _thread = word_function("thread", _emit_thread)
-_take = word_function("take", _emit_take)
-_share_gil = word_function("share_gil", _emit_share_gil, types.none)
-_stack = word_function("stack", _emit_stack)
-_sigaction = word_function("sigaction", _emit_sigaction, types.none)
-_press = word_function("press", lambda b: call_symbol(b, "PyErr_SetInterrupt", ir.VoidType()), types.none)
-_get_own = word_function("get_own", lambda b, key: call_symbol(b, "PyThread_tss_get", I64, key))
-_set_own = word_function(
-    "set_own", lambda b, *both: b.zext(call_symbol(b, "PyThread_tss_set", I32, *both), I64)
-)
+_stack = word_function("stack", lambda b: b.ptrtoint(cgutils.alloca_once(b, I8), I64))
+_sigaction = c_function("sigaction", types.int32)
+_press = c_function("PyErr_SetInterrupt", types.none)
+_take_press = c_function("PyOS_InterruptOccurred", types.int32)  # clears the flag, and runs no handler
+_get_own, _set_own = c_function("PyThread_tss_get", types.int64), c_function("PyThread_tss_set", types.int32)
+_may_hold_gil = c_function("PyGILState_Check", types.int32)  # it says yes when it cannot know
+_ensure_gil = c_function("PyGILState_Ensure", types.int32)
+_release_gil = c_function("PyGILState_Release", types.none)
+_save_thread = c_function("PyEval_SaveThread", types.int64)
+_restore_thread = c_function("PyEval_RestoreThread", types.none)
 
 
 @entry
 def swap_action(new: int, old: int) -> int:
     """POSIX's `sigaction` for SIGINT, at a third of the cost of ctypes. Returns the old handler's address."""
-    _sigaction(new, old)
+    _sigaction(_SIGINT, new, old)
     return words_at(old)[0]
 
 
@@ -119,13 +96,19 @@ def join_pool(pool_state: int) -> None:
 @outlined
 def should_stop() -> bool:
     state = _presses()
-    _share_gil()  # a frame that was expected to be brief holds it
+    if _may_hold_gil():  # a frame that was expected to be brief does, so let other threads have a turn
+        gil = _ensure_gil()
+        _restore_thread(_save_thread())
+        _release_gil(gil)
     if _thread() != state.main_thread:
         pool_state = state.stopped_pool_state.load()
         return pool_state != 0 and pool_state == _get_own(state.pool_state_key)
     time = now()
     if time > state.listen_at:
-        state.taken += _take() if state.listen_at else 0
+        if state.listen_at:
+            gil = _ensure_gil()
+            state.taken += _take_press()
+            _release_gil(gil)
         state.listen_at = time + LISTEN_NS
     return state.held + state.taken >= 2
 

@@ -13,13 +13,13 @@ from collections.abc import Callable
 from typing import Any, TypeVar
 
 from llvmlite import ir
-from numba.core import cgutils, types
+from numba.core import types
 
 from ecsjobs.native import linker
 from ecsjobs.native.compiler import Native, specialize
 from ecsjobs.native.extension import BYTES, I32, I64
 from ecsjobs.native.structs import Struct, numba_type
-from ecsjobs.native.system import call_symbol
+from ecsjobs.native.system import call_symbol, python_api
 
 T = TypeVar("T")
 _FASTCALL = 0x80
@@ -34,9 +34,7 @@ class _MethodDefinition(ctypes.Structure):
     )
 
 
-_new_builtin = ctypes.PYFUNCTYPE(ctypes.py_object, ctypes.c_void_p, ctypes.c_void_p, ctypes.c_void_p)(
-    ("PyCFunction_NewEx", ctypes.pythonapi)
-)
+_new_builtin = python_api("PyCFunction_NewEx", ctypes.py_object, *[ctypes.c_void_p] * 3)
 _definitions: dict[int, _MethodDefinition] = {}  # CPython keeps only their addresses
 
 
@@ -106,9 +104,8 @@ class Entry(Native):
         ]
         _, result = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)
         returned = compiled.signature.return_type
-        builder.ret(
-            I64(0) if returned == types.none else context.cast(builder, result, returned, types.int64)
-        )
+        is_void = returned == types.none
+        builder.ret(I64(0) if is_void else context.cast(builder, result, returned, types.int64))
 
         builder, values = self._arguments(module, len(kinds))
         thread = call_symbol(builder, "PyEval_SaveThread", BYTES) if self.releases_gil else None
@@ -134,17 +131,9 @@ class ObjectEntry(Entry):
         return builder, [struct, builder.ptrtoint(objects, I64)]
 
 
-def entry(function: Callable[..., Any]) -> Entry:
-    return Entry(function, releases_gil=False)
-
-
-def object_entry(function: Callable[..., Any]) -> ObjectEntry:
-    return ObjectEntry(function, releases_gil=False)
-
-
-def long_entry(function: Callable[..., Any]) -> Entry:
-    """An entry that lets other Python threads run meanwhile."""
-    return Entry(function, releases_gil=True)
+entry = functools.partial(Entry, releases_gil=False)
+long_entry = functools.partial(Entry, releases_gil=True)  # lets other Python threads run meanwhile
+object_entry = functools.partial(ObjectEntry, releases_gil=False)
 
 
 @functools.cache
@@ -154,9 +143,8 @@ def rethrower() -> Callable[..., int]:
         builder, (code, details) = _python_entry(module, 2)
         convention = context.call_conv
         details_type = convention.get_function_type(types.none, ()).args[1].pointee
-        status = convention._get_return_status(
-            builder, builder.trunc(code, cgutils.int32_t), builder.inttoptr(details, details_type)
-        )
+        code, details = builder.trunc(code, I32), builder.inttoptr(details, details_type)
+        status = convention._get_return_status(builder, code, details)
         convention.raise_error(builder, context.get_python_api(builder), status)
         builder.ret(BYTES(None))
 

@@ -50,18 +50,14 @@ class Emitter:
 class _Signature(templates.Signature):
     __slots__ = ("emitter",)
 
+    @classmethod
+    def of(cls, emitter: Emitter, arguments: Sequence[Any], receiver: Any = None, names: Any = None) -> Any:
+        signature = cls(emitter.result, tuple(arguments), receiver, names)
+        signature.emitter = emitter
+        return signature
+
     def as_function(self) -> _Signature:
-        if self.recvr is None:
-            return self
-        return _signature(self.emitter, (self.recvr, *self.args))
-
-
-def _signature(
-    emitter: Emitter, arguments: Sequence[Any], receiver: Any = None, names: Any = None
-) -> _Signature:
-    signature = _Signature(emitter.result, tuple(arguments), receiver, names)
-    signature.emitter = emitter
-    return signature
+        return self if self.recvr is None else self.of(self.emitter, (self.recvr, *self.args))
 
 
 def _run(emitter: Emitter, context: Any, builder: Any, values: Sequence[Any]) -> Any:
@@ -115,9 +111,7 @@ class Value(types.Type):
         return _MembersModel(manager, self, [(f"m{n}", member) for n, member in enumerate(members)])
 
     def attribute(self, name: str) -> Emitter | None:
-        if hasattr(self, f"call_{name}"):
-            return bind(self, name)
-        return None
+        return bind(self, name) if hasattr(self, f"call_{name}") else None
 
     def assign(self, name: str, given: Any) -> Emitter | None:
         return None
@@ -127,21 +121,27 @@ class Value(types.Type):
 
 
 class _Function(Value, types.Callable):
-    def emitter(self, *arguments: Any, **keywords: Any) -> Emitter | None:
-        raise NotImplementedError
+    """A callable whose `typer` maps the types of a call's arguments to an `Emitter`."""
 
-    def receiver(self) -> Any:
-        return None
+    typer: Callable[..., Emitter | None]
+    short_name: str
 
     def get_call_type(self, context: Any, arguments: Any, keywords: Any) -> Any:
         keywords = dict(keywords)
-        emitter = self.emitter(*arguments, **keywords)
+        try:
+            emitter = self.typer(*arguments, **keywords)
+        except TypeError:
+            try:  # only now, since it takes longer than most typers do
+                inspect.signature(self.typer).bind(*arguments, **keywords)
+            except TypeError as error:
+                raise Refusal(f"calls `{self.short_name}` wrongly: {error}") from None
+            raise
         if emitter is None:
             return None
         given = [*arguments, *keywords.values()]
         shape = _shape(len(arguments), *keywords) if keywords else None
         converted = given if emitter.arguments is None else emitter.arguments[-len(given) :] if given else ()
-        return _signature(emitter, converted, self.receiver(), shape)
+        return _Signature.of(emitter, converted, self if isinstance(self, _Method) else None, shape)
 
     def get_call_signatures(self) -> Any:
         return (), True
@@ -155,49 +155,27 @@ def _shape(positional: int, *keywords: str) -> inspect.Signature:
     return inspect.Signature([inspect.Parameter(n, inspect.Parameter.POSITIONAL_OR_KEYWORD) for n in names])
 
 
-def _checked_call(name: str, typer: Callable[..., Any], arguments: Any, keywords: Any) -> Any:
-    try:
-        return typer(*arguments, **keywords)
-    except TypeError:
-        try:  # only now, since it takes longer than most typers do
-            inspect.signature(typer).bind(*arguments, **keywords)
-        except TypeError as error:
-            raise Refusal(f"calls `{name}` wrongly: {error}") from None
-        raise
-
-
 class FunctionType(_Function):
     def __init__(self, name: str, typer: Callable[..., Emitter | None], *identity: Any) -> None:
-        self.typer = typer
+        self.typer, self.short_name = typer, name
         super().__init__(name, *(identity or [typer]))
 
-    def emitter(self, *arguments: Any, **keywords: Any) -> Emitter | None:
-        return _checked_call(self.name, self.typer, arguments, keywords)
 
-
-@imputils.lower_constant(FunctionType)
-def _function_constant(context: Any, builder: Any, kind: Any, value: Any) -> Any:
-    return context.get_dummy_value()
+imputils.lower_constant(FunctionType)(lambda context, builder, kind, value: context.get_dummy_value())
 
 
 class _Method(_Function):
     def __init__(self, owner: Value, name: str) -> None:
-        self.owner, self.method_name = owner, name
+        self.owner, self.typer, self.short_name = owner, owner.method(name), name
         super().__init__(f"{owner}.{name}", owner)
 
     def members(self) -> Sequence[Any] | None:
         return self.owner.members()
 
-    def receiver(self) -> Any:
-        return self
-
-    def emitter(self, *arguments: Any, **keywords: Any) -> Emitter | None:
-        return _checked_call(self.method_name, self.owner.method(self.method_name), arguments, keywords)
-
 
 def bind(owner: Value, name: str) -> Emitter:
     """`owner.name` as a method, whose emitter's `emit` gets the owner's value first."""
-    return Emitter(_Method(owner, name), lambda c, b, value: imputils.impl_ret_borrowed(c, b, owner, value))
+    return Emitter(_Method(owner, name), unchanged(owner).emit)
 
 
 class Primitive:
@@ -217,9 +195,8 @@ def calling(function: Any, *arguments: Any, **keywords: Any) -> Emitter:
     signature = typing.resolve_function_type(kind, arguments, keywords)
     if signature is None:
         shown = ", ".join(str(types.unliteral(argument)) for argument in arguments)
-        raise Refusal(
-            f"applies `{getattr(function, '__name__', function)}` to ({shown}), which it cannot take"
-        )
+        name = getattr(function, "__name__", function)
+        raise Refusal(f"applies `{name}` to ({shown}), which it cannot take")
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         given = list(zip(values, (*arguments, *keywords.values()), strict=True))
@@ -257,6 +234,11 @@ def cast(given: Any, target: Any) -> Emitter:
     return Emitter(target, lambda c, b, value: unchanged(target).emit(c, b, c.cast(b, value, given, target)))
 
 
+def present(kind: Any) -> Any:
+    """The type of an optional value that is not None. Any other type is unchanged."""
+    return kind.type if isinstance(kind, types.Optional) else kind
+
+
 def composed(emitter: Emitter, operands: Sequence[Emitter]) -> Emitter:
     """The emitter, with each argument first passed through an emitter of its own."""
 
@@ -270,15 +252,25 @@ def composed(emitter: Emitter, operands: Sequence[Emitter]) -> Emitter:
     return Emitter(emitter.result, emit)
 
 
+def chained(first: Emitter, count: int, second: Emitter) -> Emitter:
+    """`second(first(*arguments[:count]), *arguments[count:])`."""
+
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        made = first.emit(context, builder, *values[:count])
+        result = second.emit(context, builder, made, *values[count:])
+        context.nrt.decref(builder, first.result, made)
+        return result
+
+    return Emitter(second.result, emit)
+
+
 def per_item(parts: Sequence[Emitter]) -> Emitter:
     """A tuple with each item passed through its own emitter. Further arguments go to all of them."""
     result = types.Tuple([part.result for part in parts])
 
     def emit(context: Any, builder: Any, items: Any, *others: Any) -> Any:
-        made = [
-            part.emit(context, builder, builder.extract_value(items, n), *others)
-            for n, part in enumerate(parts)
-        ]
+        pairs = zip(parts, cgutils.unpack_tuple(builder, items, len(parts)), strict=True)
+        made = [part.emit(context, builder, item, *others) for part, item in pairs]
         return context.make_tuple(builder, result, made)
 
     return Emitter(result, emit)
@@ -315,23 +307,18 @@ def _lower_assignment(context: Any, builder: Any, signature: Any, values: Any, n
 
 
 def _forward(operation: Any, name: str) -> None:
-    def emitter_of(arguments: Sequence[Any]) -> Emitter | None:
-        typer = getattr(arguments[0], f"op_{name}", None) if arguments else None
-        return typer(*map(types.unliteral, arguments[1:])) if typer else None
-
     class Template(templates.AbstractTemplate):
         key = operation
 
         def generic(self, arguments: Any, keywords: Any) -> Any:
-            emitter = emitter_of(arguments)
-            return emitter and templates.signature(
-                emitter.result, arguments[0], *map(types.unliteral, arguments[1:])
-            )
+            typer = getattr(arguments[0], f"op_{name}", None) if arguments else None
+            operands = [types.unliteral(kind) for kind in arguments[1:]]
+            emitter = typer and typer(*operands)
+            return emitter and templates.signature(emitter.result, arguments[0], *operands)
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        emitter = emitter_of(signature.args)
-        assert emitter is not None
-        return _run(emitter, context, builder, values)
+        owner, *operands = signature.args
+        return _run(getattr(owner, f"op_{name}")(*map(types.unliteral, operands)), context, builder, values)
 
     (templates.infer if isinstance(operation, str) else templates.infer_global(operation))(Template)
     imputils.lower_builtin(operation, Value, types.VarArg(types.Any))(lower)

@@ -42,9 +42,7 @@ class Iterable(Value, types.IterableType):
         return Emitter(types.int64, self.length)
 
     def op_bool(self) -> Emitter:
-        return Emitter(
-            types.boolean, lambda c, b, value: b.icmp_signed("!=", self.length(c, b, value), I64(0))
-        )
+        return Emitter(types.boolean, lambda c, b, items: cgutils.is_true(b, self.length(c, b, items)))
 
 
 class _Iterator(Value, types.IteratorType):
@@ -73,9 +71,8 @@ def _begin(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 @imputils.iternext_impl(imputils.RefType.UNTRACKED)
 def _next(context: Any, builder: Any, signature: Any, values: Any, result: Any) -> None:
     value, cursor = cgutils.unpack_tuple(builder, values[0])
-    valid, item = signature.args[0].iterable.step(
-        context, builder, value, builder.bitcast(cursor, I64.as_pointer())
-    )
+    cursor = builder.bitcast(cursor, I64.as_pointer())
+    valid, item = signature.args[0].iterable.step(context, builder, value, cursor)
     result.set_valid(valid)
     with builder.if_then(valid, likely=True):
         result.yield_(item())

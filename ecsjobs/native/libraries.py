@@ -24,10 +24,9 @@ def parsed(text: str) -> Iterator[Any]:
 class Library(codegen.JITCodeLibrary):
     """Stands in for numba's, and neither optimizes nor makes machine code."""
 
-    is_inlined = True
-
-    def __init__(self, generator: Any, name: str) -> None:
-        super().__init__(generator, name)
+    def __init__(self, generator: Any, is_inlined: bool = True) -> None:
+        super().__init__(generator, "ecsjobs")
+        self.is_inlined = is_inlined
         self.bitcode: list[bytes] = []
 
     def add_ir_module(self, code: Any) -> None:
@@ -55,10 +54,6 @@ class Library(codegen.JITCodeLibrary):
         module = self._final_module.clone()
         link(module, [self])
         return module
-
-
-class OutlinedLibrary(Library):
-    is_inlined = False
 
 
 def link(module: Any, libraries: Iterable[Any]) -> None:

@@ -43,12 +43,11 @@ observers: list[Callable[[str, int, int], None]] = []
 
 def _unlocking_after_ctrl_c(function: F) -> F:
     """numba and llvmlite take their locks in Python, so Ctrl-C can leave one held against other threads."""
+    locks = global_compiler_lock._lock, llvm.ffi.lib._lock._lock
 
     @functools.wraps(function)
     def unlocking(*arguments: Any, **named: Any) -> Any:
-        free = [
-            lock for lock in (global_compiler_lock._lock, llvm.ffi.lib._lock._lock) if not lock._is_owned()
-        ]
+        free = [lock for lock in locks if not lock._is_owned()]
         try:
             return function(*arguments, **named)
         except KeyboardInterrupt:
@@ -70,7 +69,7 @@ class Module:
     referents: list[Any] = field(default_factory=list)  # objects whose addresses the code may hold
     is_reusable: bool = True  # false if the key turns out not to cover the code
 
-    def add_linking_library(self, library: Any) -> None:
+    def add_linking_library(self, library: Any) -> None:  # numba calls this
         self.libraries.append(library)
 
     def export(self, name: str, signature: ir.FunctionType) -> ir.Function:
@@ -168,12 +167,8 @@ def _compile(key: str, build: Callable[[Module], None], persistent: bool, perman
     if not (engine := _install(key, payload, permanent, **environments)):
         raise NotImplementedError(f"It calls code that cannot be linked: {', '.join(_unresolved(needs))}.")
     has_addresses = any(name.startswith(_ADDRESS) for name in variables)
-    if (
-        persistent
-        and module.is_reusable
-        and not (has_addresses or environments)
-        and _TRACING.isdisjoint(needs)
-    ):
+    is_portable = not (has_addresses or environments) and _TRACING.isdisjoint(needs)
+    if persistent and module.is_reusable and is_portable:
         cache.write(key, payload)
     return Loaded(key, engine, module.referents if has_addresses else (), module.is_reusable)
 

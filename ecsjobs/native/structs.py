@@ -62,9 +62,8 @@ _NUMBERS = {int: types.int64, float: types.float64, np.int32: types.int32, np.ui
 class _StructType(_CStructType):
     def __new__(cls, name: str, bases: tuple[type, ...], body: dict[str, Any]) -> Any:
         if written := body.get("__annotations__"):
-            body["_fields_"] = [
-                (field, _C_TYPES.get(kind, ctypes.c_int64)) for field, kind in written.items()
-            ]
+            kinds = (_C_TYPES.get(kind, ctypes.c_int64) for kind in written.values())
+            body["_fields_"] = list(zip(written, kinds, strict=True))
         return super().__new__(cls, name, bases, body)
 
 
@@ -102,9 +101,8 @@ def field_view(struct: Struct, name: str) -> memoryview:
 def address_of(target: Any) -> int:
     if target is None:
         return 0
-    return (
-        target.__array_interface__["data"][0] if isinstance(target, np.ndarray) else ctypes.addressof(target)
-    )
+    is_array = isinstance(target, np.ndarray)
+    return target.__array_interface__["data"][0] if is_array else ctypes.addressof(target)
 
 
 def run_of(kind: type[S], items: Sequence[S]) -> Any:
@@ -129,17 +127,14 @@ def numba_type(annotation: Any) -> Any:
     return _NUMBERS[annotation]
 
 
-@functools.cache
-def _field_annotations(struct: type) -> dict[str, Any]:
-    return typing.get_type_hints(struct)
+_field_annotations = functools.cache(typing.get_type_hints)
 
 
 def offset(builder: Any, base: Any, distance: Any, item: Any = I8) -> Any:
     """A pointer to the `item` that lies `distance` bytes past `base`."""
     distance = I64(distance) if isinstance(distance, int) else distance
-    return builder.bitcast(
-        builder.gep(builder.bitcast(base, BYTES), [distance], inbounds=True), item.as_pointer()
-    )
+    place = builder.gep(builder.bitcast(base, BYTES), [distance], inbounds=True)
+    return builder.bitcast(place, item.as_pointer())
 
 
 def fetch(builder: Any, base: Any, struct: type[Struct], name: str, item: Any = I64) -> Any:
@@ -247,20 +242,13 @@ class _AtomicType(Value):
 
     def call_replace(self, expected: Any, value: Any) -> Emitter:
         def emit(context: Any, builder: Any, cell: Any, old: Any, new: Any) -> Any:
-            return builder.extract_value(
-                builder.cmpxchg(offset(builder, cell, 0, I64), old, new, "seq_cst"), 1
-            )
+            outcome = builder.cmpxchg(offset(builder, cell, 0, I64), old, new, "seq_cst")
+            return builder.extract_value(outcome, 1)
 
         return Emitter(types.boolean, emit, [types.int64] * 2)
 
 
-@typeof_impl.register(_StructType)
-def _typeof_struct_class(struct: type, context: Any) -> Any:
-    return types.TypeRef(Pointer(struct))
-
-
-def _viewer(kind: Any) -> Emitter:
-    return Emitter(kind, lambda c, b, address: b.inttoptr(address, BYTES), [types.int64])
+typeof_impl.register(_StructType)(lambda struct, context: types.TypeRef(Pointer(struct)))
 
 
 @primitive
@@ -270,12 +258,13 @@ def at(struct: Any, address: Any) -> Emitter:
 
 
 def _items_at(item: Any) -> Any:
-    return primitive(lambda address: _viewer(Items(item)))
+    return primitive(
+        lambda _: Emitter(Items(item), lambda c, b, word: b.inttoptr(word, BYTES), [types.int64])
+    )
 
 
-bytes_at, int16s_at, int32s_at, words_at = map(
-    _items_at, (types.uint8, types.int16, types.int32, types.int64)
-)
+bytes_at, words_at = _items_at(types.uint8), _items_at(types.int64)
+int16s_at, int32s_at = _items_at(types.int16), _items_at(types.int32)
 float32s_at, float64s_at = _items_at(types.float32), _items_at(types.float64)
 
 

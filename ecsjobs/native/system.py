@@ -18,6 +18,7 @@ from numba.core import cgutils, types
 from ecsjobs.native.extension import BYTES, I1, I32, I64, Emitter, primitive
 
 _WORD = types.int64
+_RETURNED = {types.none: ir.VoidType(), types.int32: I32, _WORD: I64, types.float64: ir.DoubleType()}
 
 
 def call_symbol(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
@@ -33,6 +34,13 @@ def word_function(name: str, emit: Callable[..., Any], result: Any = _WORD) -> A
     return primitive(typer)
 
 
+def c_function(name: str, result: Any, *last: Any) -> Any:
+    """A C function that takes words and then the constants `last`, and returns the numba type `result`."""
+    return word_function(
+        name, lambda b, *words: call_symbol(b, name, _RETURNED[result], *words, *last), result
+    )
+
+
 def _now(builder: Any) -> Any:
     if sys.version_info < (3, 13):
         return call_symbol(builder, "_PyTime_GetPerfCounter", I64)
@@ -44,29 +52,6 @@ def _now(builder: Any) -> Any:
 def _pause(builder: Any) -> None:
     if platform.machine() in ("x86_64", "AMD64"):
         call_symbol(builder, "llvm.x86.sse2.pause", ir.VoidType())
-
-
-def _park(builder: Any, lock: Any) -> None:
-    call_symbol(builder, "PyThread_acquire_lock", I32, lock, I32(1))
-
-
-def _park_for(builder: Any, lock: Any, microseconds: Any) -> Any:
-    return builder.zext(
-        call_symbol(builder, "PyThread_acquire_lock_timed", I32, lock, microseconds, I32(0)), I64
-    )
-
-
-def _unpark(builder: Any, lock: Any) -> None:
-    call_symbol(builder, "PyThread_release_lock", ir.VoidType(), lock)
-
-
-def _reallocate(builder: Any, address: Any, size: Any) -> Any:
-    block = call_symbol(builder, "PyMem_RawRealloc", BYTES, builder.inttoptr(address, BYTES), size)
-    return builder.ptrtoint(block, I64)
-
-
-def _free(builder: Any, address: Any) -> None:
-    call_symbol(builder, "PyMem_RawFree", ir.VoidType(), builder.inttoptr(address, BYTES))
 
 
 def move_bytes(builder: Any, target: Any, source: Any, size: Any) -> None:
@@ -88,16 +73,14 @@ def fetch_early(builder: Any, pointer: Any) -> None:
 
 now = word_function("now", _now)  # the nanoseconds of time.perf_counter_ns
 pause = word_function("pause", _pause, types.none)
-park = word_function("park", _park, types.none)
-park_for = word_function("park_for", _park_for)  # 0 if the time ran out
-unpark = word_function("unpark", _unpark, types.none)
-reallocate = word_function("reallocate", _reallocate)  # 0, with the old block intact, if memory ran out
-free = word_function("free", _free, types.none)
+park = c_function("PyThread_acquire_lock", types.int32, I32(1))
+park_for = c_function("PyThread_acquire_lock_timed", types.int32, I32(0))  # microseconds; 0 if they ran out
+unpark = c_function("PyThread_release_lock", types.none)
+reallocate = c_function("PyMem_RawRealloc", _WORD)  # 0, with the old block intact, if memory ran out
+free = c_function("PyMem_RawFree", types.none)
 copy_bytes = word_function("copy_bytes", _copy, types.none)
 zero_bytes = word_function("zero_bytes", _zero, types.none)
-prefetch = word_function(
-    "prefetch", lambda builder, place: fetch_early(builder, builder.inttoptr(place, BYTES)), types.none
-)
+prefetch = word_function("prefetch", lambda b, place: fetch_early(b, b.inttoptr(place, BYTES)), types.none)
 
 
 @primitive
@@ -124,15 +107,13 @@ def python_api(name: str, result: Any, *arguments: Any) -> Any:
     return ctypes.PYFUNCTYPE(result, *arguments)((name, ctypes.pythonapi))
 
 
-_allocate_lock = python_api("PyThread_allocate_lock", ctypes.c_void_p)
-_acquire_lock = python_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)
 raw_reallocate = python_api("PyMem_RawRealloc", ctypes.c_void_p, ctypes.c_void_p, ctypes.c_size_t)
 raw_free = python_api("PyMem_RawFree", None, ctypes.c_void_p)
 
 
 def held_lock() -> int:
-    lock = _allocate_lock()
-    _acquire_lock(lock, 1)
+    lock = python_api("PyThread_allocate_lock", ctypes.c_void_p)()
+    python_api("PyThread_acquire_lock", ctypes.c_int, ctypes.c_void_p, ctypes.c_int)(lock, 1)
     return lock
 
 

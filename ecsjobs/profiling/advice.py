@@ -47,9 +47,7 @@ class Adviser:
         for number in range(len(self.models)):
             needless = list(self._writes(number))
             explained = {name for advice in needless for name in advice.systems}
-            freed = {
-                name for advice in needless if advice.problem.endswith(_HELD + ".") for name in advice.systems
-            }
+            freed = {advice.systems[0] for advice in needless if advice.problem.endswith(_HELD + ".")}
             others = self._serial(number, freed), self._edges(number, explained), self._tables(number)
             found += needless + [
                 advice
@@ -81,7 +79,8 @@ class Adviser:
                 and not any(clashes(suspect.rewritten, changed.systems[other.name]))
             ]
             effects = [f"it cannot run beside {listed(others)}"] if others else []
-            if _is_held(system) and not suspect.rewritten.serial_reason:
+            is_held = system.serial_reason and system.kind != "job" and not system.python  # by a parameter
+            if is_held and not suspect.rewritten.serial_reason:
                 place = model.ends[system.name][1]
                 changed = changed.spread(place, self.timings.phases[number].units[:, place])
                 effects.append(_HELD)
@@ -94,9 +93,7 @@ class Adviser:
                 fix = f"Declare it as `{suspect.reading}`"
                 if partners:
                     fix += f", and likewise in {listed(partners)}"
-                yield Advice(
-                    "write", (system.name,), problem + ", and ".join(effects) + ".", fix + ".", stake
-                )
+                yield Advice("write", (system.name,), f"{problem}{', and '.join(effects)}.", f"{fix}.", stake)
 
     def _syncs(self, loop: Loop) -> Iterator[Advice]:
         for inner in loop.body:
@@ -143,7 +140,8 @@ class Adviser:
             else:
                 problem = f"`{system.name}` runs on one worker, because {system.serial_reason}."
                 stake = self._saving(model.spread(place, times.units[:, place]), number)
-                yield Advice("serial", job.systems, problem, _parallel_way(system), stake)
+                fix = next(term for term in system.terms if term.serial_reason()).parallel_advice()
+                yield Advice("serial", job.systems, problem, fix, stake)
 
     def _edges(self, number: int, explained: set[str]) -> Iterator[Advice]:
         model, work = self.models[number], self.models[number].work.sum(axis=0)
@@ -179,9 +177,7 @@ class Adviser:
     def _tables(self, number: int) -> Iterator[Advice]:
         times = self.timings.phases[number]
         for place, job in enumerate(times.jobs):
-            visited = [
-                t for t in self.timings.tables if t.rows and not set(job.systems).isdisjoint(t.systems)
-            ]
+            visited = [t for t in self.timings.tables if t.rows and set(job.systems) & set(t.systems)]
             small = [table for table in visited if table.rows < min(FEW_ROWS, table.chunk_rows / 4)]
             if job.kind != "systems" or len(small) < MANY_TABLES:
                 continue
@@ -212,12 +208,3 @@ class Adviser:
                 "an entity in place of despawning it and spawning another."
             )
             yield Advice("commands", tuple(givers), problem, fix, times.applying / self.frames, True)
-
-
-def _is_held(system: System) -> bool:
-    """Whether only a parameter keeps it on one worker."""
-    return bool(system.serial_reason) and system.kind != "job" and not system.python
-
-
-def _parallel_way(system: System) -> str:
-    return next(term for term in system.terms if term.serial_reason()).parallel_advice()

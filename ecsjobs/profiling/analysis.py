@@ -1,8 +1,9 @@
-"""The spans, timings and summary that follow from one capture."""
+"""Works out a trace's spans, timings and summary from what was recorded."""
 
 from __future__ import annotations
 
 import collections
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -10,6 +11,7 @@ from ecsjobs.profiling.capture import Capture, name_of
 from ecsjobs.profiling.profile import profile
 from ecsjobs.profiling.summary import Summary, summarize
 from ecsjobs.profiling.timings import Timings, sort_out
+from ecsjobs.runtime.recording import Label
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,25 +30,25 @@ class Span:
 
 
 class Analysis:
-    """What follows from one capture, each part worked out when it is first needed."""
+    """Each part is worked out when it is first needed."""
 
     def __init__(self, capture: Capture) -> None:
         self.capture = capture
 
     @cached_property
     def spans(self) -> list[Span]:
+        return [span for _, span in self.labelled_spans() if span.kind != "frame"]
+
+    def labelled_spans(self) -> Iterator[tuple[Label, Span]]:
+        """Whole frames too, whose `entities` are those alive at the end."""
         labels = self.capture.labels
         names = {number: name_of(label) for number, label in labels.items()}
         rows = self.capture.rows[["label", "frame", "worker", "items", "start", "end"]]
-        spans = []
         for number, frame, worker, items, start, end in rows.tolist():
-            if (kind := labels[number].kind) != "frame":
-                systems = () if kind == "deliver" else labels[number].systems
-                entities, commands = items * (kind == "systems"), items * (kind == "sync")
-                spans.append(
-                    Span(frame, worker, systems, entities, start, end, kind, names[number], commands)
-                )
-        return spans
+            label, kind = labels[number], labels[number].kind
+            systems = () if kind == "deliver" else label.systems
+            entities, commands = items * (kind in ("systems", "frame")), items * (kind == "sync")
+            yield label, Span(frame, worker, systems, entities, start, end, kind, names[number], commands)
 
     @cached_property
     def timings(self) -> list[Timings]:

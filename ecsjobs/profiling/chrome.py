@@ -1,83 +1,68 @@
 """Chrome's trace format, which Perfetto and chrome://tracing open.
 
-Each span is one `X` event. Frames and compiles, which are no spans, are `B` and `E` pairs.
+A span is one complete (`X`) event. A frame or a compile is a pair, begin (`B`) and end (`E`). An arrow is a
+pair of flow events, `s` and `f`.
 """
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 from ecsjobs.profiling import figures
-from ecsjobs.profiling.analysis import Analysis
-from ecsjobs.profiling.capture import Capture, name_of
+from ecsjobs.profiling.analysis import Analysis, Span
 
 Event = dict[str, Any]
+Maker = Callable[..., Event]  # takes an event's type, name, lane and time, and any other keys
 
 
 def document(analysis: Analysis, title: str) -> str:
-    events = list(_Events(analysis.capture).all(title))
+    rows, compiles = analysis.capture.rows, analysis.capture.compiles
+    origin = min([*rows["start"][:1].tolist(), *(start for _, start, _ in compiles)], default=0)
+    workers = int(rows["worker"].max(initial=0)) + 1
+
+    def event(phase: str, name: str, lane: int, ns: int = origin, **more: Any) -> Event:
+        return {"ph": phase, "name": name, "pid": 1, "tid": lane + 1, "ts": (ns - origin) / 1000, **more}
+
+    events = [event("M", "process_name", 0, args={"name": title})]
+    lanes = ["worker 0 (caller)", *(f"worker {number}" for number in range(1, workers)), "compiling"]
+    for lane, name in enumerate(lanes):
+        events.append(event("M", "thread_name", lane, args={"name": name}))
+        events.append(event("M", "thread_sort_index", lane, args={"sort_index": lane}))
+    for name, start, end in compiles:
+        events.append(event("B", f"compile {name}", workers, start, cat="compile"))
+        events.append(event("E", f"compile {name}", workers, end, cat="compile"))
+    events = sorted([*events, *_spans(analysis, event)], key=lambda each: each["ts"])
     content = {"traceEvents": events, "displayTimeUnit": "ns", "otherData": figures.of(analysis.summary)}
     return json.dumps(content, separators=(",", ":"))
 
 
-class _Events:
-    def __init__(self, capture: Capture) -> None:
-        self.capture = capture
-        starts = [*capture.rows["start"][:1].tolist(), *(start for _, start, _ in capture.compiles)]
-        self.origin = min(starts, default=0)
-        self.workers = int(capture.rows["worker"].max(initial=0)) + 1
-        self.flows = 0
-
-    def event(self, phase: str, name: str, lane: int, ns: int, **more: Any) -> Event:
-        return {"ph": phase, "name": name, "pid": 1, "tid": lane + 1, "ts": (ns - self.origin) / 1000, **more}
-
-    def all(self, title: str) -> Iterator[Event]:
-        yield self.event("M", "process_name", 0, self.origin, args={"name": title})
-        lanes = ["worker 0 (caller)", *(f"worker {number}" for number in range(1, self.workers)), "compiling"]
-        for lane, name in enumerate(lanes):
-            yield self.event("M", "thread_name", lane, self.origin, args={"name": name})
-            yield self.event("M", "thread_sort_index", lane, self.origin, args={"sort_index": lane})
-        yield from sorted([*self._compiles(), *self._spans()], key=lambda event: event["ts"])
-
-    def _compiles(self) -> Iterator[Event]:
-        for name, start, end in self.capture.compiles:
-            yield self.event("B", f"compile {name}", self.workers, start, cat="compile")
-            yield self.event("E", f"compile {name}", self.workers, end, cat="compile")
-
-    def _spans(self) -> Iterator[Event]:
-        labels = self.capture.labels
-        names = {number: name_of(label) for number, label in labels.items()}
-        latest: dict[int, tuple[int, int, int]] = {}  # by job, in this phase: (end, start, worker)
-        rows = self.capture.rows[["label", "frame", "worker", "items", "start", "end"]]
-        for number, frame, worker, items, start, end in rows.tolist():
-            kind = labels[number].kind
-            if kind == "frame":
-                yield self.event("B", f"frame {frame}", worker, start, cat=kind)
-                yield self.event("E", f"frame {frame}", worker, end, cat=kind)
-                yield self.event("C", "entities", worker, end, args={"alive": items})
-                latest.clear()
-                continue
-            count = {"systems": {"entities": items}, "sync": {"commands": items}}.get(kind, {})
-            # A nanosecond short, or rounding `ts + dur` could carry a slice into the next and break nesting.
-            length = max(end - start - 1, 0) / 1000
-            yield self.event(
-                "X", names[number], worker, start, dur=length, cat=kind, args={"frame": frame, **count}
-            )
-            if kind == "sync":
-                awaited = {earlier for job in latest for earlier in labels[job].predecessors}
-                causes = [span for job, span in latest.items() if job not in awaited]
-                latest.clear()
-            else:
-                causes = [
-                    latest[job]
-                    for job in labels[number].predecessors
-                    if job in latest and number not in latest
-                ]
-                latest[number] = max(latest.get(number, (0, 0, 0)), (end, start, worker))
-            for cause_end, cause_start, cause_worker in causes:
-                self.flows += 1
-                flow = {"cat": "dependency", "id": self.flows}
-                yield self.event("s", "waits for", cause_worker, (cause_start + cause_end) // 2, **flow)
-                yield self.event("f", "waits for", worker, start + min(1, (end - start) // 2), bp="e", **flow)
+def _spans(analysis: Analysis, event: Maker) -> Iterator[Event]:
+    """The spans and frames, and an arrow to each job's first span from those that it waited for."""
+    last: dict[int, Span] = {}  # by the label of each job so far in this phase: its span that ended last
+    arrows = itertools.count(1)
+    for label, span in analysis.labelled_spans():
+        kind, worker, start, end = span.kind, span.worker, span.start_ns, span.end_ns
+        if kind == "frame":
+            yield event("B", f"frame {span.frame}", worker, start, cat=kind)
+            yield event("E", f"frame {span.frame}", worker, end, cat=kind)
+            yield event("C", "entities", worker, end, args={"alive": span.entities})
+            last.clear()
+            continue
+        count = {"systems": {"entities": span.entities}, "sync": {"commands": span.commands}}.get(kind, {})
+        # A nanosecond short, or rounding `ts + dur` could carry a slice into the next and break nesting.
+        length = max(end - start - 1, 0) / 1000
+        yield event("X", span.name, worker, start, dur=length, cat=kind, args={"frame": span.frame, **count})
+        if kind == "sync":
+            awaited = {earlier for job in last for earlier in analysis.capture.labels[job].predecessors}
+            causes = [cause for job, cause in last.items() if job not in awaited]
+            last.clear()
+        else:
+            causes = [last[job] for job in label.predecessors if job in last and label.number not in last]
+            last[label.number] = max(span, last.get(label.number, span), key=lambda each: each.end_ns)
+        for cause in causes:
+            flow = {"cat": "dependency", "id": next(arrows)}
+            yield event("s", "waits for", cause.worker, (cause.start_ns + cause.end_ns) // 2, **flow)
+            yield event("f", "waits for", worker, start + min(1, (end - start) // 2), bp="e", **flow)

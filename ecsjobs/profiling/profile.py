@@ -15,6 +15,7 @@ from ecsjobs.profiling.timings import PhaseTimes, Timings
 from ecsjobs.runtime.recording import Label
 
 PREDICTED_WORKERS = (1, 2, 4, 8, 16, 32, 64)
+_PREPARATIONS = {"copy": "copies what its Query reads", "grid": "builds its Grid"}
 
 
 @dataclass(frozen=True)
@@ -72,17 +73,15 @@ def profile(timings: Timings) -> Profile:
         steps.append((name_of(phase.sync), phase.applying / frames))
     serial_ns = timings.between_jobs_ns() + sum(phase.applying for phase in phases) / frames
     busy = np.bincount(spans["worker"], spans["end"] - spans["start"], timings.workers)
-    percentiles = np.percentile(frame_ns, [50, 90, 99, 100]).tolist()
-    # On one worker no order is better than another, so advice looks ahead to the machine's.
+    p50, p90, p99, longest = np.percentile(frame_ns, [50, 90, 99, 100]).tolist()
+    # On one worker every order takes as long, so the advice is then for all of the machine's CPUs.
     advice_workers = timings.workers if timings.workers > 1 else max(available_cpus(), 2)
     systems = [row for pair in zip(phases, paths, strict=True) for row in _system_times(*pair, frames)]
     return Profile(
         workers=timings.workers,
         frames=frames,
         entities=int(timings.frames["items"][-1]),
-        frame_ns=dict(
-            zip(("mean", "p50", "p90", "p99", "max"), [float(frame_ns.mean()), *percentiles], strict=True)
-        ),
+        frame_ns={"mean": float(frame_ns.mean()), "p50": p50, "p90": p90, "p99": p99, "max": longest},
         worker_use=(busy / max(frame_ns.sum(), 1)).tolist(),
         systems=systems,
         syncs=[_sync_time(phase, frames) for phase in phases],
@@ -107,7 +106,7 @@ def _verdict(systems: list[SystemTime]) -> str:
 
 
 def _system_times(phase: PhaseTimes, path: list[int], frames: int) -> Iterator[SystemTime]:
-    busy = [place for place in path if phase.work[:, place].any()]  # the path goes through idle jobs between
+    busy = [place for place in path if phase.work[:, place].any()]  # idle jobs at the path's ends don't count
     totals = (matrix.sum(axis=0).tolist() for matrix in (phase.work, phase.elapsed, phase.items))
     for place, (job, work, elapsed, items) in enumerate(zip(phase.jobs, *totals, strict=True)):
         entities = items if job.kind == "systems" else 0
@@ -132,9 +131,7 @@ def _sync_time(phase: PhaseTimes, frames: int) -> SyncTime:
 def _note(job: Label) -> str:
     system = job.plan.systems[job.systems[0]]
     if job.kind != "systems":
-        return {"copy": "copies what its Query reads", "grid": "builds its Grid"}.get(
-            job.kind, "delivers its events"
-        )
+        return _PREPARATIONS.get(job.kind, "delivers its events")
     if len(job.systems) > 1:
         return "fused; `fuse=False` times them apart"
     if job.python:

@@ -36,12 +36,12 @@ def _asset(name: str) -> str:
 
 
 def _embedded(data: Any) -> str:
-    """With no `<`, no name can end the script element."""
+    """JSON for a script element. `<` is escaped, so that no system's name can close the element."""
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
 def _timeline(timings: Timings, share: float) -> dict[str, Any]:
-    """The first frames, with starts counted from the frame's own."""
+    """The spans of the first `share` of the frames. A span's start counts from the start of its frame."""
     frames = timings.frames[: max(int(len(timings.frames) * share), 1)]
     spans = timings.spans[timings.spans["frame"] < len(frames)]
     lanes = []

@@ -5,7 +5,6 @@ from __future__ import annotations
 import html
 import textwrap
 from collections.abc import Iterator, Sequence
-from typing import Any
 
 from ecsjobs.profiling.capture import Capture
 from ecsjobs.profiling.profile import Profile
@@ -25,9 +24,6 @@ class Summary(str):
 
     def __repr__(self) -> str:
         return str(self)
-
-    def _repr_pretty_(self, printer: Any, cycle: bool) -> None:
-        printer.text(str(self))
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(self)}</pre>"
@@ -67,19 +63,16 @@ def _lines(profile: Profile) -> Iterator[str]:
     for row in sorted(profile.systems, key=lambda row: -row.work_ns):
         each = "-" if row.ns_per_entity is None else f"{row.ns_per_entity:,.{2 * (row.ns_per_entity < 100)}f}"
         first, *rest = textwrap.wrap(row.name, _NAME_WIDTH, break_long_words=False) or [row.name]
-        rows.append(
-            [first, duration(row.work_ns), duration(row.elapsed_ns), amount(row.entities), each, row.note]
-        )
+        times = duration(row.work_ns), duration(row.elapsed_ns)
+        rows.append([first, *times, amount(row.entities), each, row.note])
         rows += [[f"  {line}", *[""] * 5] for line in rest]
     yield from table(rows)
     yield ""
-    yield from table(
-        [["Sync point", "Commands", "Applying", "Waiting", ""]]
-        + [
-            [row.name, amount(row.commands), duration(row.applying_ns), duration(row.waiting_ns), row.reason]
-            for row in profile.syncs
-        ]
-    )
+    rows = [["Sync point", "Commands", "Applying", "Waiting", ""]]
+    for sync in profile.syncs:
+        times = duration(sync.applying_ns), duration(sync.waiting_ns)
+        rows.append([sync.name, amount(sync.commands), *times, sync.reason])
+    yield from table(rows)
     yield ""
     path = f"Critical path, {duration(profile.critical_ns)}: {' -> '.join(profile.critical_path)}"
     yield textwrap.fill(path, _WIDTH, subsequent_indent="  ")

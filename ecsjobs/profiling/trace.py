@@ -17,7 +17,7 @@ from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.errors import BusyError, LimitError
 
 SPANS_PER_WORKER, MOST_SPANS_PER_WORKER = 250_000, 10**9
-_NOTEBOOK_SPANS = 20_000  # a notebook keeps its outputs
+_NOTEBOOK_SPANS = 20_000  # fewer, since a notebook stores its outputs in its file
 
 
 class Trace:

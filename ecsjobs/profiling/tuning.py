@@ -13,7 +13,7 @@ import numpy as np
 from ecsjobs.jobs.pool import available_cpus
 from ecsjobs.profiling.units import counted, duration, listed, table
 from ecsjobs.runtime import recording
-from ecsjobs.runtime.schedule import Schedule
+from ecsjobs.runtime.schedule import Schedule, python_systems
 from ecsjobs.runtime.workers import checked_workers
 from ecsjobs.schema import limits
 from ecsjobs.schema.arguments import whole_number
@@ -34,12 +34,11 @@ class Tuning:
 
     @property
     def workers(self) -> int:
-        """The fewest that tie with the fastest: by their medians, or as their middle halves overlap."""
+        """The fewest that tie with the fastest count: the medians are close, or the quartiles overlap."""
         quartiles = self._quartiles()
         _, best, best_high = min(quartiles.values(), key=lambda found: found[1])
-        return min(
-            count for count, (low, median, _) in quartiles.items() if median <= TIE * best or low <= best_high
-        )
+        ties = (n for n, (low, median, _) in quartiles.items() if median <= TIE * best or low <= best_high)
+        return min(ties)
 
     def __repr__(self) -> str:
         quartiles, chosen = self._quartiles(), self.workers
@@ -50,10 +49,8 @@ class Tuning:
             spread, ratio = f"{(high - low) / median:.1%}", f"{quartiles[fewest][1] / median:.2f}x"
             rows.append([str(count), duration(median), spread, ratio, remarks.get(count, "")])
         trials = f"{counted(len(self.trials[chosen]), 'trial')} of {counted(self._frames, 'frame')}"
-        lines = [
-            *table(rows),
-            f"Medians of {trials}; spread is the interquartile range. Pass `workers={chosen}`.",
-        ]
+        lines = table(rows)
+        lines.append(f"Medians of {trials}; spread is the interquartile range. Pass `workers={chosen}`.")
         if self._python_systems:
             names = listed(self._python_systems)
             lines.append(f"Every trial ran {names} in Python, with any side effects outside the world.")
@@ -105,9 +102,7 @@ def tune(
                 found[count].append(trial(count))
     finally:
         recording.active.reset(token)
-    return Tuning(
-        found, frames, tuple(name for name, system in schedule._plan.systems.items() if system.python)
-    )
+    return Tuning(found, frames, python_systems(schedule))
 
 
 def default_counts(cpus: int) -> list[int]:

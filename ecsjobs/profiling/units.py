@@ -27,7 +27,7 @@ def listed(names: Sequence[str], most: int = 4) -> str:
 
 
 def table(rows: Sequence[Sequence[str]]) -> list[str]:
-    """The first column and the last are words, and those between are numbers."""
+    """Aligned lines. The first and last columns are text, set left; the others are numbers, set right."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
     return [
         "  ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:-1], widths[1:]), row[-1]]).rstrip()

@@ -1,4 +1,4 @@
-"""Finds `Write` parameters that a body never writes. It may miss one, and never names one that is written."""
+"""Finds `Write` parameters that a body only reads. It may miss one, but never names one that is written."""
 
 from __future__ import annotations
 
@@ -17,6 +17,8 @@ from ecsjobs.systems.system import Parameter, System
 
 @dataclass(frozen=True)
 class Suspect:
+    """A `Write` parameter to which the body's own bytecode assigns nothing."""
+
     declared: Parameter
     reading: Parameter
     layout: Layout
@@ -24,7 +26,7 @@ class Suspect:
     is_plain: bool  # the bytecode alone shows that it is only read
 
     def is_confirmed(self) -> bool:
-        """The compiler refuses a write through `Read`, in helpers and arrays too, so it can be asked."""
+        """Whether it compiles as `Read`. The compiler also sees writes in helpers and through arrays."""
         if self.is_plain or self.rewritten.python:
             return self.is_plain
         try:

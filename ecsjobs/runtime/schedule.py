@@ -213,6 +213,10 @@ class Schedule:
         return watching.watch(world._runtime.store, steps, entity, types)
 
 
+def python_systems(schedule: Schedule) -> tuple[str, ...]:
+    return tuple(name for name, system in schedule._plan.systems.items() if system.python)
+
+
 @reads("world._runtime.store")
 def _visitors(world: World, kernels: list[Kernel]) -> dict[Table, list[Kernel]]:
     visitors = collections.defaultdict(list)

@@ -94,6 +94,5 @@ def _report(runs: list[dict[str, Any]], failures: dict[int, BaseException]) -> s
         lines.append(f"  run {position} ({arguments}): {type(failure).__name__}: {reason:.200}".rstrip(": "))
     if len(failures) > _NAMED_FAILURES:
         lines.append(f"  and {len(failures) - _NAMED_FAILURES:,} more")
-    return "\n".join(
-        [*lines, "This error's `.results` has the other results, and `.failures` each exception."]
-    )
+    lines.append("This error's `.results` has the other results, and `.failures` each exception.")
+    return "\n".join(lines)

@@ -8,14 +8,8 @@ import os
 import queue
 import signal
 from collections.abc import Callable, Generator
-from concurrent.futures import (
-    BrokenExecutor,
-    CancelledError,
-    Executor,
-    Future,
-    ProcessPoolExecutor,
-    ThreadPoolExecutor,
-)
+from concurrent import futures
+from concurrent.futures import BrokenExecutor, CancelledError, Executor, Future, ProcessPoolExecutor
 from typing import Any
 
 from joblib.externals import loky
@@ -24,35 +18,34 @@ from ecsjobs.jobs import pool
 from ecsjobs.runtime.workers import default_workers
 from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.sweeping import serialization
+from ecsjobs.sweeping.serialization import DIED, pack
 
 Arguments = dict[str, Any]
 Submit = Callable[[Arguments], Future[Any]]
 Outcome = tuple[int, Any, BaseException | None]  # a run's position, and its result or its failure
 Outcomes = Generator[Outcome, None, None]
 _THREAD_LIMITS = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
-_CANCELLED = "Cancelled by its executor, as when that is shut down, restarted or cut off. Arguments it again."
+_CANCELLED = "Cancelled by its executor, as when that is shut down, restarted or cut off. Run it again."
 
 
 def outcomes(function: Callable[..., Any], runs: list[Arguments], executor: Any) -> Outcomes:
     """Start the runs. On the user's executor each gets one CPU, since the user chose how many run at once."""
     numbered = dict(enumerate(runs))
-    if isinstance(executor, ThreadPoolExecutor):
+    if isinstance(executor, futures.ThreadPoolExecutor):
         return _all_at_once(numbered, lambda run: executor.submit(serialization.run_here, function, run, 1))
     is_dask = hasattr(executor, "get_executor")
     if not (executor is None or is_dask or isinstance(executor, Executor)):
         raise DeclarationError(
             f"`executor` is a Dask `Client` or a `concurrent.futures.Executor`, not {executor!r:.80}."
         )
-    packed = serialization.pack(function, "The function, or something it uses,")
+    packed = pack(function, "The function, or something it uses,")
     if executor is None:
         return _locally(packed, numbered)
     return (_on_dask if is_dask else _on_executor)(executor, packed, numbered)
 
 
 def _submitter(executor: Executor, function: bytes, cpus: int) -> Submit:
-    return lambda run: executor.submit(
-        serialization.run_packed, function, serialization.pack(run, "A parameter"), cpus
-    )
+    return lambda run: executor.submit(serialization.run_packed, function, pack(run, "A parameter"), cpus)
 
 
 def _started(submit: Submit, run: Arguments) -> Future[Any]:
@@ -70,17 +63,12 @@ def _outcome(position: int, future: Future[Any]) -> Outcome:
     except KeyboardInterrupt:
         raise
     except BaseException as error:
-        if not future.cancelled():
-            return position, None, error
-        cancelled = CancelledError(_CANCELLED)
-        cancelled.__cause__ = error
-        return position, None, cancelled
+        return position, None, _caused(CancelledError(_CANCELLED), error) if future.cancelled() else error
 
 
-def _death(position: int, cause: BaseException | None) -> Outcome:
-    died = EcsError(serialization.DIED)
-    died.__cause__ = cause
-    return position, None, died
+def _caused(error: BaseException, cause: BaseException | None) -> BaseException:
+    error.__cause__ = cause
+    return error
 
 
 def _all_at_once(runs: dict[int, Arguments], submit: Submit) -> Outcomes:
@@ -124,15 +112,14 @@ def _on_dask(client: Any, function: bytes, runs: dict[int, Arguments]) -> Outcom
 
         def submit(run: Arguments) -> Any:
             # Not by `get_executor`, whose future never ends if a result is lost and its run then fails.
-            return client.submit(task, sent(), serialization.pack(run, "A parameter"), 1, pure=False)
+            return client.submit(task, sent(), pack(run, "A parameter"), 1, pure=False)
 
         return _surviving(some, submit, KilledWorker)
 
     lost = yield from attempt(runs, serialization.run_packed)
-    lost = yield from attempt(
-        {position: runs[position] for position in lost}, serialization.run_in_subprocess
-    )
-    yield from (_death(position, error) for position, error in lost.items())
+    suspects = {position: runs[position] for position in lost}
+    lost = yield from attempt(suspects, serialization.run_in_subprocess)
+    yield from ((position, None, _caused(EcsError(DIED), error)) for position, error in lost.items())
 
 
 def _on_executor(executor: Any, function: bytes, runs: dict[int, Arguments]) -> Outcomes:
@@ -150,18 +137,14 @@ def _on_executor(executor: Any, function: bytes, runs: dict[int, Arguments]) -> 
         yield from ((position, None, error) for position, error in lost.items())
 
 
-def _ignore_ctrl_c() -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # the caller hears it, and stops the processes
-
-
 def _locally(function: bytes, runs: dict[int, Arguments]) -> Outcomes:
     cpus = pool.cpu_share.get() or pool.available_cpus()
     chosen = default_workers() if os.environ.get("ECSJOBS_WORKERS", "").strip() else 0
     share = chosen or max(cpus // max(len(runs), 1), 1)
     limits = {name: str(share) for name in _THREAD_LIMITS if name not in os.environ}
-    return _on_own_processes(
-        function, runs, max(cpus // share, 1), share, initializer=_ignore_ctrl_c, env=limits
-    )
+    # The processes ignore Ctrl-C. The caller hears it, and stops them.
+    setup = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN), "env": limits}
+    return _on_own_processes(function, runs, max(cpus // share, 1), share, **setup)
 
 
 def _on_own_processes(
@@ -190,7 +173,7 @@ def _on_own_processes(
             if isinstance(failure, BrokenExecutor):
                 processes[number].shutdown(kill_workers=True)
                 processes[number] = None
-                outcome = _death(position, failure)
+                outcome = position, None, _caused(EcsError(DIED), failure)
             elif failure is None:
                 outcome = position, *serialization.unpack_reply(reply)
             start_next(number)

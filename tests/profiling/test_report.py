@@ -4,6 +4,7 @@ import shutil
 
 import pytest
 from kit import Health, Position, Velocity
+from profiled import heal, move
 from schedules import SYSTEMS, random_world
 
 import ecsjobs as ecs
@@ -15,16 +16,6 @@ FLAGS = (
     "--disable-component-update --disable-sync"
 )
 MARKUP = '</script><img src=x onerror="console.log(1)"><!-- $title & é'
-
-
-@ecs.system
-def move(pos: Write[Position], vel: Read[Velocity]):
-    pos.x += vel.x
-
-
-@ecs.system
-def heal(health: Write[Health]):
-    health.points += 1
 
 
 @pytest.fixture(scope="module")

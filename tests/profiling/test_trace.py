@@ -11,20 +11,11 @@ import time
 import networkx as nx
 import pytest
 from kit import Frozen, Health, Position, Velocity
+from profiled import heal, move
 from schedules import random_case
 
 import ecsjobs as ecs
 from ecsjobs import *
-
-
-@ecs.system
-def move(pos: Write[Position], vel: Read[Velocity]):
-    pos.x += vel.x
-
-
-@ecs.system
-def heal(health: Write[Health]):
-    health.points += 1
 
 
 @ecs.system(Without[Frozen])

@@ -2,29 +2,19 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 import operator
 from collections.abc import Sequence
+from functools import partial, reduce
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, imputils, types
+from numba.core import cgutils, types
 from numba.np import arrayobj
 
 from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.native import extension
 from ecsjobs.native.compiler import allocating
-from ecsjobs.native.extension import (
-    I1,
-    I64,
-    Emitter,
-    Refusal,
-    calling,
-    composed,
-    primitive,
-    raise_if,
-    unchanged,
-)
+from ecsjobs.native.extension import I1, I64, Emitter, Refusal, calling, primitive, raise_if, unchanged
 
 
 def is_array(kind: Any) -> bool:
@@ -69,20 +59,22 @@ def require_writable(array: Any) -> None:
         raise Refusal("writes to a read-only array")
 
 
-def _extent(context: Any, builder: Any, kind: Any, value: Any) -> tuple[Any, Any]:
+def _opened(context: Any, builder: Any, kind: Any, value: Any) -> tuple[Any, Any, Any]:
+    """An array's members by name, its shape and its strides."""
     array = context.make_array(kind)(context, builder, value)
-    shape, strides = (cgutils.unpack_tuple(builder, member) for member in (array.shape, array.strides))
-    return arrayobj.get_array_memory_extents(context, builder, kind, array, shape, strides, array.data)
+    return array, cgutils.unpack_tuple(builder, array.shape), cgutils.unpack_tuple(builder, array.strides)
 
 
 @primitive
 def _extents_meet(first: Any, second: Any) -> Emitter:
-    return Emitter(
-        types.boolean,
-        lambda c, b, x, y: arrayobj.extents_may_overlap(
-            c, b, *_extent(c, b, first, x), *_extent(c, b, second, y)
-        ),
-    )
+    def emit(context: Any, builder: Any, *values: Any) -> Any:
+        ends = []
+        for kind, value in zip((first, second), values, strict=True):
+            array, *sizes = _opened(context, builder, kind, value)
+            ends += arrayobj.get_array_memory_extents(context, builder, kind, array, *sizes, array.data)
+        return arrayobj.extents_may_overlap(context, builder, *ends)
+
+    return Emitter(types.boolean, emit)
 
 
 @allocating
@@ -97,19 +89,14 @@ def _columns_meet(first: Any, second: Any) -> bool:
     return False
 
 
-def may_overlap(first: Any, second: Any) -> Emitter:
-    by_column = first.ndim == second.ndim == 2 and "A" in (first.layout, second.layout)
-    return calling(_columns_meet if by_column else _extents_meet, first, second)
-
-
 def starts_in(context: Any, builder: Any, kind: Any, value: Any, field_kind: Any, field: Any) -> Any:
     """Whether an array is a view of a field, which it is if its first item lies in it."""
     first = builder.ptrtoint(context.make_array(kind)(context, builder, value).data, I64)
-    array = context.make_array(field_kind)(context, builder, field)
+    array, shape, strides = _opened(context, builder, field_kind, field)
     distance = builder.sub(first, builder.ptrtoint(array.data, I64))
     if field_kind.layout == "C":
         return builder.icmp_unsigned("<", distance, builder.mul(array.nitems, array.itemsize))
-    (rows, parts), (_, step) = (cgutils.unpack_tuple(builder, each) for each in (array.shape, array.strides))
+    (rows, parts), (_, step) = shape, strides
     found = I1(0)
     for part in map(I64, range(3)):  # a vector field, each of whose parts is a column
         within = builder.sub(distance, builder.mul(part, step))
@@ -122,23 +109,15 @@ def are_same(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[
     """Whether two arrays are one view of the same memory."""
     if not all(map(is_array, kinds)) or len({(item_of(kind), kind.ndim) for kind in kinds}) > 1:
         return I1(0)
-    words = []
-    for kind, value in zip(kinds, values, strict=True):
-        array = context.make_array(kind)(context, builder, value)
-        sizes = (cgutils.unpack_tuple(builder, member) for member in (array.shape, array.strides))
-        words.append([array.data, *itertools.chain(*sizes)])
-    return functools.reduce(builder.and_, (builder.icmp_unsigned("==", *p) for p in zip(*words, strict=True)))
+    opened = (_opened(context, builder, *pair) for pair in zip(kinds, values, strict=True))
+    words = [[array.data, *shape, *strides] for array, shape, strides in opened]
+    return reduce(builder.and_, (builder.icmp_unsigned("==", *p) for p in zip(*words, strict=True)))
 
 
 def copied_if(context: Any, builder: Any, condition: Any, kind: Any, value: Any) -> Any:
     """A new reference to the array, or to a copy of it."""
-    copy = calling(np.copy, kind)
-    return numbers.either(
-        builder,
-        condition,
-        lambda: copy.emit(context, builder, value),
-        lambda: imputils.impl_ret_borrowed(context, builder, kind, value),
-    )
+    arms = calling(np.copy, kind), unchanged(kind)
+    return numbers.either(builder, condition, *(partial(arm.emit, context, builder, value) for arm in arms))
 
 
 def unaliased(operand: Emitter, output: Any) -> Emitter:
@@ -148,7 +127,8 @@ def unaliased(operand: Emitter, output: Any) -> Emitter:
         return Emitter(kind, lambda c, b, value, target: operand.emit(c, b, value))
     if kind.ndim > output.ndim:
         raise Refusal(f"puts a {kind.ndim}-D result into a {output.ndim}-D array", "Give them one shape.")
-    overlap = may_overlap(kind, output)
+    by_column = kind.ndim == output.ndim == 2 and "A" in (kind.layout, output.layout)
+    overlap = calling(_columns_meet if by_column else _extents_meet, kind, output)
 
     def emit(context: Any, builder: Any, value: Any, target: Any) -> Any:
         value = operand.emit(context, builder, value)
@@ -157,15 +137,10 @@ def unaliased(operand: Emitter, output: Any) -> Emitter:
             misfits = builder.and_(*(builder.icmp_signed("!=", size, fit) for fit in (wanted, I64(1))))
             raise_if(context, builder, misfits, ValueError, "an operand does not fit the shape of the output")
         differs = builder.not_(are_same(context, builder, (kind, output), (value, target)))
-        owners = (
-            context.make_array(k)(context, builder, v).meminfo for k, v in ((kind, value), (output, target))
-        )
-        may_share = builder.and_(
-            builder.icmp_unsigned("==", *owners), differs
-        )  # LLVM folds it for a new array
-        unsafe = numbers.either(
-            builder, may_share, lambda: overlap.emit(context, builder, value, target), lambda: I1(0)
-        )
+        owners = (_opened(context, builder, *pair)[0].meminfo for pair in ((kind, value), (output, target)))
+        may_share = builder.and_(builder.icmp_unsigned("==", *owners), differs)  # LLVM folds it if one is new
+        overlaps = partial(overlap.emit, context, builder, value, target)
+        unsafe = numbers.either(builder, may_share, overlaps, lambda: I1(0))
         result = copied_if(context, builder, unsafe, kind, value)
         context.nrt.decref(builder, kind, value)
         return result
@@ -175,32 +150,28 @@ def unaliased(operand: Emitter, output: Any) -> Emitter:
 
 def checking_index(emitter: Emitter, container: Any, index: Any) -> Emitter:
     """The subscript, with two checks that numba leaves out: a mask's shape, and an index into `flat`."""
+    parts = list(index) if isinstance(index, types.BaseTuple) else [index]
+    has_mask = any(map(_is_mask, parts)) and not {types.ellipsis, types.none} & {*parts}
 
-    def emit(context: Any, builder: Any, owner: Any, subscript: Any, *others: Any) -> Any:
-        if not is_array(container):
-            size = calling(len, container).emit(context, builder, owner)
-            subscript = checked_index(context, builder, subscript, index, size, "the array")
-            return emitter.emit(context, builder, owner, subscript, *others)
-        sizes = shape_of(context, builder, container, owner)
-        for kind, part in zip(
-            parts, [subscript] if is_array(index) else cgutils.unpack_tuple(builder, subscript), strict=True
-        ):
-            for size in shape_of(context, builder, kind, part) if _is_mask(kind) else [None]:
-                wanted = sizes.pop(0)
-                if size is not None:
-                    misfits = builder.icmp_signed("!=", size, wanted)
-                    raise_if(
-                        context, builder, misfits, IndexError, "the mask has another shape than the array"
-                    )
+    def into_flat(context: Any, builder: Any, owner: Any, subscript: Any, *others: Any) -> Any:
+        size = calling(len, container).emit(context, builder, owner)
+        subscript = checked_index(context, builder, subscript, index, size, "the array")
         return emitter.emit(context, builder, owner, subscript, *others)
 
-    parts = list(index) if isinstance(index, types.BaseTuple) else [index]
-    has_mask = (
-        is_array(container) and any(map(_is_mask, parts)) and not {types.ellipsis, types.none} & {*parts}
-    )
-    return (
-        Emitter(emitter.result, emit) if has_mask or isinstance(container, types.NumpyFlatType) else emitter
-    )
+    def by_mask(context: Any, builder: Any, owner: Any, subscript: Any, *others: Any) -> Any:
+        sizes = shape_of(context, builder, container, owner)
+        values = [subscript] if is_array(index) else cgutils.unpack_tuple(builder, subscript)
+        for kind, part in zip(parts, values, strict=True):
+            if not _is_mask(kind):
+                sizes.pop(0)
+            for size in shape_of(context, builder, kind, part) if _is_mask(kind) else ():
+                misfits = builder.icmp_signed("!=", size, sizes.pop(0))
+                raise_if(context, builder, misfits, IndexError, "the mask has another shape than the array")
+        return emitter.emit(context, builder, owner, subscript, *others)
+
+    if isinstance(container, types.NumpyFlatType):
+        return Emitter(emitter.result, into_flat)
+    return Emitter(emitter.result, by_mask) if is_array(container) and has_mask else emitter
 
 
 def _is_mask(kind: Any) -> bool:
@@ -227,55 +198,45 @@ def setitem(array: Any, index: Any, given: Any) -> Emitter:
     if not (numbers.is_number(item) and is_numeric(given)):
         source = unchanged(given)
     elif not any(map(is_array, parts)) and is_array((view := calling(operator.getitem, array, index)).result):
-        filling = fill(view.result, given)
-
-        def emit(context: Any, builder: Any, owner: Any, subscript: Any, value: Any) -> None:
-            target = view.emit(context, builder, owner, subscript)
-            filling.emit(context, builder, target, value)
-            context.nrt.decref(builder, view.result, target)
-
-        return Emitter(types.none, emit)
+        return extension.chained(view, 2, fill(view.result, given))
     elif is_array(given) and any(map(is_array, parts)) and item_of(given) == item:
         source = calling(np.copy, given)  # numba looks for an overlap only when the index is of slices
     else:
         source = as_type(given, item)
     store = calling(operator.setitem, array, index, source.result)
-    return composed(store, [unchanged(array), unchanged(index), source])
+    return extension.composed(store, [unchanged(array), unchanged(index), source])
 
 
 def fill(array: Any, given: Any) -> Emitter:
     """`array[...] = value`. numba's own takes seconds to compile, and its loop is not vectorized."""
     if is_array(given) and given.ndim > array.ndim:  # it may have leading dimensions of one
-        everything = calling(
-            operator.setitem, array, types.ellipsis, (items := as_type(given, item_of(array))).result
-        )
-        store = Emitter(
-            types.none, lambda c, b, target, value: everything.emit(c, b, target, c.get_dummy_value(), value)
-        )
-        return composed(store, [unchanged(array), items])
+        items = as_type(given, item_of(array))
+        everything = calling(operator.setitem, array, types.ellipsis, items.result).emit
+        store = Emitter(types.none, lambda c, b, to, value: everything(c, b, to, c.get_dummy_value(), value))
+        return extension.composed(store, [unchanged(array), items])
     source = unaliased(unchanged(given), array)
 
     def emit(context: Any, builder: Any, target: Any, value: Any) -> None:
         value = source.emit(context, builder, value, target)
-        with cgutils.loop_nest(builder, shape_of(context, builder, array, target), I64) as index:
-            item = load(context, builder, given, value, index) if is_array(given) else value
-            item = numbers.convert(context, builder, item, item_of(given), item_of(array))
-            arrayobj.store_item(
-                context, builder, array, item, item_pointer(context, builder, array, target, index)
-            )
+        store_each(context, builder, array, target, as_type(item_of(given), item_of(array)), [(given, value)])
         context.nrt.decref(builder, given, value)
 
     return Emitter(types.none, emit)
 
 
-def item_pointer(context: Any, builder: Any, kind: Any, value: Any, index: Sequence[Any]) -> Any:
-    return cgutils.get_item_pointer(
-        context, builder, kind, context.make_array(kind)(context, builder, value), index
-    )
+def store_each(context: Any, builder: Any, kind: Any, target: Any, compute: Emitter, operands: Any) -> None:
+    """Compute each item of an array from `operands`, the types and values of numbers or of arrays."""
+    array, shape, _ = _opened(context, builder, kind, target)
+    with cgutils.loop_nest(builder, shape, I64) as index:
+        items = (load(context, builder, k, value, index) if is_array(k) else value for k, value in operands)
+        place = cgutils.get_item_pointer(context, builder, kind, array, index)
+        arrayobj.store_item(context, builder, kind, compute.emit(context, builder, *items), place)
 
 
 def load(context: Any, builder: Any, kind: Any, value: Any, index: Sequence[Any]) -> Any:
     """The item at an index of any shape that the array broadcasts to."""
-    pairs = zip(shape_of(context, builder, kind, value), index[len(index) - kind.ndim :], strict=True)
+    array, shape, _ = _opened(context, builder, kind, value)
+    pairs = zip(shape, index[len(index) - kind.ndim :], strict=True)
     own = [builder.mul(at, builder.zext(builder.icmp_signed("!=", size, I64(1)), I64)) for size, at in pairs]
-    return arrayobj.load_item(context, builder, kind, item_pointer(context, builder, kind, value, own))
+    place = cgutils.get_item_pointer(context, builder, kind, array, own)
+    return arrayobj.load_item(context, builder, kind, place)

@@ -8,6 +8,7 @@ fused loop and a single one.
 from __future__ import annotations
 
 import operator
+from functools import partial
 from typing import Any
 
 from llvmlite import ir
@@ -20,12 +21,12 @@ from ecsjobs.native.extension import I64, Emitter, calling, raise_if
 I128 = ir.IntType(128)
 _EITHER_SIGN = numbers.union(types.int64, UNSIGNED)
 INSTRUCTIONS = {
-    operator.add: "add",
-    operator.sub: "sub",
-    operator.mul: "mul",
-    operator.and_: "and_",
-    operator.or_: "or_",
-    operator.xor: "xor",
+    operator.add: ir.IRBuilder.add,
+    operator.sub: ir.IRBuilder.sub,
+    operator.mul: ir.IRBuilder.mul,
+    operator.and_: ir.IRBuilder.and_,
+    operator.or_: ir.IRBuilder.or_,
+    operator.xor: ir.IRBuilder.xor,
 }
 
 
@@ -78,7 +79,7 @@ def _with_unsigned(operation: Any, left: Any, right: Any) -> Emitter:
     def emit(context: Any, builder: Any, first: Any, second: Any) -> Any:
         sides = exact(context, builder, first, left), exact(context, builder, second, right)
         if operation in INSTRUCTIONS:
-            value = getattr(builder, INSTRUCTIONS[operation])(*sides)
+            value = INSTRUCTIONS[operation](builder, *sides)
         else:
             value = _divide_exactly(builder, *sides)[operation is operator.mod]
         return _from_exact(context, builder, value, result)
@@ -86,14 +87,7 @@ def _with_unsigned(operation: Any, left: Any, right: Any) -> Emitter:
     return Emitter(result, emit)
 
 
-def _type_of_base(base: Any, count: Any) -> Any:
-    """A shift or a power has the sign of its left side."""
-    return types.uint64 if count == types.uint64 else numbers.promoted(base)
-
-
-def _shift(operation: Any, left: Any, right: Any) -> Emitter:
-    kind = _type_of_base(left, right)
-
+def _shift(operation: Any, kind: Any, left: Any, right: Any) -> Emitter:
     def emit(context: Any, builder: Any, value: Any, bits: Any) -> Any:
         if can_be_negative(right):
             is_negative = builder.icmp_signed("<", bits, I64(0))
@@ -120,9 +114,9 @@ def _whole_power(builder: Any, base: Any, exponent: Any) -> Any:
     return builder.load(result)
 
 
-def _power(left: Any, right: Any) -> Emitter:
-    kind, given = _type_of_base(left, right), (left, right)
-    whole = numbers.converting(kind, given, Emitter(kind, lambda c, b, *sides: _whole_power(b, *sides)))
+def _power(kind: Any, left: Any, right: Any) -> Emitter:
+    given = left, right
+    whole = numbers.computing(kind, given, _whole_power)
     if not can_be_negative(right):
         return whole
     floats = Emitter(WEAK, calling(operator.pow, types.float64, types.float64).emit)
@@ -132,13 +126,10 @@ def _power(left: Any, right: Any) -> Emitter:
     result = numbers.union(kind, WEAK, settling_as=[kind])
 
     def emit(context: Any, builder: Any, *sides: Any) -> Any:
-        def arm(emitter: Emitter) -> Any:
-            return lambda: convert(
-                context, builder, emitter.emit(context, builder, *sides), emitter.result, result
-            )
-
-        is_negative = builder.icmp_signed("<", sides[1], sides[1].type(0))
-        return numbers.either(builder, is_negative, arm(fraction), arm(whole))
+        arms = (
+            partial(numbers.giving(result, arm).emit, context, builder, *sides) for arm in (fraction, whole)
+        )
+        return numbers.either(builder, builder.icmp_signed("<", sides[1], sides[1].type(0)), *arms)
 
     return Emitter(result, emit)
 
@@ -155,33 +146,26 @@ def _checking_zero(emitter: Emitter, place: int, kind: Any, message: str) -> Emi
 def binary(operation: Any, left: Any, right: Any) -> Emitter:
     """Any arithmetic operator, on two integers, bools or enums."""
     given, kind = (left, right), numbers.promoted(left, right)
-    if operation is operator.pow:
-        return _power(left, right)
-    if operation in (operator.lshift, operator.rshift):
-        return _shift(operation, left, right)
+    if operation in (operator.pow, operator.lshift, operator.rshift):
+        kind = types.uint64 if right == types.uint64 else numbers.promoted(left)  # the left side has the sign
+        return _power(kind, *given) if operation is operator.pow else _shift(operation, kind, *given)
     if operation is operator.truediv:
-        emitter = numbers.converting(WEAK, given, Emitter(WEAK, lambda c, b, *sides: b.fdiv(*sides)))
+        emitter = numbers.computing(WEAK, given, ir.IRBuilder.fdiv)
     elif kind == UNSIGNED:
         emitter = _with_unsigned(operation, left, right)
     elif operation in INSTRUCTIONS:
-        name = INSTRUCTIONS[operation]
-        emitter = numbers.converting(
-            kind, given, Emitter(kind, lambda c, b, *sides: getattr(b, name)(*sides))
-        )
+        emitter = numbers.computing(kind, given, INSTRUCTIONS[operation])
     else:
         emitter = numbers.converting(kind, given, calling(operation, kind, kind))
-    return (
-        emitter
-        if operation in INSTRUCTIONS
-        else _checking_zero(emitter, 1, right, "integer division by zero")
-    )
+    divides = operation not in INSTRUCTIONS
+    return _checking_zero(emitter, 1, right, "integer division by zero") if divides else emitter
 
 
 def unary(operation: Any, given: Any) -> Emitter:
     """`-`, `~`, `+` or `abs`."""
     kind = numbers.promoted(given)
     if operation is operator.pos or (operation is abs and not can_be_negative(given)):
-        return numbers.converting(kind, [given], Emitter(kind, lambda c, b, value: value))
+        return numbers.computing(kind, [given], lambda b, value: value)
     if operation is abs:
         return numbers.converting(kind, [given], calling(abs, kind))
     start = 0 if operation is operator.neg else -1

@@ -23,23 +23,29 @@ from ecsjobs.native.extension import I1, I8, I64, Emitter, FunctionType, Value, 
 from ecsjobs.native.system import call_symbol
 
 
-class WeakType(types.Float):
+class _PythonsOwn:
+    """A type of Python's own numbers. numba's functions take it for `numpys`, which has the same bits."""
+
+    numpys: Any
+
+    def __str__(self) -> str:
+        return str(self.numpys)  # numba turns a number type into a dtype by this text
+
+    def can_convert_to(self, typing: Any, other: Any) -> Any:
+        return Conversion.promote if other == self.numpys else typing.can_convert(self.numpys, other)
+
+
+class WeakType(_PythonsOwn, types.Float):
     """A Python float. As in NumPy 2 it is weak: it takes the precision of the float that it meets."""
+
+    numpys, cast_python_value = types.float64, float
 
     def __init__(self) -> None:
         types.Number.__init__(self, "float")
         self.bitwidth = 64
 
-    def __str__(self) -> str:
-        return "float64"  # numba turns a number type into a dtype by this text
-
-    def cast_python_value(self, value: Any) -> float:
-        return float(value)
-
     def can_convert_to(self, typing: Any, other: Any) -> Any:
-        if other == types.float64:
-            return Conversion.promote
-        return typing.can_convert(types.float64, other) if isinstance(other, types.Number) else None
+        return super().can_convert_to(typing, other) if isinstance(other, types.Number) else None
 
     def unify(self, typing: Any, other: Any) -> Any:
         return promoted(self, other) if is_number(other) else None
@@ -49,30 +55,19 @@ class WeakFloat(float):
     """A Python float in a body's code."""
 
 
-class PythonBoolType(types.Boolean):
+class PythonBoolType(_PythonsOwn, types.Boolean):
     """Python's bool, whose `~` is an integer's. NumPy's takes `~` for `not`."""
 
-    def __str__(self) -> str:
-        return "bool"
-
-    def can_convert_to(self, typing: Any, other: Any) -> Any:
-        return Conversion.promote if other == types.boolean else typing.can_convert(types.boolean, other)
+    numpys = types.boolean
 
     def can_convert_from(self, typing: Any, other: Any) -> Any:
         return Conversion.safe if isinstance(other, types.Boolean) else None
 
 
-class UnsignedType(types.Integer):
+class UnsignedType(_PythonsOwn, types.Integer):
     """A Python int from 0 up to 2**64. Unlike NumPy's uint64, it can give a difference below zero."""
 
-    def __str__(self) -> str:
-        return "uint64"
-
-    def cast_python_value(self, value: Any) -> int:
-        return int(value)
-
-    def can_convert_to(self, typing: Any, other: Any) -> Any:
-        return Conversion.promote if other == types.uint64 else typing.can_convert(types.uint64, other)
+    numpys, cast_python_value = types.uint64, int
 
     def can_convert_from(self, typing: Any, other: Any) -> Any:
         return Conversion.unsafe if isinstance(other, types.Integer) else None
@@ -84,12 +79,10 @@ class UnsignedInt(int):
 
 WEAK, PYTHON_BOOL = WeakType(), PythonBoolType("Python bool")
 UNSIGNED = UnsignedType("Python uint64", bitwidth=64, signed=False)
-_AS_NUMPYS = {WEAK: types.float64, PYTHON_BOOL: types.boolean, UNSIGNED: types.uint64}
+_AS_NUMPYS = {kind: kind.numpys for kind in (WEAK, PYTHON_BOOL, UNSIGNED)}
 default_manager.register(UnsignedType, models.IntegerModel)
 typeof_impl.register(UnsignedInt)(lambda value, context: UNSIGNED)
-default_manager.register(
-    WeakType, lambda manager, weak: models.PrimitiveModel(manager, weak, ir.DoubleType())
-)
+default_manager.register(WeakType, functools.partial(models.PrimitiveModel, be_type=ir.DoubleType()))
 default_manager.register(PythonBoolType, models.BooleanModel)
 typeof_impl.register(WeakFloat)(lambda value, context: WEAK)
 box(WeakType)(lambda kind, value, boxer: boxer.pyapi.float_from_double(value))
@@ -287,6 +280,18 @@ def converting(kind: Any, given: Sequence[Any], emitter: Emitter) -> Emitter:
     return Emitter(emitter.result, emit)
 
 
+def computing(kind: Any, given: Sequence[Any], compute: Callable[..., Any], result: Any = None) -> Emitter:
+    """`compute(builder, *operands)`, with the operands converted to `kind`. By default it gives one too."""
+    return converting(kind, given, Emitter(result or kind, lambda c, b, *operands: compute(b, *operands)))
+
+
+def giving(kind: Any, emitter: Emitter) -> Emitter:
+    """The emitter, with its result converted to `kind`."""
+    return Emitter(
+        kind, lambda c, b, *values: convert(c, b, emitter.emit(c, b, *values), emitter.result, kind)
+    )
+
+
 def has_union(kinds: Iterable[Any]) -> bool:
     return any(has_union(k) if isinstance(k, types.BaseTuple) else isinstance(k, Union) for k in kinds)
 
@@ -389,15 +394,11 @@ def _cast_fields(context: Any, builder: Any, source: Any, target: Any, value: An
     return context.make_tuple(builder, target, [context.cast(builder, *field) for field in fields])
 
 
-@imputils.lower_cast(types.Function, types.NumberClass)
-@imputils.lower_cast(FunctionType, types.NumberClass)
-def _as_dtype(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
-    return context.get_dummy_value()
+for _source in (types.Function, FunctionType):  # `int` or `float`, given for a dtype
+    imputils.lower_cast(_source, types.NumberClass)(lambda context, *_: context.get_dummy_value())
 
 
 @box(Union)
 def _box(kind: Union, value: Any, boxer: Any) -> Any:
-    def boxed(own: Any) -> Emitter:
-        return Emitter(types.pyobject, lambda c, b, number: boxer.box(own, number))
-
-    return branching(boxed, kind).emit(boxer.context, boxer.builder, value)
+    boxing = branching(lambda own: Emitter(types.pyobject, lambda c, b, number: boxer.box(own, number)), kind)
+    return boxing.emit(boxer.context, boxer.builder, value)

@@ -12,12 +12,13 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba.core import imputils, types
 from numba.core.extending import overload_method
 from numba.core.typing import templates
 
 from ecsjobs.kernels.arithmetic import integers, numbers
-from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, Union, convert, converting
+from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, Union, computing, convert, converting
 from ecsjobs.native.extension import I1, Emitter, Refusal, calling, primitive
 
 COMPARISONS = {
@@ -29,21 +30,15 @@ COMPARISONS = {
     operator.ne: "!=",
 }
 _FLOAT_INSTRUCTIONS = {
-    operator.add: "fadd",
-    operator.sub: "fsub",
-    operator.mul: "fmul",
-    operator.truediv: "fdiv",
+    operator.add: ir.IRBuilder.fadd,
+    operator.sub: ir.IRBuilder.fsub,
+    operator.mul: ir.IRBuilder.fmul,
+    operator.truediv: ir.IRBuilder.fdiv,
 }
 _LOGICAL = (operator.and_, operator.or_, operator.xor)
 _FOR_INTEGERS = (*_LOGICAL, operator.lshift, operator.rshift, operator.invert)
-OPERATORS = {
-    *COMPARISONS,
-    *_FLOAT_INSTRUCTIONS,
-    *_FOR_INTEGERS,
-    operator.floordiv,
-    operator.mod,
-    operator.pow,
-}
+_CALLED = (operator.floordiv, operator.mod, operator.pow)  # on floats, these are numba's own
+OPERATORS = {*COMPARISONS, *_FLOAT_INSTRUCTIONS, *_FOR_INTEGERS, *_CALLED}
 
 
 def _is_numpys(kind: Any) -> bool:
@@ -65,7 +60,7 @@ def _compare(symbol: str, *given: Any) -> Emitter:
     kind = numbers.promoted(*given)
     result = types.boolean if any(map(_is_numpys, (kind, *given))) else PYTHON_BOOL
     if kind == types.int64:
-        return converting(kind, given, Emitter(result, lambda c, b, *sides: b.icmp_signed(symbol, *sides)))
+        return computing(kind, given, lambda b, *sides: b.icmp_signed(symbol, *sides), result)
 
     def exactly(context: Any, builder: Any, *values: Any) -> Any:
         pairs = zip(values, given, strict=True)
@@ -73,9 +68,7 @@ def _compare(symbol: str, *given: Any) -> Emitter:
 
     if isinstance(kind, types.Integer):
         return Emitter(result, exactly)
-    rounded = converting(
-        kind, given, Emitter(result, lambda c, b, *sides: _compare_floats(b, symbol, *sides))
-    )
+    rounded = computing(kind, given, lambda b, *sides: _compare_floats(b, symbol, *sides), result)
     place = next((n for n, each in enumerate(given) if kind == WEAK and _may_round(each)), None)
     if place is None:
         return rounded
@@ -83,13 +76,10 @@ def _compare(symbol: str, *given: Any) -> Emitter:
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         """Python compares an int with a float exactly. If they tie once rounded, the int's error decides."""
         whole, own = values[place], given[place]
-        near = convert(context, builder, whole, own, WEAK)
-        bits = convert(context, builder, whole, own, numbers.promoted(own))
+        near, wide = convert(context, builder, whole, own, WEAK), numbers.promoted(own)
+        bits = convert(context, builder, whole, own, wide)
         low = builder.and_(bits, bits.type(2047))
-        high, low = (
-            convert(context, builder, part, numbers.promoted(own), WEAK)
-            for part in (builder.sub(bits, low), low)
-        )
+        high, low = (convert(context, builder, part, wide, WEAK) for part in (builder.sub(bits, low), low))
         errors = [near.type(0.0)] * 2
         errors[place] = builder.fadd(builder.fsub(high, near), low)
         return builder.select(
@@ -108,10 +98,8 @@ def _may_round(kind: Any) -> bool:
 
 
 def _refuse_float(operation: Any) -> Refusal:
-    return Refusal(
-        f"applies the bitwise `{operation.__name__.strip('_')}` to a float",
-        "Convert it with `int(...)` first.",
-    )
+    name = operation.__name__.strip("_")
+    return Refusal(f"applies the bitwise `{name}` to a float", "Convert it with `int(...)` first.")
 
 
 @functools.cache
@@ -122,15 +110,14 @@ def binary(operation: Any, left: Any, right: Any) -> Emitter:
     if operation in COMPARISONS:
         return _compare(COMPARISONS[operation], left, right)
     if operation in _LOGICAL and all(isinstance(each, types.Boolean) for each in given):
-        name = integers.INSTRUCTIONS[operation]
         result = types.boolean if types.boolean in given else PYTHON_BOOL
-        return Emitter(result, lambda c, b, *sides: getattr(b, name)(*sides))
+        return Emitter(result, lambda c, b, *sides: integers.INSTRUCTIONS[operation](b, *sides))
     if isinstance(kind, types.Integer):
         return integers.binary(operation, left, right)
     if operation in _FOR_INTEGERS:
         raise _refuse_float(operation)
-    if name := _FLOAT_INSTRUCTIONS.get(operation, ""):
-        return converting(kind, given, Emitter(kind, lambda c, b, *sides: getattr(b, name)(*sides)))
+    if operation in _FLOAT_INSTRUCTIONS:
+        return computing(kind, given, _FLOAT_INSTRUCTIONS[operation])
     return converting(kind, given, Emitter(kind, calling(operation, *[numbers.strong(kind)] * 2).emit))
 
 
@@ -163,9 +150,8 @@ def truth(given: Any) -> Emitter:
     def emit(context: Any, builder: Any, value: Any) -> Any:
         optional = context.make_helper(builder, given, value)
         is_there = builder.trunc(optional.valid, I1)
-        return numbers.either(
-            builder, is_there, lambda: inner.emit(context, builder, optional.data), lambda: I1(0)
-        )
+        tested = functools.partial(inner.emit, context, builder, optional.data)
+        return numbers.either(builder, is_there, tested, lambda: I1(0))
 
     return Emitter(PYTHON_BOOL, emit)
 
@@ -174,28 +160,20 @@ def extreme(function: Any, *given: Any) -> Emitter:
     """`min` or `max` as Python does it: the first of equals, and a NaN only if it comes first."""
     *earlier, last = given
     so_far = extreme(function, *earlier) if len(earlier) > 1 else Emitter(given[0], lambda c, b, value: value)
-    beats = binary(operator.lt if function is min else operator.gt, last, so_far.result)
+    beats = _test(operator.lt if function is min else operator.gt, last, so_far.result)
     result = numbers.union(so_far.result, last)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         best = so_far.emit(context, builder, *values[:-1])
         wins = beats.emit(context, builder, values[-1], best)
-        return numbers.select(
-            builder,
-            convert(context, builder, wins, beats.result, types.boolean),
-            convert(context, builder, values[-1], last, result),
-            convert(context, builder, best, so_far.result, result),
-        )
+        candidates = (values[-1], last), (best, so_far.result)
+        return numbers.select(builder, wins, *(convert(context, builder, *c, result) for c in candidates))
 
     return Emitter(result, emit)
 
 
-def _as_numba_compares(operation: Any, *given: Any) -> Emitter:
-    emitter = binary(operation, *given)
-    return Emitter(
-        types.boolean,
-        lambda c, b, *values: convert(c, b, emitter.emit(c, b, *values), emitter.result, types.boolean),
-    )
+def _test(comparison: Any, *given: Any) -> Emitter:
+    return numbers.giving(types.boolean, binary(comparison, *given))
 
 
 def _teach_numba(operation: Any) -> None:
@@ -208,7 +186,7 @@ def _teach_numba(operation: Any) -> None:
             return templates.signature(types.boolean, *given) if is_ours else None
 
     def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return _as_numba_compares(operation, *signature.args).emit(context, builder, *values)
+        return _test(operation, *signature.args).emit(context, builder, *values)
 
     for shape in ((Union, types.Any), (types.Any, Union), (Union, Union)):
         imputils.lower_builtin(operation, *shape)(lower)

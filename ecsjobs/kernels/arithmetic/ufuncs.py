@@ -12,13 +12,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, imputils, types
-from numba.np import arrayobj
+from numba.core import types
 from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loop
 
 from ecsjobs.kernels.arithmetic import arrays, integers, numbers, scalars
 from ecsjobs.kernels.arithmetic.arrays import is_array, item_of
-from ecsjobs.native.extension import I64, Emitter, Refusal, calling, composed, unchanged
+from ecsjobs.native.extension import Emitter, Refusal, calling, chained, composed, unchanged
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,
@@ -62,21 +61,17 @@ def _dtypes(given: Sequence[Any], unsigned: bool) -> list[Any]:
 
 def _loop_types(function: Any, given: Sequence[Any], output: Any) -> tuple[Any, ...]:
     """The type in which NumPy would take each operand."""
-    is_whole = isinstance(numbers.promoted(*map(item_of, given)), types.Integer)
-    has_scalar = not all(map(is_array, given))
-    unsigned = is_whole and not numbers.promoted(*map(item_of, given)).signed
+    items, has_scalar = [item_of(kind) for kind in given], not all(map(is_array, given))
+    unsigned = not getattr(numbers.promoted(*items), "signed", True)
     if unsigned and function in _COMPARISONS:
-        return tuple(
-            types.int64 if integers.can_be_negative(item_of(kind)) else types.uint64 for kind in given
-        )
+        return tuple(types.int64 if integers.can_be_negative(item) else types.uint64 for item in items)
     fills_unsigned = is_array(output) and not getattr(output.dtype, "signed", True)
     dtypes = _dtypes(given, unsigned or fills_unsigned)
     if unsigned and has_scalar:  # NumPy would take a float64 for a signed array and a uint64
         dtypes = [np.dtype(np.uint64)] * len(given)
     if not isinstance(function, np.ufunc):
-        loop = [np.result_type(*(each(0) if isinstance(each, type) else each for each in dtypes))] * len(
-            given
-        )
+        common = np.result_type(*(each(0) if isinstance(each, type) else each for each in dtypes))
+        loop = [common] * len(given)
     else:
         try:
             loop = list(function.resolve_dtypes((*dtypes, *[None] * function.nout))[: function.nin])
@@ -123,15 +118,14 @@ def ufunc(function: np.ufunc, *given: Any) -> Emitter:
     (output,) = outputs
     arrays.require_writable(output)
     made, wanted = item_of(fresh.result), item_of(output)
-    if isinstance(made, types.Integer) and isinstance(wanted, types.Integer) and made.signed > wanted.signed:
-        return _by_way_of_copy(composed(fresh, operands), output)
-    if not np.can_cast(as_dtype(made), as_dtype(wanted), "same_kind"):
+    wraps = all(isinstance(each, types.Integer) for each in (made, wanted)) and made.signed > wanted.signed
+    if not (wraps or np.can_cast(as_dtype(made), as_dtype(wanted), "same_kind")):
         raise Refusal(
             f"puts the {made} result of `{function.__name__}` into an array of {wanted}",
             "NumPy refuses that in place. Assign it, as in `a = a / 2`, or use `//` for integers.",
         )
-    if operation:
-        return _by_way_of_copy(composed(fresh, operands), output)
+    if wraps or operation:
+        return chained(composed(fresh, operands), len(operands), _copying(fresh.result, output))
     sources = [arrays.unaliased(emitter, output) for emitter in operands]
     into = calling(function, *kinds, numbers.strong(output))
 
@@ -162,32 +156,23 @@ def _item_by_item(operation: Any, kinds: Sequence[Any]) -> Emitter:
     numbas = calling(np.add, *kinds)
     item = item_of(numbas.result)
     scalar = numbers.converting(item, [*map(item_of, kinds)], scalars.binary(operation, item, item))
-
-    def compute(context: Any, builder: Any, *values: Any) -> Any:
-        return numbers.convert(context, builder, scalar.emit(context, builder, *values), scalar.result, item)
+    compute = numbers.giving(item, scalar)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         result = numbas.emit(context, builder, *values)
-        with cgutils.loop_nest(
-            builder, arrays.shape_of(context, builder, numbas.result, result), I64
-        ) as index:
-            pairs = zip(kinds, values, strict=True)
-            items = (arrays.load(context, builder, k, v, index) if is_array(k) else v for k, v in pairs)
-            place = arrays.item_pointer(context, builder, numbas.result, result, index)
-            arrayobj.store_item(context, builder, numbas.result, compute(context, builder, *items), place)
+        arrays.store_each(context, builder, numbas.result, result, compute, zip(kinds, values, strict=True))
         return result
 
-    return Emitter(numbas.result, emit if is_array(numbas.result) else compute)
+    return Emitter(numbas.result, emit if is_array(numbas.result) else compute.emit)
 
 
-def _by_way_of_copy(fresh: Emitter, output: Any) -> Emitter:
-    store = arrays.fill(output, fresh.result)
+def _copying(source: Any, output: Any) -> Emitter:
+    """Fills the output from the source, and gives the output."""
+    store = arrays.fill(output, source)
 
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
-        made = fresh.emit(context, builder, *values[:-1])
-        store.emit(context, builder, values[-1], made)
-        context.nrt.decref(builder, fresh.result, made)
-        return imputils.impl_ret_borrowed(context, builder, output, values[-1])
+    def emit(context: Any, builder: Any, made: Any, target: Any) -> Any:
+        store.emit(context, builder, target, made)
+        return unchanged(output).emit(context, builder, target)
 
     return Emitter(output, emit)
 
@@ -196,13 +181,7 @@ def _clip(array: Any, low: Any, high: Any) -> Emitter:
     operands = _operands(np.clip, (array, low, high))
     kinds = [numbers.strong(operand.result) for operand in operands]
     raised = calling(np.maximum, *kinds[:2])
-    lowered = calling(np.minimum, raised.result, kinds[2])
-
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
-        first = Emitter(raised.result, lambda c, b, items: raised.emit(c, b, items, values[1]))
-        return composed(lowered, [first, unchanged(kinds[2])]).emit(context, builder, values[0], values[2])
-
-    return composed(Emitter(lowered.result, emit), operands)
+    return composed(chained(raised, 2, calling(np.minimum, raised.result, kinds[2])), operands)
 
 
 def choosing(function: Any, *given: Any) -> Emitter:

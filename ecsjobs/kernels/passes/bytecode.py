@@ -8,7 +8,7 @@ from typing import Any
 
 from numba.core import inline_closurecall, interpreter, ir, ir_utils, postproc
 
-from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, statements
+from ecsjobs.kernels.passes.editing import assigns, compiler_pass, drop_unused, is_expression
 from ecsjobs.kernels.passes.unbound import PUT_ASIDE
 
 
@@ -68,41 +68,24 @@ def inline_closures(state: Any) -> None:
     while pending:
         _, block = pending.pop()
         for place, statement in enumerate(block.body):
-            call: Any = getattr(statement, "value", None)
-            if is_expression(call, "call"):
-                callee = ir_utils.guard(ir_utils.get_definition, function, call.func)
-                if is_expression(callee, "make_function"):
-                    inliner._inline_closure(pending, block, place, callee)
+            if not assigns(statement, "call"):
+                continue
+            call = statement.value
+            callee = ir_utils.guard(ir_utils.get_definition, function, call.func)
+            if is_expression(callee, "make_function"):
+                inliner._inline_closure(pending, block, place, callee)
+                break
+            if getattr(callee, "value", None) is functools.reduce or getattr(callee, "attr", "") == "reduce":
+                name = ir_utils.guard(ir_utils.find_callname, function, call)
+                if ir_utils.guard(inliner._inline_reduction, pending, block, place, call, name):
                     break
-                if (
-                    getattr(callee, "value", None) is functools.reduce
-                    or getattr(callee, "attr", "") == "reduce"
-                ):
-                    name = ir_utils.guard(ir_utils.find_callname, function, call)
-                    if ir_utils.guard(inliner._inline_reduction, pending, block, place, call, name):
-                        break
     if len(function.blocks) > count:
         ir_utils.remove_dels(function.blocks)
         ir_utils.merge_adjacent_blocks(function.blocks)
         postproc.PostProcessor(function).run()
-        _drop_unused_closures(function)
+        # Inlined closures go, with the tuples of variables that they captured, which may be unassigned.
+        drop_unused(function, lambda each: assigns(each, "make_function", "build_tuple"))
         function.blocks = ir_utils.rename_labels(function.blocks)
         function._definitions = ir_utils.build_definitions(function.blocks)
         postproc.PostProcessor(function).run()
         ir_utils.fixup_var_define_in_scope(function.blocks)
-
-
-def _drop_unused_closures(function: Any) -> None:
-    """With the tuples of variables that they captured, which may not have been assigned yet."""
-    while True:
-        mentions = collections.Counter(v.name for each in statements(function) for v in each.list_vars())
-        unused = {
-            id(each)
-            for each in statements(function)
-            if is_expression(getattr(each, "value", None), "make_function", "build_tuple")
-            and mentions[each.target.name] == 1
-        }
-        if not unused:
-            return
-        for block in function.blocks.values():
-            block.body = [each for each in block.body if id(each) not in unused]

@@ -14,7 +14,7 @@ from numba.core import ir, types
 from ecsjobs.kernels import operators
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.passes.editing import is_expression, statements
-from ecsjobs.native.extension import Primitive, Refusal
+from ecsjobs.native.extension import Primitive, Refusal, present
 
 # For a method or operator, the role of each argument after the container: an item (which is a dict's key),
 # a dict's value, several items, or none of these.
@@ -31,6 +31,7 @@ _ROLES: dict[type, dict[str, tuple[str | None, ...]]] = {
         ("setitem", "getitem", "contains", "get", "setdefault", "pop"), (_ITEM, _VALUE)
     ),
 }
+_LOOPING = ("iternext", "getiter")
 _WANTED = "_ecs_wanted"  # on a helper: by an argument's place and type, the wider type that it needs
 
 
@@ -97,8 +98,7 @@ class Widening:
                 self._store(statement.dct, "setitem", [statement.key, statement.value])
 
     def _type(self, variable: Any) -> Any:
-        kind = self.inferer.typevars[variable.name].type
-        return kind.type if isinstance(kind, types.Optional) else kind
+        return present(self.inferer.typevars[variable.name].type)
 
     def _definition(self, variable: Any) -> Any:
         return self.function._definitions.get(variable.name, [None])[0]
@@ -169,9 +169,8 @@ class Widening:
             return
         if is_container(wider) and wider != given and role != _ITEMS:
             self._widen(variable, wider)
-        fits = _with_part(kind, role, wider) == _with_part(kind, role, part) or self._widen(
-            container, _with_part(kind, role, wider)
-        )
+        needed = _with_part(kind, role, wider)
+        fits = needed == _with_part(kind, role, part) or self._widen(container, needed)
         if not fits and _loses_fraction(part, given):
             self.refusal = self.refusal or Refusal(
                 f"puts a {numbers.unliteral(given)} into a {kind} that was made elsewhere",
@@ -205,10 +204,8 @@ class Widening:
         elif name in ("iadd", "imul"):
             yield from self._trace(arguments[0], kind, holders)
         elif name == "getitem" and isinstance(self._type(arguments[0]), types.BaseTuple):
-            items, place = (
-                self._origin(arguments[0]),
-                getattr(self._type(arguments[1]), "literal_value", None),
-            )
+            items = self._origin(arguments[0])
+            place = getattr(self._type(arguments[1]), "literal_value", None)
             is_known = is_expression(items, "build_tuple") and place is not None
             yield from self._trace(items.items[place], kind, holders) if is_known else [False]
         elif owner := self._owner(value, name, arguments):
@@ -227,9 +224,7 @@ class Widening:
             owner = arguments[0]
         elif is_expression(value, "pair_first"):
             owner = value.value
-            while isinstance(step := self._definition(owner), ir.Var) or is_expression(
-                step, "iternext", "getiter"
-            ):
+            while isinstance(step := self._definition(owner), ir.Var) or is_expression(step, *_LOOPING):
                 owner = step if isinstance(step, ir.Var) else step.value
         else:
             return None
@@ -246,9 +241,5 @@ class Widening:
             return isinstance(value.index, slice)
         may_hold_it = types.Container | types.BaseTuple | types.DictType | types.BoundFunction
         is_given_none = not any(isinstance(self._type(each), may_hold_it) for each in value.list_vars())
-        return (
-            is_given_none
-            or builtin is list
-            or builtin is set
-            or name in ("add", "mul", "getitem", "copy", "sorted")
-        )
+        copies = builtin is list or builtin is set or name in ("add", "mul", "getitem", "copy", "sorted")
+        return is_given_none or copies

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import collections
 import functools
 from collections.abc import Callable, Iterator
 from typing import Any
 
 from numba.core import ir
 from numba.core.compiler_machinery import FunctionPass, register_pass
+from numba.core.ir_utils import build_definitions
 
 from ecsjobs.native.extension import Emitter, FunctionType, Primitive
 
@@ -41,6 +43,30 @@ def statements(function: Any) -> Iterator[Any]:
 
 def is_expression(value: Any, *operations: str) -> bool:
     return isinstance(value, ir.Expr) and value.op in operations
+
+
+def assigns(statement: Any, *operations: str) -> bool:
+    """Whether the statement assigns one of these expressions, such as a "call", to a variable."""
+    return isinstance(statement, ir.Assign) and is_expression(statement.value, *operations)
+
+
+def replace_statements(function: Any, replacement: Callable[[Any, Any], list[Any]]) -> None:
+    """Put `replacement(statement, scope)` in the place of each statement."""
+    for block in function.blocks.values():
+        block.body = [new for old in block.body for new in replacement(old, block.scope)]
+    function._definitions = build_definitions(function.blocks)
+
+
+def drop_unused(function: Any, is_removable: Callable[[Any], bool]) -> None:
+    """Remove each such assignment to a variable that nothing reads, and then those that only it read."""
+    while True:
+        assignments = [each for each in statements(function) if isinstance(each, ir.Assign)]
+        reads = collections.Counter(v.name for each in statements(function) for v in each.list_vars())
+        reads.subtract(each.target.name for each in assignments)
+        if not (unused := {id(a) for a in assignments if is_removable(a) and not reads[a.target.name]}):
+            return
+        for block in function.blocks.values():
+            block.body = [each for each in block.body if id(each) not in unused]
 
 
 def call(

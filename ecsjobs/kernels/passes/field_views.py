@@ -15,10 +15,10 @@ from numba.core import analysis, ir, types
 from numba.core.ir_utils import build_definitions
 
 from ecsjobs.kernels.arithmetic import arrays, ufuncs
-from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, statements, typed_call
+from ecsjobs.kernels.passes.editing import assigns, compiler_pass, is_expression, statements, typed_call
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.rows import Replacing
-from ecsjobs.native.extension import Emitter, Refusal, per_item, primitive, unchanged
+from ecsjobs.native.extension import Emitter, Refusal, per_item, present, primitive, unchanged
 from ecsjobs.schema.fields import Field
 
 _REPLACED = "ecsjobs_replaced"  # in a function's metadata: the fields that it or its helpers assign
@@ -48,10 +48,9 @@ def _kept(replacing: Replacing, held: Any, owner: Any, given: Any) -> Emitter:
         return Emitter(held, lambda c, b, value, *_: unchanged(held).emit(c, b, value))
     if isinstance(held, types.BaseTuple):
         return per_item([_kept(replacing, kind, owner, given) for kind in held])
-    inner = owner.type if isinstance(owner, types.Optional) else owner
 
     def emit(context: Any, builder: Any, value: Any, row: Any, new: Any) -> Any:
-        field = reader.emit(context, builder, context.cast(builder, row, owner, inner))
+        field = reader.emit(context, builder, context.cast(builder, row, owner, present(owner)))
         if isinstance(held, BufferType):
             is_lost = held.is_same(builder, value, field)
             if isinstance(given, BufferType):
@@ -78,12 +77,9 @@ def _comes_from(state: Any, name: str, field: Field, seen: set[str]) -> bool:
             return True
         if is_expression(value, "call") and _is_new_array(state, value):
             continue
-        sources = (
-            [value] if isinstance(value, ir.Var) else value.list_vars() if isinstance(value, ir.Expr) else []
-        )
-        if any(
-            source.name not in seen and _comes_from(state, source.name, field, seen) for source in sources
-        ):
+        sources = value.list_vars() if isinstance(value, ir.Expr) else [value]
+        names = [source.name for source in sources if isinstance(source, ir.Var)]
+        if any(each not in seen and _comes_from(state, each, field, seen) for each in names):
             return True
     return False
 
@@ -115,8 +111,8 @@ def _in_use_after(function: Any) -> Iterator[tuple[Any, Any, set[str]]]:
 def keep_views(state: Any) -> None:
     direct, replaced = {}, {}
     for statement in statements(state.func_ir):
-        if isinstance(statement, ir.Assign) and is_expression(call := statement.value, "call"):
-            signature = state.calltypes[call]
+        if assigns(statement, "call"):
+            signature = state.calltypes[call := statement.value]
             if isinstance(emitter := getattr(signature, "emitter", None), Replacing):
                 direct[id(statement)], replaced[id(statement)] = emitter, frozenset([emitter.field])
             elif fields := _replaced_by_helper(state.typemap[call.func.name], signature):

@@ -2,18 +2,19 @@
 
 from __future__ import annotations
 
+import functools
 import operator
 from typing import Any
 
-from numba.core import errors, ir, typeinfer, types, typing
+from numba.core import errors, typeinfer, types, typing
 from numba.core.ir_utils import build_definitions
 from numba.core.registry import cpu_target
 
 from ecsjobs.kernels import operators
 from ecsjobs.kernels.arithmetic import numbers
-from ecsjobs.kernels.passes import containers
-from ecsjobs.kernels.passes.editing import compiler_pass, is_expression, specialized, statements, typed_call
-from ecsjobs.native.extension import Refusal, Value
+from ecsjobs.kernels.passes import containers, editing
+from ecsjobs.kernels.passes.editing import assigns, compiler_pass, specialized, statements, typed_call
+from ecsjobs.native.extension import Refusal, Value, present
 
 _MOST_ATTEMPTS = 8
 _GIVE_PYTHONS_BOOL = (operator.is_, operator.is_not, isinstance)
@@ -28,10 +29,7 @@ class _BodyTyping(typing.Context):
         if numbers.is_number(first) and numbers.is_number(second):
             return numbers.union(first, second)
         if type(first) is type(second) is types.DictType and first.is_precise() and second.is_precise():
-            parts = [
-                self.unify_pairs(*pair)
-                for pair in zip(first.keyvalue_type, second.keyvalue_type, strict=True)
-            ]
+            parts = list(map(self.unify_pairs, first.keyvalue_type, second.keyvalue_type))
             return None if None in parts else first if first == second else containers.dict_type(*parts)
         if isinstance(first, types.BaseNamedTuple) and isinstance(second, types.BaseNamedTuple):
             return numbers.common(first, second) or super().unify_pairs(first, second)
@@ -49,12 +47,9 @@ class _BodyTyping(typing.Context):
             name = key[1] if isinstance(key, tuple) else key.rpartition(".")[2]
             given = containers.method_arguments(owner, name, given)
         elif key in _LOOP_OVER:
-            given = [
-                numbers.uniform(kind) if isinstance(kind, types.BaseTuple) else _settled(kind)
-                for kind in given
-            ]
+            given = [numbers.uniform(k) if isinstance(k, types.BaseTuple) else _settled(k) for k in given]
         elif key not in _TAKE_UNIONS:
-            given, named = map(_settled, given), {name: _settled(kind) for name, kind in dict(named).items()}
+            given, named = _each(_settled, given, named)
         signature = super().resolve_function_type(function, tuple(given), named)
         if signature and key in _GIVE_PYTHONS_BOOL and signature.return_type == types.boolean:
             return signature.replace(return_type=numbers.PYTHON_BOOL)
@@ -62,20 +57,16 @@ class _BodyTyping(typing.Context):
 
     def _resolve_ours(self, function: Any, given: Any, named: Any) -> Any:
         """Where it refuses an optional value, or then a union, it gets the plain type. The cast checks it."""
-        named = dict(named)
-        for plainer in (_present, numbers.settled):
+        for plainer in (present, numbers.settled):
             try:
                 return function.get_call_type(self, given, named)
             except Refusal:
-                given, named = (
-                    tuple(map(plainer, given)),
-                    {name: plainer(kind) for name, kind in named.items()},
-                )
+                given, named = _each(plainer, given, named)
         return function.get_call_type(self, given, named)
 
 
-def _present(kind: Any) -> Any:
-    return kind.type if isinstance(kind, types.Optional) else kind
+def _each(change: Any, given: Any, named: Any) -> tuple[Any, Any]:
+    return tuple(map(change, given)), {name: change(kind) for name, kind in dict(named).items()}
 
 
 # One for all bodies: numba compiles its own functions again for each context, and keeps them for ever.
@@ -120,12 +111,9 @@ def _attempt(state: Any, known: dict[str, Any]) -> Any:
         inferer.constraints.append(widening := containers.Widening(inferer, known))
         failures = inferer.propagate(raise_errors=False)
         if failures:
-            merges = (
-                s.target.name for s in statements(function) if is_expression(getattr(s, "value", 0), "phi")
-            )
-            known |= {
-                n: inferer.typevars[n].type for n in merges if numbers.is_number(inferer.typevars[n].type)
-            }
+            for name in (each.target.name for each in statements(function) if assigns(each, "phi")):
+                if numbers.is_number(kind := inferer.typevars[name].type):
+                    known[name] = kind
             if known != before:
                 return None
         if widening.refusal:
@@ -142,29 +130,23 @@ def infer_types(state: Any) -> None:
     for _ in range(_MOST_ATTEMPTS):
         if found := _attempt(state, known):
             state.typemap, state.return_type, state.calltypes = found
-            return _copy_widened(state)
+            return editing.replace_statements(state.func_ir, functools.partial(_copy_widened, state))
     raise Refusal("has a variable whose type never settles", "Keep one type for each variable.")
 
 
-def _copy_widened(state: Any) -> None:
+def _copy_widened(state: Any, statement: Any, scope: Any) -> list[Any]:
     """A list or set that a call gave, and that was widened afterwards, is copied item by item."""
-    for block in state.func_ir.blocks.values():
-        body = []
-        for statement in block.body:
-            body.append(statement)
-            if not isinstance(statement, ir.Assign) or not is_expression(
-                statement.value, "call", "static_getitem"
-            ):
-                continue
-            signature, wanted = state.calltypes.get(statement.value), state.typemap[statement.target.name]
-            made = signature and signature.return_type
-            if (
-                type(wanted) is type(made)
-                and type(made) in (types.List, types.Set)
-                and wanted.dtype != made.dtype
-            ):
-                target, statement.target = statement.target, block.scope.redefine("$ecsjobs", statement.loc)
-                state.typemap[statement.target.name] = made
-                copy = specialized(operators.copied_as, wanted)
-                body += typed_call(state, block.scope, statement.loc, target, copy, statement.target)
-        block.body = body
+    if not assigns(statement, "call", "static_getitem"):
+        return [statement]
+    signature, wanted = state.calltypes.get(statement.value), state.typemap[statement.target.name]
+    made = signature and signature.return_type
+    if (
+        type(made) not in (types.List, types.Set)
+        or type(wanted) is not type(made)
+        or wanted.dtype == made.dtype
+    ):
+        return [statement]
+    target, statement.target = statement.target, scope.redefine("$ecsjobs", statement.loc)
+    state.typemap[statement.target.name] = made
+    copy = specialized(operators.copied_as, wanted)
+    return [statement, *typed_call(state, scope, statement.loc, target, copy, statement.target)]

@@ -13,13 +13,12 @@ from __future__ import annotations
 
 import dis
 import operator
-from collections.abc import Iterator
 from typing import Any
 
 from numba.core import callconv, ir, ir_utils, types
 from numba.core.analysis import compute_cfg_from_blocks
 
-from ecsjobs.kernels.passes.editing import call, compiler_pass, is_expression, typed_call
+from ecsjobs.kernels.passes.editing import assigns, call, compiler_pass, is_expression, typed_call
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import invoke, outlined
 from ecsjobs.native.extension import I1, I64, Emitter, calling, primitive
@@ -83,9 +82,8 @@ def _turn(turns: Any, huge: Any = None, *ends: Any) -> Emitter:
             else:
                 pairs = list(zip(values, ends, strict=True))
             first, last = (context.cast(builder, *pair, types.int64) for pair in pairs)
-            is_long = builder.icmp_unsigned(
-                ">", builder.add(builder.sub(last, first), most), builder.add(most, most)
-            )
+            shifted = builder.add(builder.sub(last, first), most)  # so that one test serves either direction
+            is_long = builder.icmp_unsigned(">", shifted, builder.add(most, most))
         is_due = builder.icmp_unsigned("==", builder.and_(after, I64(_TURNS - 1)), I64(0))
         with builder.if_then(is_long), builder.if_then(is_due, likely=False):
             _poll(context, builder, I64(ctrl_c.WORK_PER_POLL // 2))
@@ -94,12 +92,14 @@ def _turn(turns: Any, huge: Any = None, *ends: Any) -> Emitter:
     return Emitter(types.int64, emit, [types.int64, *[types.int64] * bool(ends), *map(types.unliteral, ends)])
 
 
-def _call(block: Any, target: Any, function: Any, *arguments: Any) -> list[Any]:
-    return call(block.scope, block.loc, target, function, *arguments)
+def _append_call(block: Any, target: Any, function: Any, *arguments: Any) -> None:
+    block.body[-1:-1] = call(block.scope, block.loc, target, function, *arguments)
 
 
-def _values(blocks: Any) -> Iterator[tuple[str, Any]]:
-    return ((line.target.name, line.value) for block in blocks for line in block.find_insts(ir.Assign))
+def _values(blocks: Any, *operations: str) -> list[tuple[str, Any]]:
+    """Each variable that the blocks assign, with its value; or only those given one of these expressions."""
+    lines = (line for block in blocks for line in block.find_insts(ir.Assign))
+    return [(line.target.name, line.value) for line in lines if not operations or assigns(line, *operations)]
 
 
 def _does(helper: Any, *words: str) -> bool:
@@ -124,7 +124,7 @@ class _PolledLoop:
         others = [other for other in graph.loops().values() if other.header != loop.header]
         self.depth = sum(loop.header in other.body for other in others)
         self.is_innermost = not any(other.header in loop.body for other in others)
-        callees = [self._callee(value) for _, value in _values(self.blocks) if is_expression(value, "call")]
+        callees = [self._callee(value) for _, value in _values(self.blocks, "call")]
         self.is_cheap = self.is_innermost and all(map(_is_cheap, callees))
 
     def _source(self, value: Any) -> Any:
@@ -140,7 +140,7 @@ class _PolledLoop:
 
     def _indexes_by(self, counters: set[str]) -> bool:
         """Whether each turn takes an item at a place that moves with one of the counters."""
-        moving, values = set(counters), list(_values(self.every_turn))
+        moving, values = set(counters), _values(self.every_turn)
         places = {line.index.name for block in self.every_turn for line in block.find_insts(ir.SetItem)}
         for _, value in values:
             if is_expression(value, "getitem"):
@@ -160,20 +160,16 @@ class _PolledLoop:
         if is_expression(value, "binop") and value.fn in (*_STEPS, operator.floordiv):
             return self._is_a_size(value.lhs)
         value = self._source(value.value) if is_expression(value, "static_getitem", "getitem") else value
-        return self._callee(value) is len or (
-            is_expression(value, "getattr") and value.attr in ("size", "shape")
-        )
+        is_attribute = is_expression(value, "getattr") and value.attr in ("size", "shape")
+        return is_attribute or self._callee(value) is len
 
     def _counters(self) -> dict[str, int]:
         """The variables that each turn moves by a constant, with its sign."""
         found, assigned = {}, [name for name, _ in _values(self.blocks)]
         for name, value in _values(self.every_turn):
             value = self._source(value) if isinstance(value, ir.Var) else value
-            if (
-                is_expression(value, "binop", "inplace_binop")
-                and value.lhs.name == name
-                and assigned.count(name) == 1
-            ):
+            moves = is_expression(value, "binop", "inplace_binop") and value.lhs.name == name
+            if moves and assigned.count(name) == 1:
                 sign = _STEPS.get(value.fn if value.op == "binop" else value.immutable_fn)
                 step = self._constant(value.rhs)
                 if sign and type(step) is int and step:
@@ -201,28 +197,24 @@ class _PolledLoop:
     def _count_turns(self, block: Any, *ends: Any) -> None:
         huge = _HUGE if self.is_cheap else _HUGE_IF_COSTLY
         turns, *limit = (self._set_before(ir.Const(n, block.loc)) for n in ((0, huge) if ends else (0,)))
-        block.body[-1:-1] = _call(block, turns, _turn, turns, *limit, *ends)
+        _append_call(block, turns, _turn, turns, *limit, *ends)
 
     def add_polls(self) -> None:
-        iterator = next(
-            (value.value for _, value in _values([self.header]) if is_expression(value, "iternext")), None
-        )
-        if iterator is None:
+        if not (steps := _values([self.header], "iternext")):
             self._poll_while()
-        elif is_expression(start := self._source(iterator), "getiter"):
+        elif is_expression(start := self._source(steps[0][1].value), "getiter"):
             self._poll_for(start.value)
         if self.depth >= _DEEP and not self.is_innermost:
-            self.header.body[-1:-1] = _call(self.header, None, _step)
+            _append_call(self.header, None, _step)
 
     def _poll_for(self, items: Any) -> None:
-        counters = {name for name, value in _values([self.header]) if is_expression(value, "pair_first")}
+        counters = {name for name, _ in _values([self.header], "pair_first")}
         made = self._source(items)
-        if self._callee(made) is range and not (
-            any(map(self._is_a_size, made.args)) or self._indexes_by(counters)
-        ):
+        is_range = self._callee(made) is range
+        if is_range and not (any(map(self._is_a_size, made.args)) or self._indexes_by(counters)):
             self._count_turns(self.function.blocks[self.header.terminator.truebr], items)
-        for block in (self.function.blocks[label] for label in self.loop.entries):
-            block.body[-1:-1] = _call(block, None, _begin, items)
+        for label in self.loop.entries:
+            _append_call(self.function.blocks[label], None, _begin, items)
 
     def _poll_while(self) -> None:
         counters = self._counters()
@@ -252,10 +244,6 @@ def poll_recursion(state: Any) -> None:
     recursive = {name for name, kind in state.typemap.items() if isinstance(kind, types.RecursiveCall)}
     for block in state.func_ir.blocks.values() if recursive else ():
         for place, line in enumerate(block.body):
-            if (
-                isinstance(line, ir.Assign)
-                and is_expression(line.value, "call")
-                and line.value.func.name in recursive
-            ):
+            if assigns(line, "call") and line.value.func.name in recursive:
                 block.body[place:place] = typed_call(state, block.scope, block.loc, None, _step)
                 break

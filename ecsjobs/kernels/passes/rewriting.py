@@ -6,25 +6,24 @@ assignments to fields through our own typing.
 
 from __future__ import annotations
 
-import collections
 import dataclasses
 import enum
 import inspect
 import operator
-from collections.abc import Callable
 from typing import Any
 
 import numpy as np
 from numba.core import ir, types
 from numba.core.ir_utils import build_definitions
 
-from ecsjobs.kernels import functions, operators
+from ecsjobs.kernels import functions, operators, python_builtins
 from ecsjobs.kernels.arithmetic import scalars
-from ecsjobs.kernels.helpers import translated
-from ecsjobs.kernels.passes.editing import call, compiler_pass, is_expression, specialized, statements
+from ecsjobs.kernels.helpers import calling_helper, translated
+from ecsjobs.kernels.passes import editing
+from ecsjobs.kernels.passes.editing import assigns, call, compiler_pass, is_expression, specialized
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.rows import Replacing, RowType
-from ecsjobs.native.extension import Emitter, Refusal, Value
+from ecsjobs.native.extension import Emitter, Refusal, Value, present
 from ecsjobs.schema.fieldtypes import Shape
 
 _NAMED = (ir.Global, ir.FreeVar, ir.Const)
@@ -32,20 +31,12 @@ _VALUES = (int, float, complex, str, bytes, np.ndarray, np.generic, list, dict, 
 _NOTHING = object()
 
 
-def _unwrapped(owner: Any, given: Any, emitter_for: Callable[[Any], Emitter]) -> Emitter:
-    inner = owner.type if isinstance(owner, types.Optional) else owner
-    emitter = emitter_for(inner)
-    return dataclasses.replace(emitter, arguments=[inner, given])
-
-
 def _assign(name: str, owner: Any, given: Any) -> Emitter:
-    def emitter_for(inner: Any) -> Emitter:
-        if emitter := isinstance(inner, Value) and inner.assign(name, given):
-            return emitter
-        fix = "It can only be read, as globals can. Keep what changes in a component or a resource."
-        raise Refusal(f"sets `{name}` of a {inner}", fix)
-
-    return _unwrapped(owner, given, emitter_for)
+    owner = present(owner)
+    if emitter := isinstance(owner, Value) and owner.assign(name, given):
+        return dataclasses.replace(emitter, arguments=[owner, given])
+    fix = "It can only be read, as globals can. Keep what changes in a component or a resource."
+    raise Refusal(f"sets `{name}` of a {owner}", fix)
 
 
 def _store_back(name: str, owner: Any, given: Any) -> Emitter:
@@ -58,19 +49,15 @@ def _store_back(name: str, owner: Any, given: Any) -> Emitter:
 
 def _assign_within(outer: str, name: str, owner: Any, given: Any) -> Emitter:
     """`owner.outer.name = value`, which writes one part if `outer` is a vector field."""
-
-    def emitter_for(inner: Any) -> Emitter:
-        field = inner.layout.fields.get(outer) if isinstance(inner, RowType) else None
-        if field is not None and field.type.shape is Shape.VECTOR:
-            return inner.assign_part(outer, name, given)
-        reader = inner.attribute(outer) if isinstance(inner, Value) else None
-        writer = _assign(name, reader.result if reader else inner, given)
-        assert reader is not None
-        return Emitter(
-            types.none, lambda c, b, value, item: writer.emit(c, b, reader.emit(c, b, value), item)
-        )
-
-    return _unwrapped(owner, given, emitter_for)
+    owner = present(owner)
+    field = owner.layout.fields.get(outer) if isinstance(owner, RowType) else None
+    if field is not None and field.type.shape is Shape.VECTOR:
+        return dataclasses.replace(owner.assign_part(outer, name, given), arguments=[owner, given])
+    reader: Any = owner.attribute(outer) if isinstance(owner, Value) else None
+    writer = _assign(name, reader.result if reader else owner, given)
+    return Emitter(
+        types.none, lambda c, b, row, item: writer.emit(c, b, reader.emit(c, b, row), item), [owner, given]
+    )
 
 
 def _holds_constants(value: Any) -> bool:
@@ -104,63 +91,34 @@ class _Rewriter:
         folded = True
         while folded:
             folded = False
-            for statement in statements(self.function):
-                read = statement.value if isinstance(statement, ir.Assign) else None
-                if not (isinstance(read, ir.Expr) and read.op == "getattr"):
+            for statement in editing.statements(self.function):
+                if not assigns(statement, "getattr"):
                     continue
-                owner = self._source(read.value)
-                if (
-                    isinstance(owner, _NAMED)
-                    and _holds_constants(owner.value)
-                    and hasattr(owner.value, read.attr)
-                ):
-                    value = getattr(owner.value, read.attr)
-                    if not inspect.ismethod(value) or not hasattr(translated(owner.value), "_numba_type_"):
-                        statement.value = ir.Global(read.attr, value, read.loc)
-                        self.definitions[statement.target.name] = [
-                            statement.value if source is read else source
-                            for source in self.definitions[statement.target.name]
-                        ]
-                        folded = True
-
-    def drop_unused_globals(self) -> None:
-        """What was only the owner of a folded attribute has no type, and needs none."""
-        while True:
-            uses: collections.Counter[str] = collections.Counter()
-            for statement in statements(self.function):
-                uses.update(variable.name for variable in statement.list_vars())
-                if isinstance(statement, ir.Assign):
-                    uses[statement.target.name] -= 1
-            dead = {
-                id(statement)
-                for statement in statements(self.function)
-                if isinstance(statement, ir.Assign)
-                and isinstance(self._source(statement.target), ir.Global | ir.FreeVar)
-                and not uses[statement.target.name]
-            }
-            if not dead:
-                return
-            for block in self.function.blocks.values():
-                block.body = [statement for statement in block.body if id(statement) not in dead]
+                read, owner = statement.value, self.constant(statement.value.value)
+                if owner is not _NOTHING and _holds_constants(owner) and hasattr(owner, read.attr):
+                    value = getattr(owner, read.attr)
+                    if not inspect.ismethod(value) or not hasattr(translated(owner), "_numba_type_"):
+                        statement.value, folded = ir.Global(read.attr, value, read.loc), True
+                        sources = self.definitions[statement.target.name]
+                        sources[:] = [statement.value if source is read else source for source in sources]
 
     def rewrite(self) -> None:
-        tests = (
-            s.value for s in statements(self.function) if is_expression(getattr(s, "value", None), "binop")
+        # What was only the owner of a folded attribute has no type, and needs none.
+        editing.drop_unused(
+            self.function, lambda s: isinstance(self._source(s.target), ir.Global | ir.FreeVar)
         )
+        tests = (each.value for each in editing.statements(self.function) if assigns(each, "binop"))
         searched = (test.lhs for test in tests if test.fn is operator.contains)
-        self.searched_sets = {
-            id(self._source(v)) for v in searched if isinstance(self.constant(v), frozenset)
-        }
-        for block in self.function.blocks.values():
-            body: list[Any] = []
-            for statement in block.body:
-                try:
-                    body += self._rewritten(statement, block.scope)
-                except Refusal as refusal:
-                    refusal.loc = statement.loc
-                    raise
-            block.body = body
-        self.function._definitions = build_definitions(self.function.blocks)
+        sets = (variable for variable in searched if isinstance(self.constant(variable), frozenset))
+        self.searched_sets = {id(self._source(variable)) for variable in sets}
+        editing.replace_statements(self.function, self._located)
+
+    def _located(self, statement: Any, scope: Any) -> list[Any]:
+        try:
+            return self._rewritten(statement, scope)
+        except Refusal as refusal:
+            refusal.loc = statement.loc
+            raise
 
     def _rewritten(self, statement: Any, scope: Any) -> list[Any]:
         if isinstance(statement, ir.Assign) and isinstance(statement.value, _NAMED):
@@ -170,12 +128,12 @@ class _Rewriter:
                 # Not a constant: numba would fold branches and subscripts on the untranslated value.
                 named = ir.Global(getattr(statement.value, "name", "constant"), meaning, statement.loc)
                 return [ir.Assign(named, statement.target, statement.loc)]
-        elif isinstance(statement, ir.Assign) and is_expression(statement.value, "call"):
+        elif assigns(statement, "call"):
             method, keywords = self._source(statement.value.func), statement.value.kws
             if is_expression(method, "getattr") and method.attr == "sort" and "key" in dict(keywords):
-                sort = specialized(functions.sort)
+                sort = specialized(calling_helper, python_builtins.sort)
                 return call(scope, statement.loc, statement.target, sort, method.value, keywords=keywords)
-        elif isinstance(statement, ir.Assign) and is_expression(statement.value, "build_map"):
+        elif assigns(statement, "build_map"):
             items, settling = statement.value.items, []
             for place, (key, value) in enumerate(items):
                 if self.constant(key) is _NOTHING:
@@ -193,11 +151,8 @@ class _Rewriter:
         """The primitive that stands for an expression, and its arguments."""
         if is_expression(value, "binop") and value.fn is operator.contains:
             is_set = id(self._source(value.lhs)) in self.searched_sets
-            return (
-                specialized(operators.contains_exactly if is_set else operators.contains),
-                value.lhs,
-                value.rhs,
-            )
+            search = operators.contains_exactly if is_set else operators.contains
+            return specialized(search), value.lhs, value.rhs
         if is_expression(value, "binop") and value.fn in scalars.OPERATORS:
             return specialized(operators.binary, value.fn), value.lhs, value.rhs
         if is_expression(value, "inplace_binop") and value.immutable_fn in scalars.OPERATORS:
@@ -206,11 +161,8 @@ class _Rewriter:
             return specialized(operators.unary, value.fn), value.value
         if is_expression(value, "getitem"):
             return specialized(operators.getitem), value.value, value.index
-        if (
-            is_expression(value, "static_getitem")
-            and value.index_var
-            and type(value.index) not in (str, slice)
-        ):
+        is_static = is_expression(value, "static_getitem") and value.index_var
+        if is_static and type(value.index) not in (str, slice):
             return specialized(operators.getitem), value.value, value.index_var
         return None
 
@@ -222,26 +174,22 @@ class _Rewriter:
             return specialized(operators.delitem), statement.target, statement.index
         if not isinstance(statement, ir.SetAttr):
             return None
-        owner: Any = self._source(statement.target) if statement.target.is_temp else None
+        owner, value = self._expression(statement.target), self._expression(statement.value)
         if is_expression(owner, "getattr"):
             return specialized(_assign_within, owner.attr, statement.attr), owner.value, statement.value
-        value: Any = self._source(statement.value) if statement.value.is_temp else None
-        old: Any = (
-            self._source(value.lhs) if is_expression(value, "inplace_binop") and value.lhs.is_temp else None
-        )
-        is_augmented = is_expression(old, "getattr") and old.attr == statement.attr
-        return (
-            specialized(_store_back if is_augmented else _assign, statement.attr),
-            statement.target,
-            statement.value,
-        )
+        old: Any = self._expression(value.lhs) if is_expression(value, "inplace_binop") else None
+        typer = _store_back if is_expression(old, "getattr") and old.attr == statement.attr else _assign
+        return specialized(typer, statement.attr), statement.target, statement.value
+
+    def _expression(self, variable: Any) -> Any:
+        """What a temporary stands for. A named variable may have been assigned long before."""
+        return self._source(variable) if variable.is_temp else None
 
 
 @compiler_pass
 def rewrite(state: Any) -> None:
     rewriter = _Rewriter(state.func_ir)
     rewriter.fold_attributes()
-    rewriter.drop_unused_globals()
     rewriter.rewrite()
 
 
@@ -249,16 +197,13 @@ def rewrite(state: Any) -> None:
 def rewrite_calls(state: Any) -> None:
     """Calls of `bool`, `range` and NumPy's scalar types. It comes last: pruning branches looks for `bool`."""
     rewriter = _Rewriter(state.func_ir)
-    for block in state.func_ir.blocks.values():
-        body = []
-        for statement in block.body:
-            value: Any = statement.value if isinstance(statement, ir.Assign) else None
-            callee = rewriter.constant(value.func) if is_expression(value, "call") else None
-            if functions.is_wrapped_when_called(callee):
-                named, _ = call(
-                    block.scope, statement.loc, statement.target, specialized(functions.call, callee)
-                )
-                value.func = named.target
-                body.append(named)
-            body.append(statement)
-        block.body = body
+
+    def wrapped(statement: Any, scope: Any) -> list[Any]:
+        callee = rewriter.constant(statement.value.func) if assigns(statement, "call") else None
+        if not functions.is_wrapped_when_called(callee):
+            return [statement]
+        named, _ = call(scope, statement.loc, statement.target, specialized(functions.call, callee))
+        statement.value.func = named.target
+        return [named, statement]
+
+    editing.replace_statements(state.func_ir, wrapped)

@@ -11,7 +11,7 @@ from typing import Any
 from numba.core import ir, types
 from numba.core.ir_utils import build_definitions
 
-from ecsjobs.kernels.passes.editing import call, compiler_pass, is_expression, specialized, statements
+from ecsjobs.kernels.passes.editing import assigns, call, compiler_pass, specialized, statements
 from ecsjobs.native.extension import Emitter, raise_if
 
 PUT_ASIDE = "_put_aside"
@@ -56,7 +56,7 @@ def _read(statement: Any) -> list[Any]:
 def _step(unbound: set[str], statement: Any) -> None:
     if isinstance(statement, ir.Assign):
         source = _carried(statement)
-        if is_expression(statement.value, "undef") or (source is not None and source.name in unbound):
+        if assigns(statement, "undef") or (source is not None and source.name in unbound):
             unbound.add(statement.target.name)
         else:
             unbound.discard(statement.target.name)
@@ -94,7 +94,7 @@ def _doubtful_reads(function: Any) -> dict[int, list[Any]]:
 def check_unbound(state: Any) -> None:
     function = state.func_ir
     for each in statements(function):
-        if is_expression(getattr(each, "value", None), "null"):  # an inner function's unassigned variable
+        if assigns(each, "null"):  # an inner function's unassigned variable
             each.value = ir.Expr.undef(each.loc)
     if not (doubtful := _doubtful_reads(function)):
         return
@@ -113,7 +113,7 @@ def check_unbound(state: Any) -> None:
                 body += call(block.scope, location, None, check, flags[variable.name])
             body.append(statement)
             if isinstance(statement, ir.Assign) and statement.target.name in flags:
-                source, is_bound = _carried(statement), not is_expression(statement.value, "undef")
+                source, is_bound = _carried(statement), not assigns(statement, "undef")
                 flag = flags[source.name] if source else ir.Const(is_bound, location)
                 body.append(ir.Assign(flag, flags[statement.target.name], location))
         block.body = body

@@ -54,9 +54,8 @@ def _free_block(context: Any, module: Any) -> Any:
     if function.is_declaration:
         function.linkage = "linkonce_odr"
         builder = ir.IRBuilder(function.append_basic_block())
-        calling(free, types.int64).emit(
-            context, builder, builder.load(offset(builder, function.args[0], 0, I64))
-        )
+        block = builder.load(offset(builder, function.args[0], 0, I64))
+        calling(free, types.int64).emit(context, builder, block)
         builder.ret_void()
     return function
 
@@ -101,18 +100,16 @@ class BufferType(Indexed):
     def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
         return fields.load_item(context, builder, self.field, self._place(builder, value, index))
 
+    def _move_in(self, builder: Any, buffer: Any, index: Any, source: Any, count: Any) -> None:
+        move_bytes(builder, self._place(builder, buffer, index), source, builder.mul(count, self.item_size))
+
     def _require_writable(self) -> None:
         if not self.writable:
             raise fields.ReadOnly(self.field)
 
     def _resize(self, context: Any, builder: Any, buffer: Any, count: Any) -> None:
-        done = invoke(
-            context,
-            builder,
-            buffers.set_length,
-            [CELL, types.int64, types.int64],
-            [_cell(builder, buffer), count, self.item_size],
-        )
+        arguments = [_cell(builder, buffer), count, self.item_size]
+        done = invoke(context, builder, buffers.set_length, [CELL, types.int64, types.int64], arguments)
         raise_if(context, builder, builder.not_(done), MemoryError, f"no memory to grow {self.field}")
 
     def op_setitem(self, index: Any, given: Any) -> Emitter:
@@ -147,10 +144,7 @@ class BufferType(Indexed):
             item = self.item_at(context, builder, buffer, at)
             last = builder.sub(self.length(context, builder, buffer), I64(1))
             following = self._place(builder, buffer, builder.add(at, I64(1)))
-            moved = builder.sub(last, at)
-            move_bytes(
-                builder, self._place(builder, buffer, at), following, builder.mul(moved, self.item_size)
-            )
+            self._move_in(builder, buffer, at, following, builder.sub(last, at))
             self._resize(context, builder, buffer, last)
             return item
 
@@ -186,12 +180,7 @@ class BufferType(Indexed):
             start = self.length(context, builder, buffer) if keep else I64(0)
             self._resize(context, builder, buffer, builder.add(start, array.nitems))
             with builder.if_then(builder.icmp_signed("!=", array.nitems, I64(0))):
-                move_bytes(
-                    builder,
-                    self._place(builder, buffer, start),
-                    array.data,
-                    builder.mul(array.nitems, self.item_size),
-                )
+                self._move_in(builder, buffer, start, array.data, array.nitems)
             context.nrt.decref(builder, copied.result, copy)
 
         return Emitter(types.none, emit)

@@ -77,17 +77,18 @@ def check_member(context: Any, builder: Any, field: Field, value: Any, given: An
 def store_item(context: Any, builder: Any, field: Field, place: Any, value: Any, given: Any) -> None:
     check_member(context, builder, field, value, given)
     stored = stored_type(field)
-    value = context.get_value_as_data(
-        builder, stored, numbers.convert(context, builder, value, given, stored)
-    )
+    value = numbers.convert(context, builder, value, given, stored)
+    value = context.get_value_as_data(builder, stored, value)
     builder.store(value, offset(builder, place, 0, value.type), align=1)
+
+
+def _misfit(field: Field, given: Any, wanted: str) -> Refusal:
+    return Refusal(f"gives {field}, which is {field.type}, a {types.unliteral(given)}", f"Give it {wanted}.")
 
 
 def require_number(field: Field, given: Any) -> None:
     if not numbers.is_number(given):
-        raise Refusal(
-            f"gives {field}, which is {field.type}, a {types.unliteral(given)}", "Give it a number."
-        )
+        raise _misfit(field, given, "a number")
 
 
 def array_view(
@@ -137,14 +138,11 @@ def items_type(field: Field) -> Any:
 def copied_items(field: Field, given: Any) -> Emitter:
     """A new array of the field's items, from a sequence; or from one number, if the length is fixed."""
     stored, fixed = stored_type(field), field.item_shape
-    if given == types.Tuple([]) or (fixed and numbers.is_number(given)):
+    repeats = fixed and numbers.is_number(given)
+    if repeats or given == types.Tuple([]):
         filled = calling(_filled, stored, types.int64, types.NumberClass(stored))
-        item = (
-            arrays.as_type(given, stored).emit
-            if numbers.is_number(given)
-            else lambda c, b, _: c.get_constant(stored, 0)
-        )
-        count = I64(fixed[0] if numbers.is_number(given) else 0)
+        item = arrays.as_type(given, stored).emit if repeats else lambda c, b, _: c.get_constant(stored, 0)
+        count = I64(fixed[0] if repeats else 0)
         copy = Emitter(
             filled.result, lambda c, b, v: filled.emit(c, b, item(c, b, v), count, c.get_dummy_value())
         )
@@ -153,8 +151,7 @@ def copied_items(field: Field, given: Any) -> Emitter:
     ):
         copy = as_array(given, stored)
     else:
-        problem = f"gives {field}, which is {field.type}, a {types.unliteral(given)}"
-        raise Refusal(problem, "Give it a tuple, list or array of numbers.")
+        raise _misfit(field, given, "a tuple, list or array of numbers")
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         array = copy.emit(context, builder, value)
@@ -162,9 +159,8 @@ def copied_items(field: Field, given: Any) -> Emitter:
             count = context.make_array(copy.result)(context, builder, array).nitems
             with builder.if_then(builder.icmp_signed("!=", count, I64(fixed[0])), likely=False):
                 context.nrt.decref(builder, copy.result, array)
-                context.call_conv.return_user_exc(
-                    builder, ValueError, (f"{field} holds exactly {fixed[0]} items",)
-                )
+                message = f"{field} holds exactly {fixed[0]} items"
+                context.call_conv.return_user_exc(builder, ValueError, (message,))
         return array
 
     return Emitter(items_type(field), emit)

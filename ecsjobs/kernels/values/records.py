@@ -12,7 +12,7 @@ from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.rows import Fielded, RowType
 from ecsjobs.kernels.values.vectors import VectorType
-from ecsjobs.native.extension import I64, Emitter, FunctionType, Refusal, structure
+from ecsjobs.native.extension import I64, Emitter, FunctionType, Refusal, present, structure, unchanged
 from ecsjobs.native.structs import offset
 from ecsjobs.native.system import move_bytes
 from ecsjobs.schema.errors import suggestion
@@ -34,15 +34,13 @@ def _member(field: Field, given: Any) -> Emitter:
     if field.type.shape is not Shape.SCALAR:
         return fields.copied_items(field, given)
     fields.require_number(field, given)
-    stored, kind = fields.stored_type(field), fields.item_type(field)
+    stored = fields.stored_type(field)
 
     def emit(context: Any, builder: Any, value: Any) -> Any:
         fields.check_member(context, builder, field, value, given)
-        return numbers.convert(
-            context, builder, numbers.convert(context, builder, value, given, stored), stored, kind
-        )
+        return numbers.convert(context, builder, value, given, stored)
 
-    return Emitter(kind, emit)
+    return numbers.giving(fields.item_type(field), Emitter(stored, emit))
 
 
 def _constant_member(context: Any, builder: Any, field: Field, value: Any) -> Any:
@@ -67,9 +65,7 @@ class Record(Fielded):
 
     def read(self, field: Field) -> Emitter:
         kind, place = _member_type(field), list(self.layout.fields).index(field.name)
-        return Emitter(
-            kind, lambda c, b, record: imputils.impl_ret_borrowed(c, b, kind, b.extract_value(record, place))
-        )
+        return Emitter(kind, lambda c, b, record: unchanged(kind).emit(c, b, b.extract_value(record, place)))
 
     def write(self, name: str, given: Any) -> Emitter:
         raise Refusal(
@@ -109,16 +105,11 @@ class RecordClass(FunctionType):
             raise Refusal(
                 f"gives {layout} too many values", f"Its fields are: {', '.join(layout.fields) or 'none'}."
             )
-        emitters = [
-            _member(layout.fields[name], kind)
-            for name, kind in zip(names, (*given, *named.values()), strict=True)
-        ]
+        emitters = list(map(_member, (layout.fields[name] for name in names), (*given, *named.values())))
 
         def emit(context: Any, builder: Any, *values: Any) -> Any:
-            members = {
-                name: emitter.emit(context, builder, v)
-                for name, emitter, v in zip(names, emitters, values, strict=True)
-            }
+            passed = zip(names, emitters, values, strict=True)
+            members = {name: emitter.emit(context, builder, value) for name, emitter, value in passed}
             for name, field in layout.fields.items():
                 if name not in members:
                     members[name] = _constant_member(context, builder, field, getattr(layout.cls, name))
@@ -129,7 +120,7 @@ class RecordClass(FunctionType):
 
 def declared(given: Any, role: str, call: str) -> Layout:
     """The class of a value, a row or a bare class that is passed to `call`."""
-    given = given.type if isinstance(given, types.Optional) else given
+    given = present(given)
     if isinstance(given, Record | RowType | RecordClass) and given.layout.role == role:
         return given.layout
     raise Refusal(
@@ -146,12 +137,8 @@ def as_record(given: Any) -> Emitter:
             inner.result, lambda c, b, value: inner.emit(c, b, c.cast(b, value, given, given.type))
         )
     if isinstance(given, Record):
-        return Emitter(given, lambda c, b, value: imputils.impl_ret_borrowed(c, b, given, value))
-    readers = (
-        []
-        if isinstance(given, RecordClass)
-        else [given.read(field) for field in given.layout.fields.values()]
-    )
+        return unchanged(given)
+    readers = [] if isinstance(given, RecordClass) else list(map(given.read, given.layout.fields.values()))
     build = RecordClass(given.layout).typer(*(reader.result for reader in readers))
     assert build is not None
     return Emitter(
@@ -176,9 +163,8 @@ def pack(context: Any, builder: Any, layout: Layout, record: Any, target: Any) -
                 fields.store_item(context, builder, field, place, member, fields.item_type(field))
             case Shape.VECTOR:
                 for number, part in enumerate(cgutils.unpack_tuple(builder, member)):
-                    fields.store_item(
-                        context, builder, field, offset(builder, place, 4 * number), part, types.float32
-                    )
+                    part_place = offset(builder, place, 4 * number)
+                    fields.store_item(context, builder, field, part_place, part, types.float32)
             case Shape.ARRAY:
                 data = context.make_array(fields.items_type(field))(context, builder, member).data
                 move_bytes(builder, place, data, I64(field.size))

@@ -18,18 +18,7 @@ from ecsjobs.kernels.helpers import calling_helper, translated
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.vectors import VectorType
-from ecsjobs.native.extension import (
-    BYTES,
-    I1,
-    I64,
-    Emitter,
-    Refusal,
-    Value,
-    bind,
-    composed,
-    structure,
-    unchanged,
-)
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, bind, composed, structure, unchanged
 from ecsjobs.native.structs import Items, offset
 from ecsjobs.schema.errors import suggestion
 from ecsjobs.schema.fields import Field
@@ -59,7 +48,7 @@ class Fielded(Value):
         raise NotImplementedError
 
     def op_bool(self) -> Emitter:
-        return Emitter(types.boolean, lambda c, b, value: I1(1))
+        return Emitter(types.boolean, lambda c, b, value: cgutils.true_bit)
 
     def field(self, name: str, verb: str) -> Field:
         if name not in self.layout.fields:
@@ -106,6 +95,9 @@ class _InPlace(Fielded):
         self.layout, self.writable = layout, writable
         super().__init__(f"{'Write' if writable else 'Read'}[{layout.name}]{self.suffix}", layout)
 
+    def _array_type(self, field: Field, dimensions: int, order: str) -> Any:
+        return types.Array(fields.stored_type(field), dimensions, order, readonly=not self.writable)
+
     def _writable_field(self, name: str) -> Field:
         field = self.field(name, "writes")
         if not self.writable:
@@ -131,30 +123,26 @@ class RowType(_InPlace):
         return self.make(context, builder, places)
 
     def read(self, field: Field) -> Emitter:
-        kind, stored = field.type, fields.stored_type(field)
+        kind = field.type
 
         def place(builder: Any, row: Any, part: int = 0) -> Any:
             return builder.extract_value(row, field.column + part)
 
+        def load(context: Any, builder: Any, row: Any, part: int = 0) -> Any:
+            return fields.load_item(context, builder, field, place(builder, row, part))
+
         match kind.shape:
             case Shape.SCALAR:
-                return Emitter(
-                    fields.item_type(field), lambda c, b, row: fields.load_item(c, b, field, place(b, row))
-                )
+                return Emitter(fields.item_type(field), load)
             case Shape.VECTOR:
                 vector, parts = VectorType(kind.length), range(kind.length)
                 return Emitter(
-                    vector,
-                    lambda c, b, row: structure(
-                        c, b, vector, [fields.load_item(c, b, field, place(b, row, p)) for p in parts]
-                    ),
+                    vector, lambda c, b, row: structure(c, b, vector, [load(c, b, row, p) for p in parts])
                 )
             case Shape.BUFFER:
                 buffer = BufferType(field, self.writable)
                 return Emitter(buffer, lambda c, b, row: buffer.make(c, b, place(b, row)))
-        array = types.Array(
-            stored, kind.length if kind.shape is Shape.NDARRAY else 1, "C", readonly=not self.writable
-        )
+        array = self._array_type(field, kind.length if kind.shape is Shape.NDARRAY else 1, "C")
 
         def view(context: Any, builder: Any, row: Any) -> Any:
             if kind.shape is Shape.ARRAY:
@@ -170,9 +158,8 @@ class RowType(_InPlace):
         fields.require_number(field, given)
 
         def emit(context: Any, builder: Any, row: Any, value: Any) -> None:
-            fields.store_item(
-                context, builder, field, builder.extract_value(row, field.column + part), value, given
-            )
+            place = builder.extract_value(row, field.column + part)
+            fields.store_item(context, builder, field, place, value, given)
 
         return Emitter(types.none, emit)
 
@@ -240,12 +227,7 @@ class ChunkType(_InPlace):
                 f"uses {field}, a Buffer, which has no array form", "Use `@system`, which sees one entity."
             )
         dense = kind.shape is not Shape.VECTOR and not self.layout.shared
-        array = types.Array(
-            fields.stored_type(field),
-            1 + len(field.item_shape),
-            "C" if dense else "A",
-            readonly=not self.writable,
-        )
+        array = self._array_type(field, 1 + len(field.item_shape), "C" if dense else "A")
 
         def emit(context: Any, builder: Any, rows: Any) -> Any:
             first, item = builder.extract_value(rows, field.column), I64(kind.dtype.itemsize)

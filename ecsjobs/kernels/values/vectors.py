@@ -13,11 +13,12 @@ from numba.core.typing.typeof import typeof_impl
 
 from ecsjobs.kernels.arithmetic import numbers, scalars
 from ecsjobs.kernels.values.buffers import Indexed
-from ecsjobs.native.extension import I32, Emitter, Refusal, structure, unchanged
+from ecsjobs.native.extension import I32, Emitter, Refusal, composed, structure, unchanged
 from ecsjobs.native.system import call_symbol
 from ecsjobs.schema.vectors import Vector
 
 F32 = ir.FloatType()
+_OPERATORS = (operator.add, operator.sub, operator.mul, operator.truediv, operator.eq, operator.ne)
 
 
 class VectorType(Indexed):
@@ -52,9 +53,8 @@ class VectorType(Indexed):
     def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
         first, *others = cgutils.unpack_tuple(builder, value)
         for number, part in enumerate(others, 1):
-            first = builder.select(
-                builder.icmp_signed("==", builder.trunc(index, I32), I32(number)), part, first
-            )
+            is_chosen = builder.icmp_signed("==", builder.trunc(index, I32), I32(number))
+            first = builder.select(is_chosen, part, first)
         return first
 
     def op_neg(self) -> Emitter:
@@ -74,12 +74,8 @@ class VectorType(Indexed):
         def emit(context: Any, builder: Any, vector: Any) -> Any:
             length = _length(builder, vector)
             length = builder.select(builder.fcmp_unordered("!=", length, F32(0)), length, F32(1))
-            return structure(
-                context,
-                builder,
-                self,
-                [builder.fdiv(p, length) for p in cgutils.unpack_tuple(builder, vector)],
-            )
+            parts = [builder.fdiv(part, length) for part in cgutils.unpack_tuple(builder, vector)]
+            return structure(context, builder, self, parts)
 
         return Emitter(self, emit)
 
@@ -94,12 +90,8 @@ class VectorType(Indexed):
         def emit(context: Any, builder: Any, value: Any) -> Any:
             values = [value] * self.size if numbers.is_number(given) else cgutils.unpack_tuple(builder, value)
             pairs = zip(values, items, strict=True)
-            return structure(
-                context,
-                builder,
-                self,
-                [numbers.convert(context, builder, *pair, types.float32) for pair in pairs],
-            )
+            parts = [numbers.convert(context, builder, *pair, types.float32) for pair in pairs]
+            return structure(context, builder, self, parts)
 
         return Emitter(self, emit)
 
@@ -115,31 +107,22 @@ def _length(builder: Any, vector: Any) -> Any:
 
 def binary(operation: Any, left: Any, right: Any) -> Emitter:
     vector = left if isinstance(left, VectorType) else right
-    operands = [vector.parts_of(kind).emit for kind in (left, right)]
-    if operation not in (
-        operator.add,
-        operator.sub,
-        operator.mul,
-        operator.truediv,
-        operator.eq,
-        operator.ne,
-    ):
+    operands = [vector.parts_of(kind) for kind in (left, right)]
+    if operation not in _OPERATORS:
         raise Refusal(
             f"applies `{operation.__name__}` to a {vector}", "Vectors have + - * / and ==. Use their parts."
         )
     scalar = scalars.binary(operation, types.float32, types.float32)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
-        sides = [
-            cgutils.unpack_tuple(builder, to(context, builder, v))
-            for to, v in zip(operands, values, strict=True)
-        ]
+        sides = [cgutils.unpack_tuple(builder, value) for value in values]
         parts = [scalar.emit(context, builder, *pair) for pair in zip(*sides, strict=True)]
         if scalar.result == types.boolean:
             return functools.reduce(builder.and_ if operation is operator.eq else builder.or_, parts)
         return structure(context, builder, vector, parts)
 
-    return Emitter(numbers.PYTHON_BOOL if scalar.result == types.boolean else vector, emit)
+    result = numbers.PYTHON_BOOL if scalar.result == types.boolean else vector
+    return composed(Emitter(result, emit), operands)
 
 
 def construct(size: int, *given: Any, **named: Any) -> Emitter:
@@ -149,13 +132,10 @@ def construct(size: int, *given: Any, **named: Any) -> Emitter:
         raise Refusal(f"builds a {vector} wrongly", f"It takes the numbers {', '.join(vector.axes)}.")
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
-        parts = {
-            n: numbers.convert(context, builder, v, k, types.float32)
-            for n, v, k in zip(names, values, kinds, strict=True)
-        }
+        parts = dict(zip(names, values, strict=True))
         return structure(context, builder, vector, [parts.get(axis, F32(0)) for axis in vector.axes])
 
-    return Emitter(vector, emit)
+    return numbers.converting(types.float32, kinds, Emitter(vector, emit))
 
 
 typeof_impl.register(Vector)(lambda value, context: VectorType(len(value)))
