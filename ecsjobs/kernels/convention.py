@@ -30,7 +30,7 @@ class Context(Struct):
     parameters: Many[int]  # a word for each parameter
     failures: Many[Failure]
     number: int
-    given: Many[int]  # (part, tests its switch) for each part that the body is given
+    given: Many[int]  # (index, tests its switch) for each component that the body is given
     given_count: int
     listed_rows: Log  # if the system `is_listed`, its kernel visits only these, of one unit at a time
     listed_units: Log  # where each unit's rows begin among them, and where the last one's end

@@ -80,7 +80,7 @@ class Kernel:
         simple = all(term.vectorizes for term in self.system.terms)
         simple &= not any(term.optional for term in selection.components)
         shapes = {field.type.shape for term in selection.components for field in term.layout.fields.values()}
-        dense = not selection.changed and not any(layout.sparse for layout in selection.parts)
+        dense = not selection.changed and not any(layout.sparse for layout in selection.mentioned)
         return simple and dense and shapes <= {Shape.SCALAR, Shape.VECTOR} and self._fingerprint.straight
 
     def is_reproducible(self) -> bool:

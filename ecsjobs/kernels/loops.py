@@ -90,20 +90,15 @@ class LoopScope:
         self.conditions: list[Callable[[], Any]] = []  # a row is visited only if each emits true
         self.row_order: Any = None  # the address, or 0, of int32s that reorder the table's rows
         self.epilogue: list[Callable[[], None]] = []
-        self._columns = {
-            layout: word(self.builder, self.match, 1 + part)
-            for part, layout in enumerate(self.selection.parts)
-        }
-        self._sparse = (
-            {} if self.by_chunk else {c: self._sparse_set(c) for c in self.selection.parts if c.sparse}
-        )
+        mentioned = self.selection.mentioned
+        self._columns = {c: word(self.builder, self.match, 1 + index) for index, c in enumerate(mentioned)}
+        self._sparse = {c: self._sparse_set(c) for c in mentioned if c.sparse and not self.by_chunk}
 
     def _sparse_set(self, layout: Layout) -> tuple[Any, list[Any]]:
         builder = self.builder
-        components = fetch(
-            builder, fetch(builder, self.bound, Context, "view", BYTES), View, "components", BYTES
-        )
-        component = word(builder, components, self.selection.parts.index(layout))
+        view = fetch(builder, self.bound, Context, "view", BYTES)
+        components = fetch(builder, view, View, "components", BYTES)
+        component = word(builder, components, self.selection.mentioned.index(layout))
         data = [column_data(builder, self._columns[layout], number) for number in range(len(layout.columns))]
         return fetch(builder, component, Component, "positions", BYTES), data
 
@@ -120,18 +115,15 @@ class LoopScope:
 
     def _position(self, layout: Layout) -> Any:
         builder, index = self.builder, self.builder.and_(self.entity(), I64(INDEX_MASK))
-        return builder.zext(
-            builder.load(offset(builder, self._sparse[layout][0], builder.mul(index, I64(4)), I32)), I64
-        )
+        place = offset(builder, self._sparse[layout][0], builder.mul(index, I64(4)), I32)
+        return builder.zext(builder.load(place), I64)
 
     def place(self, layout: Layout, column: int) -> Any:
         """Where this row's value of a column lies. Only good if the component is present."""
         builder, size = self.builder, I64(row_size(layout, column))
         if layout in self._sparse:
-            return builder.gep(
-                self._sparse[layout][1][column],
-                [builder.mul(builder.sub(self._position(layout), I64(1)), size)],
-            )
+            row = builder.sub(self._position(layout), I64(1))
+            return builder.gep(self._sparse[layout][1][column], [builder.mul(row, size)])
         return self.loop.place((layout, column))
 
     def present(self, layout: Layout) -> Any:
@@ -186,7 +178,7 @@ class _Loop:
     def __init__(self, module: linker.Module, members: Sequence[Member]) -> None:
         self.module, self.kind = module, members[0].system.kind
         self.context = linker.numba_context().subtarget(enable_nrt=True)
-        self.sources: dict[Key, tuple[int, int]] = {}  # the member and part whose match has the column
+        self.sources: dict[Key, tuple[int, int]] = {}  # the member, and the index in its match
         self.sure: set[Layout] = set()
         self.written: set[Key] = set()
         for number, member in enumerate(members):
@@ -208,10 +200,10 @@ class _Loop:
     def _note_columns(self, number: int, system: System) -> None:
         selection = system.selection
         data = {term.layout for term in selection.components}
-        for part, layout in enumerate(selection.parts):
+        for index, layout in enumerate(selection.mentioned):
             if not layout.sparse or self.kind == "chunk_system":
                 for column in range(0 if layout in data else layout.value_columns, len(layout.columns)):
-                    self.sources.setdefault((layout, column), (number, part))
+                    self.sources.setdefault((layout, column), (number, index))
         self.sure.update(selection.required)
         self.written.update(
             (t.layout, c) for t in selection.components if t.writes for c in range(t.layout.value_columns)
@@ -297,14 +289,11 @@ def emit_kernel(module: linker.Module, members: Sequence[Member]) -> None:
         set.add(kernel.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` knows only keywords
     builder = ir.IRBuilder(kernel.append_basic_block())
     matches = [word(builder, kernel.args[0], MEMBER_WORDS * number + 1) for number in range(len(members))]
-    ids = (
-        BYTES(None)
-        if loop.kind == "job"
-        else fetch(builder, word(builder, matches[0], 0), TableRecord, "ids", BYTES)
-    )
-    data = []
-    for (layout, column), (number, part) in loop.sources.items():
-        columns = word(builder, matches[number], 1 + part)
+    ids, data = BYTES(None), []
+    if loop.kind != "job":
+        ids = fetch(builder, word(builder, matches[0], 0), TableRecord, "ids", BYTES)
+    for (layout, column), (number, index) in loop.sources.items():
+        columns = word(builder, matches[number], 1 + index)
         found = cgutils.alloca_once_value(builder, BYTES(None))
         with builder.if_then(I1(1) if layout in loop.sure else is_set(builder, columns)):
             builder.store(column_data(builder, columns, column), found)

@@ -91,13 +91,13 @@ def term_at(context: Any, builder: Any, selection: Selection, term: terms.Term, 
     if not isinstance(term, terms.Data):
         return word(builder, fetch(builder, word(builder, match, 0), TableRecord, "ids", BYTES), row, I64)
     layout, kind = term.layout, RowType(term.layout, term.writes)
-    part = selection.parts.index(layout)
+    index = selection.mentioned.index(layout)
     if term.optional or layout.sparse:
-        arguments = [view, match, I64(part), row, I64(int(term.optional and selection.tests_switch(layout)))]
+        arguments = [view, match, I64(index), row, I64(int(term.optional and selection.tests_switch(layout)))]
         row = invoke(context, builder, own_row, [VIEW, MATCH, *[types.int64] * 3], arguments)
 
     def present_row() -> Any:
-        columns = word(builder, match, 1 + part)
+        columns = word(builder, match, 1 + index)
         distances = [
             builder.mul(row, I64(row_size(layout, column))) for column in range(layout.value_columns)
         ]

@@ -46,12 +46,14 @@ class BoundSystem:
         self.given = list(
             dict.fromkeys([*(term.layout for term in selection.components), *selection.switched])
         )
-        self.gathers = system.kind == "chunk_system" and any(map(selection.varies_by_row, selection.parts))
-        if self.gathers and len(selection.parts) > limits.GATHERED_TERMS:
+        self.gathers = system.kind == "chunk_system" and any(
+            map(selection.varies_by_row, selection.mentioned)
+        )
+        if self.gathers and len(selection.mentioned) > limits.GATHERED_TERMS:
             raise LimitError(
                 f"`{system.name}` names over {limits.GATHERED_TERMS} components. Split it, or use `@system`."
             )
-        given = [(selection.parts.index(layout), selection.tests_switch(layout)) for layout in self.given]
+        given = [(selection.mentioned.index(layout), selection.tests_switch(layout)) for layout in self.given]
         self.context = Context(view=self.view.address, parameters=np.array(parameters, np.int64))
         self.context.link(given=np.array(given, np.int64), given_count=len(given))
         self.address = address_of(self.context)

@@ -19,15 +19,10 @@ from ecsjobs.storage.table import Table
 
 def failure(bound: BoundSystem, entity: int, error: BaseException) -> SystemFailed:
     system = bound.system
-    where = {
-        "system": f" on {Entity(entity)!r}",
-        "chunk_system": f" in the chunk of {Entity(entity)!r}",
-        "job": "",
-    }
+    shown = repr(Entity(entity))
+    where = {"system": f" on {shown}", "chunk_system": f" in the chunk of {shown}", "job": ""}[system.kind]
     hint = "\nFor a traceback into the body, run with `compiled=False`." if bound.kernel else ""
-    message = (
-        f"{system.kind} `{system.name}` raised {type(error).__name__}{where[system.kind]}: {error}{hint}"
-    )
+    message = f"{system.kind} `{system.name}` raised {type(error).__name__}{where}: {error}{hint}"
     failed = SystemFailed(message, system.name, None if system.kind == "job" else Entity(entity))
     failed.__cause__ = error
     return failed

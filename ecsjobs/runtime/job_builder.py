@@ -98,7 +98,7 @@ class JobBuilder:
             needed=needed,
             needed_count=len(needed),
             parents=self.store.relation(CHILD_OF).address if bound.by_depth else 0,
-            **{name: OwnedLog() for name in ("firsts", "table_firsts", "spare", "ranges", "rounds")},
+            **{name: OwnedLog() for name in ("firsts", "spare", "ranges", "rounds")},
         )
 
     def refresh(self) -> None:

@@ -88,8 +88,8 @@ class Selection:
         )
 
     @cached_property
-    def parts(self) -> tuple[Layout, ...]:
-        """Every component named, once."""
+    def mentioned(self) -> tuple[Layout, ...]:
+        """Every component named, once. Compiled code knows each by its index here."""
         named = [term.layout for term in self.components]
         return tuple(dict.fromkeys(named + [layout for clause in self.clauses for layout in clause.layouts]))
 
@@ -115,7 +115,7 @@ class Selection:
             yield from term.accesses(self.scope)
         for layout in self._named("Changed"):
             yield Access(layout, Mode.READ, self.scope)
-        for layout in filter(self.tests_switch, self.parts):
+        for layout in filter(self.tests_switch, self.mentioned):
             yield Access(layout, Mode.READ, self.scope, switch=True)
 
 

@@ -16,7 +16,7 @@ from ecsjobs.runtime.dispatch.table_jobs import KernelCall, systems_of
 from ecsjobs.storage.query.views import View, own_row, passes_tests
 from ecsjobs.storage.records import Column, Component, TableRecord, copy_item
 
-TAKEN = -1  # in place of a row's pattern, which has a bit for each part that the row is given
+TAKEN = -1  # in place of a row's pattern, which has a bit for each component that the row is given
 
 
 @native
@@ -27,17 +27,19 @@ def _take(scratch: Log, size: int) -> int:
 
 
 @native
-def _width(view: View, part: int) -> int:
-    component = at(Component, view.components[part])
+def _width(view: View, index: int) -> int:
+    component = at(Component, view.components[index])
     return component.value_columns + component.switched
 
 
 @native
-def _copy_rows(view: View, match: Many[int], copy: Many[int], part: int, rows: Many[int], back: bool) -> None:
-    live, held = at(Column, match[1 + part]), at(Column, copy[1 + part])
+def _copy_rows(
+    view: View, match: Many[int], copy: Many[int], index: int, rows: Many[int], back: bool
+) -> None:
+    live, held = at(Column, match[1 + index]), at(Column, copy[1 + index])
     for number in range(at(TableRecord, copy[0]).count):
-        row = own_row(view, match, part, rows[number], 0)
-        for column in range(_width(view, part)):
+        row = own_row(view, match, index, rows[number], 0)
+        for column in range(_width(view, index)):
             size = live[column].size
             home, place = live[column].data + row * size, held[column].data + number * size
             copy_item(home if back else place, place if back else home, size)
@@ -53,15 +55,15 @@ def _lay_out(
     copy[0], table.count, table.ids = address(table), count, words_at(_take(scratch, 8 * count))
     for number in range(count):
         table.ids[number] = at(TableRecord, match[0]).ids[rows[number]]
-    for part in range(view.match_size // 8 - 1):
-        copy[1 + part] = 0
-        if present >> part & 1:
-            copy[1 + part] = _take(scratch, size_of(Column) * (_width(view, part) + 1))
-            live, held = at(Column, match[1 + part]), at(Column, copy[1 + part])
-            for column in range(_width(view, part)):
+    for index in range(view.match_size // 8 - 1):
+        copy[1 + index] = 0
+        if present >> index & 1:
+            copy[1 + index] = _take(scratch, size_of(Column) * (_width(view, index) + 1))
+            live, held = at(Column, match[1 + index]), at(Column, copy[1 + index])
+            for column in range(_width(view, index)):
                 size = held[column].size = live[column].size
                 held[column].data = _take(scratch, size * count) if size else live[column].data
-            _copy_rows(view, match, copy, part, rows, False)
+            _copy_rows(view, match, copy, index, rows, False)
     return copy
 
 
@@ -71,9 +73,9 @@ def gather(kernel_call: KernelCall, scratch: Log, worker: int, begin: int, end: 
     view, count = context.view, end - begin
     # A row takes a word each for its pattern, its number and its id; a column up to a word of padding.
     room = 24 * count + view.match_size + size_of(TableRecord) + 8 * MEMBER_WORDS
-    for part in range(view.match_size // 8 - 1):
-        for column in range(_width(view, part) if match[1 + part] else 0):
-            room += at(Column, match[1 + part])[column].size * count + 8 + size_of(Column)
+    for index in range(view.match_size // 8 - 1):
+        for column in range(_width(view, index) if match[1 + index] else 0):
+            room += at(Column, match[1 + index])[column].size * count + 8 + size_of(Column)
         room += size_of(Column)
     scratch.size = 0
     if not reserve(scratch, room):
@@ -84,8 +86,8 @@ def gather(kernel_call: KernelCall, scratch: Log, worker: int, begin: int, end: 
         patterns[number] = TAKEN
         if passes_tests(view, match, begin + number):
             patterns[number] = 0
-            for part in range(context.given_count):
-                given, tests_switch = context.given[2 * part], context.given[2 * part + 1]
+            for term in range(context.given_count):
+                given, tests_switch = context.given[2 * term], context.given[2 * term + 1]
                 held = own_row(view, match, given, begin + number, tests_switch) >= 0
                 patterns[number] |= held << given
     for first in range(count):

@@ -96,9 +96,8 @@ def visit_by_chunk(
             begin, unit = max(begin, (begin >> shift) + skipped << shift), unit + skipped
         until = end if kernel_call.granularity == ANY_RANGE else min(((begin >> shift) + 1) << shift, end)
         if begin < end and (view.changed_words == 0 or chunk_changed(view, table, begin >> shift)):
-            for number in range(
-                kernel_call.system_count if actions & STAMP and job.state.version_columns else 0
-            ):
+            stamps = actions & STAMP and job.state.version_columns
+            for number in range(kernel_call.system_count if stamps else 0):
                 stamp_written(systems[number].context.view, table, begin >> shift, (until - 1) >> shift)
             if actions & RUN:
                 if kernel_call.granularity == GATHERED:
@@ -120,11 +119,8 @@ def visit(job: SystemJob, work: TableWork, worker: int, begin: int, end: int, un
         if kernel_call.granularity != ANY_RANGE or job.state.version_columns:
             count = call(job.by_chunk, job, kernel_call, worker, begin, end, unit, actions)
         else:
-            count = (
-                end - begin
-                if call(kernel_call.kernel, systems_of(kernel_call), worker, begin, end, unit) == 0
-                else -1
-            )
+            status = call(kernel_call.kernel, systems_of(kernel_call), worker, begin, end, unit)
+            count = -1 if status else end - begin
         if count < 0:
             return -1
         visited = max(visited, count)

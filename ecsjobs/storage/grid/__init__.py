@@ -48,7 +48,9 @@ class GridIndex:
             kind = {"f": FLOAT, "i": SIGNED}.get(field.type.dtype.kind, UNSIGNED)
             axis.link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize, wrap=wrap)
         self.native = Index(view=view.address, axes=run_of(Axis, axes), axis_count=len(grid.axes))
-        self.native.link(component=view.selection.parts.index(grid.layout), cell=max(grid.cell, FINEST_CELL))
+        self.native.link(
+            component=view.selection.mentioned.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
+        )
         for name in ("unsorted", "places", "points", "starts", "order", "order_ends"):
             self.native.link(**{name: OwnedLog()})
         self.native.point_size = ctypes.sizeof(Point)
@@ -63,7 +65,10 @@ class GridIndex:
         packed = []
         for term in offsets:
             for layout in term.reached():
-                index, columns = self._selection.parts.index(layout), layout.columns[: layout.value_columns]
+                index, columns = (
+                    self._selection.mentioned.index(layout),
+                    layout.columns[: layout.value_columns],
+                )
                 packed += [Packed(component=index, column=n, size=c.itemsize) for n, c in enumerate(columns)]
             if not term.reached():
                 packed.append(Packed(component=IDS, size=8))

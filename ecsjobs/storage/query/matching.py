@@ -26,7 +26,7 @@ class Matcher:
 
     def __init__(self, store: Store, selection: Selection) -> None:
         self.store, self.selection = store, selection
-        self.components = {layout: store.component(layout) for layout in selection.parts}
+        self.components = {layout: store.component(layout) for layout in selection.mentioned}
         self._tables: list[Table] = []
         self._tables_epoch = self._retirements = -1
         self._examined = 0
@@ -50,7 +50,7 @@ class Matcher:
     def matches(self, table: Table) -> bool:
         """Whether any row of the table could match."""
         selection, held = self.selection, table.first
-        if is_hidden(table, selection.parts, selection.required):
+        if is_hidden(table, selection.mentioned, selection.required):
             return False
         for clause in selection.clauses:
             if clause.negated:

@@ -135,7 +135,7 @@ class BoundView(Matcher):
         self._listed: list[Table] | None = None
         self._by_table = np.zeros(0, np.int64)
         self.match_addresses: dict[Table, int] = {}
-        index = selection.parts.index
+        index = selection.mentioned.index
         tests: list[int] = []
         for clause in selection.row_clauses:
             tests += [clause.negated, len(clause.layouts)]
