@@ -7,6 +7,7 @@ import random
 from typing import Annotated
 
 import numpy as np
+from numpy.typing import NDArray
 
 import ecsjobs as ecs
 from ecsjobs import *
@@ -46,6 +47,12 @@ class Marked: ...
 class History:
     scores: Buffer[i32]
     last: Array[i16, 2]
+
+
+@ecs.component
+class Bid:
+    amount: f32
+    by: Entity
 
 
 @ecs.component(storage="sparse")
@@ -88,6 +95,22 @@ class Best:
 @ecs.resource
 class Chain:
     hash: i64
+
+
+@ecs.resource
+class Champion:
+    score: i32
+    who: Entity
+
+
+@ecs.resource
+class Scent:
+    level: Annotated[NDArray[np.float32], 2]
+
+
+@ecs.resource
+class Traffic:
+    visits: NDArray[np.int32]
 
 
 @ecs.resource(storage="object")
@@ -326,9 +349,60 @@ def colonize(world: World, annals: Write[Annals]):
     world.clone(world.merge(colony)[first])
 
 
+@ecs.system(Without[Rash])
+def lay(place: Read[Place], scent: AddTo[Scent], traffic: Sum[Traffic]):
+    scent.level[int(place.x) % 9, int(place.y) % 11] += place.y * 0.01
+    for lane in (0, int(place.x * 500) % 5000):
+        traffic.visits[lane] += 1
+
+
+@ecs.system
+def spread(cell: Each[Scent], at: Index, old: Read[Scent], rng: Rng, total: AddTo[Total]):
+    i, j = at
+    cell.level = (old.level[i - 1, j] + old.level[i, (j + 1) % old.level.shape[1]]) * 0.45
+    total.x += cell.level * rng.random()
+
+
+@ecs.system
+def sniff(score: Write[Score], scent: Read[Scent], traffic: Read[Traffic], champion: Read[Champion]):
+    score.value += (int(scent.level[score.value % 9, 3]) + int(traffic.visits[0]) + champion.who) % 3
+
+
+@ecs.system(With[Guard])
+def crown(entity: Entity, score: Read[Score], champion: ArgMax[Champion]):
+    champion.score, champion.who = score.value % 20, entity
+
+
+@ecs.system
+def bid(entity: Entity, aim: Read[Aim], place: Read[Place], lots: Query[ArgMin[Bid], Without[Marked]]):
+    if aim.at in lots:
+        lots[aim.at].amount, lots[aim.at].by = place.x, entity
+
+
+@ecs.system(AnyOf[Rash, Guard])
+def infect(
+    aim: Read[Aim],
+    place: Read[Place],
+    rashes: Query[AddTo[Rash]],
+    pushed: Query[AddTo[Drift], Max[Guard], Changed[Score]],
+):
+    if aim.at in rashes:
+        rashes[aim.at].itch += 1
+    if aim.at in pushed:
+        drift, guard = pushed[aim.at]
+        drift.by, guard.strength = Vec2(place.x, place.y) * 0.1, int(place.y)
+
+
+@ecs.system(With[Rash])
+def tithe(entity: Entity, score: Parent[Score], aim: Read[Aim], scores: Query[AddTo[Score]]):
+    for payee in (entity, aim.at):
+        if payee in scores:
+            scores[payee].value += score.value % 3
+
+
 SYSTEMS = [value for value in list(globals().values()) if isinstance(value, type(drift))]
 TYPES = [Place, Drift, Score, Aim, Marked, History, Rash, Team, Guard, Lease, Diary]
-TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals]
+TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals, Bid, Champion, Scent, Traffic]
 
 
 def is_odd_frame(world):
@@ -368,6 +442,9 @@ def random_world(seed, count=300):
     for child in rng.choice(np.arange(1, count), count // 5, replace=False):
         world.relate(ids[child], ChildOf, ids[rng.integers(child)])
     world.add(chosen := some(0.5), Orbit(rng.uniform(0, 10, (len(chosen), 3))))
+    world.add(some(0.5), Bid)
+    world.set_resource(Scent(rng.random((9, 11))))
+    world.set_resource(Traffic(np.zeros(5000)))
     world.spawn(Prefab, Place(3, 3), Score(5), Guard, History([1]), Orbit((1, 2, 3)))
     return world
 

@@ -114,7 +114,20 @@ def watch(changed: Query[Entity, Changed[Health], Read[Prefab] | None], out: Wri
         out.seen.append(entity)
 
 
-OBEY, HEAR, WATCH = ecs.Schedule(obey), ecs.Schedule(hear), ecs.Schedule(watch)
+@ecs.job
+def donate(
+    script: Read[Script], health: Query[AddTo[Health]], shields: Query[Sum[Shield]], wires: Query[AddTo[Wire]]
+):
+    for entity in script.words:
+        if entity in health:
+            health[entity].points += 1
+        if entity in shields:
+            shields[entity].power += 1
+        if entity in wires:
+            wires[entity].number += 1
+
+
+OBEY, HEAR, WATCH, DONATE = map(ecs.Schedule, (obey, hear, watch, donate))
 picks, kinds, numbers = st.integers(0, 40), st.sampled_from(KINDS), st.integers(0, 3)
 
 
@@ -334,6 +347,18 @@ class WorldAgainstModel(RuleBasedStateMachine):
             newest = made or (-1 if operation == CLONE else newest)
         self.world.set_resource(Script(words))
         OBEY.run(self.world, compiled=compiled)
+
+    @rule(chosen=st.lists(picks, max_size=6), compiled=st.booleans())
+    def fold_into_entities(self, chosen, compiled):
+        ids, model = list(map(self.pick, chosen)), self.model
+        self.world.set_resource(Script(ids))
+        DONATE.run(self.world, compiled=compiled)
+        for entity, held in model.held.items():
+            for kind, field in ((Health, "points"), (Shield, "power"), (Wire, "number")):
+                if kind in held and Prefab not in held and (entity, kind) not in model.off:
+                    old = 0 if kind is Shield else getattr(held[kind], field)
+                    held[kind] = kind(old + ids.count(entity))
+        model.written |= {entity for entity in ids if Prefab not in model.held.get(entity, ())}
 
     @precondition(lambda self: self.model.gained or self.model.lost)
     @rule()

@@ -14,6 +14,8 @@ WORKLOADS = {
     "commands": "churn with ten and a hundred times the commands",
     "add_remove": "A component added to a tenth of the entities, and removed in the next frame",
     "boids": "Flocking through a Grid, with about 20 neighbours each",
+    "stencil": "A five-point stencil over 2048 x 2048 cells, through Each",
+    "scatter": "1M entities add to other entities and to an array, through folds",
     "survivors": "The example game's simulation among 100k enemies, on one worker and on two",
     "solve": "A three-clause logic query over 1M links",
     "one_entity": "Spawn, write, add, remove and despawn from Python",

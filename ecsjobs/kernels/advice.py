@@ -15,6 +15,10 @@ COMMANDS = (
     "relate(source, relation, target) and unrelate(source, relation, target)."
 )
 RNG = "Rng has random(), uniform(a, b), integers(a, b) and normal(mean, sd)."
+FOLDED_ARRAY = (
+    "Through `{1}` it has only `shape`, and cells indexed by a whole number for each dimension. To read the "
+    "old cells, take a `Read` parameter too."
+)
 PARAMETERS = {
     "dt": "Take a parameter `time: Read[Time]` and use `time.dt`.",
     "time": "Take a parameter `time: Read[Time]`.",
@@ -43,6 +47,7 @@ _RULES = (
         "has a `del` of a variable",
         "Remove it: a variable is freed after its last use.",
     ),
+    (r"(\w+\.\w+) of ((?:Sum|AddTo|Min|Max)\[\w+\])", "uses {0} as a whole array", FOLDED_ARRAY),
     (r"IMPORT_NAME", "has an `import` inside it", "Move the import to the top of the file."),
     (r"format spec in f-strings|FORMAT_WITH_SPEC", "formats a value in an f-string", PRINTING),
     (r"yield in a closure", "has a generator expression", "Write a `for` loop, or a list comprehension."),

@@ -60,6 +60,7 @@ class Translator:
     def __init__(self, checks_bounds: bool) -> None:
         self.checks_bounds = checks_bounds
         self.large_arrays: list[np.ndarray] = []  # the machine code must hold these
+        self.fields_used: set[Any] = set()  # see `helpers.note_use`
         self._helpers: dict[Any, Any] = {}
 
     @contextlib.contextmanager

@@ -8,7 +8,7 @@ from typing import Any
 from ecsjobs.native.extension import Emitter, calling
 
 # The first is for our own functions, and the last for the system being compiled; see `bodies.Translator`.
-translators: list[Callable[[Any], Any]] = []
+translators: list[Any] = []
 
 
 def translated(value: Any) -> Any:
@@ -22,3 +22,8 @@ def shared(function: Callable[..., Any]) -> Any:
 
 def calling_helper(function: Callable[..., Any], *given: Any, **named: Any) -> Emitter:
     return calling(translated(function), *given, **named)
+
+
+def note_use(field: Any) -> None:
+    """The code being emitted reads a resource's array, or assigns a cell's field; see `cell_loops`."""
+    translators[-1].fields_used.add(field)

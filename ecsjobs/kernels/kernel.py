@@ -14,10 +14,12 @@ from numba.core.errors import NumbaWarning
 
 from ecsjobs.kernels import diagnosis, foreign, loops
 from ecsjobs.kernels.bodies import Translator
+from ecsjobs.kernels.cell_loops import CellLoop
 from ecsjobs.kernels.fingerprint import Fingerprint
 from ecsjobs.native import compiler, linker
 from ecsjobs.native.entry import exception_from, loaded_once, rethrower
 from ecsjobs.native.extension import Refusal
+from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.systems.system import System
 
@@ -59,6 +61,10 @@ class Kernel:
         # A property may give another value at each read, or another thread may have set a global meanwhile.
         self._is_as_fingerprinted = self._is_unchanged()
         return compiled
+
+    @property
+    def fields_used(self) -> set[Field]:
+        return self._translator.fields_used
 
     def _is_unchanged(self) -> bool:
         return Fingerprint(self.system, self._layouts).text == self._fingerprint.text
@@ -113,7 +119,7 @@ def merged(kernels: Sequence[Kernel]) -> int | None:
 
 
 def _emit(module: linker.Module, kernels: Sequence[Kernel]) -> None:
-    loops.emit_kernel(module, kernels)
+    (CellLoop if kernels[0].system.each_terms else loops.Loop)(module, kernels).export()
     for kernel in kernels:
         module.referents += [kernel._translator.large_arrays, kernel._fingerprint.reached]
         module.is_reusable &= kernel._is_as_fingerprinted

@@ -21,6 +21,7 @@ from ecsjobs.native.log import Log
 from ecsjobs.native.structs import fetch, offset, put
 from ecsjobs.native.system import fetch_early
 from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.query.views import View
@@ -49,6 +50,9 @@ class Member(Protocol):
     @property
     def compiled(self) -> Any: ...
 
+    @property
+    def fields_used(self) -> set[Field]: ...
+
 
 def word(builder: Any, base: Any, index: Any, item: Any = BYTES) -> Any:
     distance = 8 * index if isinstance(index, int) else builder.mul(index, I64(8))
@@ -63,7 +67,7 @@ def row_size(layout: Layout, column: int) -> int:
     return 0 if layout.shared and column < layout.value_columns else layout.columns[column].itemsize
 
 
-def cell_type(layout: Layout, column: int) -> Any | None:
+def register_type(layout: Layout, column: int) -> Any | None:
     """The type in which a column's row can be held in a register, if it can."""
     dtype = layout.columns[column]
     if dtype.shape or any(
@@ -80,7 +84,7 @@ def is_set(builder: Any, pointer: Any) -> Any:
 class LoopScope:
     """One system inside the kernel being emitted, as its parameters see it."""
 
-    def __init__(self, loop: _Loop, member: Member, number: int) -> None:
+    def __init__(self, loop: Loop, member: Member, number: int) -> None:
         self.loop, self.system, self.member = loop, member.system, member
         self.context, self.builder = loop.context, loop.builder
         self.selection, self.worker, self.unit = member.system.selection, loop.worker, loop.unit
@@ -89,7 +93,9 @@ class LoopScope:
         self.match = word(self.builder, loop.members, MEMBER_WORDS * number + 1)
         self.conditions: list[Callable[[], Any]] = []  # a row is visited only if each emits true
         self.row_order: Any = None  # the address, or 0, of int32s that reorder the table's rows
-        self.epilogue: list[Callable[[], None]] = []
+        self.after_call: list[Callable[[], None]] = []  # each emits what follows a call of the body
+        self.epilogue: list[Callable[[], None]] = []  # and each of these, what follows the loop
+        self.array_headers: list[tuple[Field, Any]] = []  # resources' arrays: (address, *shape) on the stack
         mentioned = self.selection.mentioned
         self._columns = {c: word(self.builder, self.match, 1 + index) for index, c in enumerate(mentioned)}
         self._sparse = {c: self._sparse_set(c) for c in mentioned if c.sparse and not self.by_chunk}
@@ -111,7 +117,7 @@ class LoopScope:
 
     def entity(self) -> Any:
         """This row's entity; a chunk's first; or in a job, none."""
-        return I64(0) if self.system.kind == "job" else word(self.builder, self.ids(), 0, I64)
+        return I64(0) if self.system.kind == "job" else self.loop.entity()
 
     def _position(self, layout: Layout) -> Any:
         builder, index = self.builder, self.builder.and_(self.entity(), I64(INDEX_MASK))
@@ -172,19 +178,24 @@ class LoopScope:
                 put(builder, failure, Failure, "details", status.excinfoptr)
                 builder.ret(I64(-1))
             self.context.nrt.decref(builder, compiled.signature.return_type, result)
+            for finish in self.after_call:
+                finish()
 
 
-class _Loop:
+class Loop:
+    """The inner function of a kernel. `cell_loops` has a subclass for the cells of arrays."""
+
     def __init__(self, module: linker.Module, members: Sequence[Member]) -> None:
-        self.module, self.kind = module, members[0].system.kind
+        self.module, self.kind, self.member_count = module, members[0].system.kind, len(members)
         self.context = linker.numba_context().subtarget(enable_nrt=True)
         self.sources: dict[Key, tuple[int, int]] = {}  # the member, and the index in its match
         self.sure: set[Layout] = set()
         self.written: set[Key] = set()
         for number, member in enumerate(members):
-            self._note_columns(number, member.system)
+            self.note_columns(number, member)
         # A query that writes can reach the very row being visited, so nothing may be held back in registers.
-        self.exclusive = not any(term.writes_other_entities() for m in members for term in m.system.terms)
+        systems = [member.system for member in members if member.system.has_entities]
+        self.exclusive = not any(term.writes_other_entities() for system in systems for term in system.terms)
         signature = ir.FunctionType(I64, [BYTES, I64, I64, I64, I64, *[BYTES] * (1 + len(self.sources))])
         self.function = ir.Function(module.code, signature, "loop")
         self.function.attributes.add("alwaysinline")
@@ -194,11 +205,11 @@ class _Loop:
             pointer.add_attribute("noalias")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
         self.row = self.begin
-        self._cells: dict[Any, Any] = {}
+        self._registers: dict[Any, Any] = {}
         self._emit([LoopScope(self, member, number) for number, member in enumerate(members)])
 
-    def _note_columns(self, number: int, system: System) -> None:
-        selection = system.selection
+    def note_columns(self, number: int, member: Member) -> None:
+        selection = member.system.selection
         data = {term.layout for term in selection.components}
         for index, layout in enumerate(selection.mentioned):
             if not layout.sparse or self.kind == "chunk_system":
@@ -210,26 +221,33 @@ class _Loop:
         )
         self.written.update((layout, layout.value_columns) for layout in selection.switched)
 
-    def _in_column(self, key: Key) -> Any:
+    def in_column(self, key: Key, data: Any = None) -> Any:
         distance = self.builder.mul(self.row, I64(row_size(*key)))
-        return self.builder.gep(self.data[key], [distance], inbounds=key[0] in self.sure)
+        return self.builder.gep(data or self.data[key], [distance], inbounds=key[0] in self.sure)
+
+    def read_from(self, key: Key) -> Any:
+        """Where the row's value lies as the body begins."""
+        return self.in_column(key)
 
     def place(self, key: Key) -> Any:
-        return self._cells.get(key) or self._in_column(key)
+        return self._registers.get(key) or self.in_column(key)
+
+    def entity(self) -> Any:
+        return word(self.builder, self.ids, self.row, I64)
 
     def _emit(self, scopes: Sequence[LoopScope]) -> None:
-        builder = self.builder
         for scope in scopes:
             scope.enter()
-        if self.kind == "system":
-            with self._each_row(scopes[0]) as self.row, self._row_in_cells():
-                for scope in scopes:
-                    scope.visit()
-        else:
-            scopes[0].visit()
+        self.visit_all(scopes)
         for finish in (finish for scope in scopes for finish in scope.epilogue):
             finish()
-        builder.ret(I64(0))
+        self.builder.ret(I64(0))
+
+    def visit_all(self, scopes: Sequence[LoopScope]) -> None:
+        if self.kind != "system":
+            return scopes[0].visit()
+        with self._each_row(scopes[0]) as self.row:
+            self.visit_row(scopes)
 
     @contextlib.contextmanager
     def _each_row(self, first: LoopScope) -> Iterator[Any]:
@@ -267,35 +285,39 @@ class _Loop:
                 fetch_early(builder, builder.gep(data, [builder.mul(coming, I64(row_size(*key)))]))
         return builder.load(row)
 
-    @contextlib.contextmanager
-    def _row_in_cells(self) -> Iterator[None]:
-        """Copy the row to the stack and back, so that a conditional write is a select and not a mask."""
-        builder, homes = self.builder, {}
+    def visit_row(self, scopes: Sequence[LoopScope]) -> None:
+        """The row is copied to the stack and back, so that a conditional write is a select and not a mask."""
+        builder = self.builder
         for key in self.sources if self.exclusive else ():
-            if key[0] in self.sure and (kind := cell_type(*key)) is not None:
-                homes[key] = builder.bitcast(self._in_column(key), kind.as_pointer())
-                self._cells[key] = cgutils.alloca_once_value(builder, builder.load(homes[key], align=1))
-        yield
-        for key, home in homes.items():
+            if key[0] in self.sure and (kind := register_type(*key)) is not None:
+                value = builder.load(offset(builder, self.read_from(key), 0, kind), align=1)
+                self._registers[key] = cgutils.alloca_once_value(builder, value)
+        for scope in scopes:
+            scope.visit()
+        for key, register in self._registers.items():
             if key in self.written:
-                builder.store(builder.load(self._cells[key]), home, align=1)
+                builder.store(
+                    builder.load(register), builder.bitcast(self.in_column(key), register.type), align=1
+                )
 
+    def addresses(self, builder: Any, members: Any) -> list[Any]:
+        """In the kernel: load the address of the ids and of each column, to pass to the inner function."""
+        matches = [word(builder, members, MEMBER_WORDS * number + 1) for number in range(self.member_count)]
+        found = [BYTES(None)]
+        if self.kind != "job":
+            found = [fetch(builder, word(builder, matches[0], 0), TableRecord, "ids", BYTES)]
+        for (layout, column), (number, index) in self.sources.items():
+            columns = word(builder, matches[number], 1 + index)
+            data = cgutils.alloca_once_value(builder, BYTES(None))
+            with builder.if_then(I1(1) if layout in self.sure else is_set(builder, columns)):
+                builder.store(column_data(builder, columns, column), data)
+            found.append(builder.load(data))
+        return found
 
-def emit_kernel(module: linker.Module, members: Sequence[Member]) -> None:
-    loop = _Loop(module, members)
-    kernel = module.export("kernel", ir.FunctionType(I64, [BYTES, I64, I64, I64, I64]))
-    if len(members) > 1 and "+avx512vbmi2" in linker.numba_context().codegen()._tm_features:
-        # A merged loop is all arithmetic, and since Ice Lake 512-bit vectors hardly slow the clock.
-        set.add(kernel.attributes, '"prefer-vector-width"="512"')  # llvmlite's own `add` knows only keywords
-    builder = ir.IRBuilder(kernel.append_basic_block())
-    matches = [word(builder, kernel.args[0], MEMBER_WORDS * number + 1) for number in range(len(members))]
-    ids, data = BYTES(None), []
-    if loop.kind != "job":
-        ids = fetch(builder, word(builder, matches[0], 0), TableRecord, "ids", BYTES)
-    for (layout, column), (number, index) in loop.sources.items():
-        columns = word(builder, matches[number], 1 + index)
-        found = cgutils.alloca_once_value(builder, BYTES(None))
-        with builder.if_then(I1(1) if layout in loop.sure else is_set(builder, columns)):
-            builder.store(column_data(builder, columns, column), found)
-        data.append(builder.load(found))
-    builder.ret(builder.call(loop.function, [*kernel.args, ids, *data]))
+    def export(self) -> None:
+        kernel = self.module.export("kernel", ir.FunctionType(I64, [BYTES, I64, I64, I64, I64]))
+        if self.member_count > 1 and "+avx512vbmi2" in linker.numba_context().codegen()._tm_features:
+            # A merged loop is all arithmetic, and since Ice Lake 512-bit vectors hardly slow the clock.
+            set.add(kernel.attributes, '"prefer-vector-width"="512"')  # llvmlite's `add` knows only keywords
+        builder = ir.IRBuilder(kernel.append_basic_block())
+        builder.ret(builder.call(self.function, [*kernel.args, *self.addresses(builder, kernel.args[0])]))

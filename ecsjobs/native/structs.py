@@ -26,8 +26,9 @@ if typing.TYPE_CHECKING:
     from _ctypes import _PyCStructType as _CStructType
 
     Int32: TypeAlias = int
+    Byte: TypeAlias = int
 else:
-    Int32, _CStructType = np.int32, type(ctypes.Structure)
+    Int32, Byte, _CStructType = np.int32, np.uint8, type(ctypes.Structure)
 
 
 class Many(Generic[T]):

@@ -9,7 +9,7 @@ from ecsjobs.jobs.graph import PREPARE
 from ecsjobs.native.entry import entry
 from ecsjobs.native.structs import Many, Struct, address_of, run_of, words_at
 from ecsjobs.native.system import copy_bytes
-from ecsjobs.params.protocol import PreparingJob
+from ecsjobs.params.protocol import ExtraJob
 from ecsjobs.storage import buffers
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.records import Column, TableRecord
@@ -52,7 +52,7 @@ def _free_buffers(copies: Iterable[Table]) -> None:
 class ColumnCopies:
     def __init__(self, view: BoundView) -> None:
         self.view, self.native = view, Copies()
-        self.preparing_job = PreparingJob("copy", _copy.address, address_of(self.native), staged=True)
+        self.preparing_job = ExtraJob("copy", _copy.address, address_of(self.native))
         weakref.finalize(self, _free_buffers, view.copies.values()).atexit = False
 
     def refresh(self) -> None:

@@ -151,13 +151,17 @@ class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
     def type(self) -> Any:
         return _InboxType(self.term)
 
-    def python_values(self, visit: Visit) -> Iterable[Any]:
+    def python_begin(self) -> None:
         items = self.receiver.log.items(self.receiver.dtype)
         self._taken = items.nbytes if self._empties else 0
-        return [list(map(self.term.layout.unpack if self.term.word == "Receive" else Entity, items))]
+        self._items = list(map(self.term.layout.unpack if self.term.word == "Receive" else Entity, items))
+
+    def python_values(self, visit: Visit) -> Iterable[Any]:
+        return itertools.repeat(self._items)
 
     def python_end(self) -> None:
         self.receiver.drop(self._taken)  # a World job may have added to its own inbox meanwhile
+        self._items = []
 
 
 class AddedOrRemovedParam(InboxParam, serves=terms.AddedOrRemoved):

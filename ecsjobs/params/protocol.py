@@ -15,6 +15,7 @@ import numpy as np
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.params.journal import Journal, open_journal
 from ecsjobs.schema.terms import Term
+from ecsjobs.storage.array_cells import ArrayCells
 from ecsjobs.storage.events.queues import EventQueue
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.resources import ResourceStorage
@@ -28,13 +29,12 @@ Hook = tuple[int, int]
 
 
 @dataclass(frozen=True)
-class PreparingJob:
-    """A job of the frame's graph that runs just before the system."""
+class ExtraJob:
+    """A job of the frame's graph that runs just before the system, or just after it; see `jobs.graph`."""
 
-    kind: str
+    kind: str  # what a trace calls it
     run: int
     context: int
-    staged: bool = False
 
 
 @dataclass
@@ -51,7 +51,9 @@ class SystemSetup:
     code: Any  # the loaded kernel, or None if the body runs as Python
     before: list[Hook] = field(default_factory=list)
     after: list[Hook] = field(default_factory=list)
-    preparing_jobs: list[PreparingJob] = field(default_factory=list)
+    preparing_jobs: list[ExtraJob] = field(default_factory=list)
+    finishing_jobs: list[ExtraJob] = field(default_factory=list)
+    cells: ArrayCells | None = None  # what it visits, if it has `Each`
     commands: Journal | None = None
     events: dict[Any, Journal] = field(default_factory=dict)
     receivers: list[EventQueue] = field(default_factory=list)
@@ -69,13 +71,13 @@ class SystemSetup:
 
 @dataclass
 class Visit:
-    """What a Python body is about to see: some rows of one chunk, or for a job, none."""
+    """What a Python body is about to see: some rows of one chunk, a chunk of cells, or for a job, none."""
 
     world: Any
     unit: int = 0
     table: Table | None = None
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    entities: list[int] = field(default_factory=lambda: [0])  # each call's, or its chunk's first
+    entities: list[int] = field(default_factory=lambda: [0])  # each call's, its chunk's first, or cell
     afterwards: list[Callable[[], None]] = field(default_factory=list)
 
 

@@ -21,7 +21,7 @@ from ecsjobs.native.system import call_symbol
 from ecsjobs.params import lookup
 from ecsjobs.params.column_copies import ColumnCopies
 from ecsjobs.params.lookup import PLACE, VIEW, Place
-from ecsjobs.params.protocol import Param, PreparingJob, SystemSetup, Visit
+from ecsjobs.params.protocol import ExtraJob, Param, SystemSetup, Visit
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import GridTerm, QueryTerm
 from ecsjobs.storage import grid
@@ -255,7 +255,7 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             self.index = grid.GridIndex(self.view, self.term.grid)
             self.index.pack_values()
             self.index.native.orders_rows = self._orders_rows
-            job = PreparingJob("grid", building.build.address, self.index.address, staged=True)
+            job = ExtraJob("grid", building.build.address, self.index.address)
             setup.preparing_jobs.append(job)
         setup.remembers |= bool(selection.changed)
         return self.view.address
@@ -279,6 +279,7 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             self.term.grid is not None
             and not lookup.is_filtered(self.term.selection)
             and system.kind == "system"
+            and system.has_entities
             and not (system.is_listed or system.serial_reason or system.selection.changed)
             and not any(term.order_matters for term in system.terms)
         )

@@ -9,13 +9,12 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from ecsjobs.kernels.loops import LoopScope, cell_type, column_data
+from ecsjobs.kernels.loops import LoopScope, column_data, register_type
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.extension import I64
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import TIME
-from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.world.handles import resource_handle
 from ecsjobs.world.permissions import Permission
 
@@ -30,17 +29,17 @@ class ResourceParam(Param[terms.Resource], serves=terms.Resource):
 
     def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         builder, layout, places = scope.builder, self.term.layout, []
-        arrays = {
-            f.column: 1 + f.type.length for f in layout.fields.values() if f.type.shape is Shape.NDARRAY
-        }
+        arrays = {field.column: field for field in layout.arrays}
         for column in range(layout.value_columns):
-            place = column_data(builder, bound, column)
-            kind = ir.ArrayType(I64, arrays[column]) if column in arrays else cell_type(layout, column)
-            if kind is not None and (column in arrays or not self.term.writes):
+            place, array = column_data(builder, bound, column), arrays.get(column)
+            kind = ir.ArrayType(I64, 1 + array.type.length) if array else register_type(layout, column)
+            if kind is not None and (array or not self.term.writes):
                 # LLVM knows that a copy on the stack does not change, and keeps it out of the loop.
                 place = cgutils.alloca_once_value(
                     builder, builder.load(builder.bitcast(place, kind.as_pointer()))
                 )
+            if array:
+                scope.array_headers.append((array, place))
             places.append(place)
         return lambda: self.type().make(scope.context, builder, places)
 

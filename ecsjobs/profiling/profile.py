@@ -15,12 +15,19 @@ from ecsjobs.profiling.timings import PhaseTimes, Timings
 from ecsjobs.runtime.recording import Label
 
 PREDICTED_WORKERS = (1, 2, 4, 8, 16, 32, 64)
-_PREPARATIONS = {"copy": "copies what its Query reads", "grid": "builds its Grid"}
+_EXTRA_JOBS = {
+    "copy": "copies what its Query reads",
+    "grid": "builds its Grid",
+    "deliver": "delivers its events",
+    "filter": "finds the entities that its fold may write",
+    "fold": "combines and writes what it folded",
+    "old cells": "copies the arrays that Python holds",
+}
 
 
 @dataclass(frozen=True)
 class SystemTime:
-    """A system, a fused group, or the copy, grid or event delivery that precedes one."""
+    """A system, a fused group, or a job that goes with one, such as the build of its Grid."""
 
     name: str
     systems: tuple[str, ...]
@@ -131,7 +138,7 @@ def _sync_time(phase: PhaseTimes, frames: int) -> SyncTime:
 def _note(job: Label) -> str:
     system = job.plan.systems[job.systems[0]]
     if job.kind != "systems":
-        return _PREPARATIONS.get(job.kind, "delivers its events")
+        return _EXTRA_JOBS[job.kind]
     if len(job.systems) > 1:
         return "fused; `fuse=False` times them apart"
     if job.python:

@@ -120,6 +120,9 @@ class BoundSchedule:
         """Raise, or warn of, whatever made the native loop return."""
         if status == frames.FAILED:
             if not (failed := [found for found in self._failures if found.system]):
+                for bound in self.phase.systems:
+                    if bound.setup.cells:
+                        bound.setup.cells.shape(bound.system.name)  # raises if that is why
                 raise MemoryError("No memory to run the frame.")
             found = min(failed, key=lambda found: found.system)
             bound = self.systems[found.system - 1]
@@ -156,7 +159,7 @@ class BoundSchedule:
     def table_uses(self) -> list[TableUse]:
         visitors: dict[Any, list[str]] = {table: [] for table in self.store.tables.values()}
         for bound in self.systems:
-            for table in bound.view.tables if bound.system.kind != "job" else ():
+            for table in bound.view.tables if bound.system.has_entities else ():
                 visitors[table].append(bound.system.name)
         return [
             TableUse(tuple(c.name for c in table.layouts), len(table), 1 << table.chunk_shift, tuple(names))

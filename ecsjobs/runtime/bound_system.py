@@ -69,4 +69,4 @@ class BoundSystem:
         """Catch up with the store's tables. Says whether its own matches changed."""
         for param in self.params:
             param.refresh()
-        return self.system.kind != "job" and self.view.refresh(random_access=bool(self.needed))
+        return self.system.has_entities and self.view.refresh(random_access=bool(self.needed))

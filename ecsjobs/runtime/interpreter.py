@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -21,9 +22,11 @@ def failure(bound: BoundSystem, entity: int, error: BaseException) -> SystemFail
     system = bound.system
     shown = repr(Entity(entity))
     where = {"system": f" on {shown}", "chunk_system": f" in the chunk of {shown}", "job": ""}[system.kind]
+    if cells := bound.setup.cells:
+        where = f" on cell {tuple(map(int, np.unravel_index(entity, cells.shape(system.name))))}"
     hint = "\nFor a traceback into the body, run with `compiled=False`." if bound.kernel else ""
     message = f"{system.kind} `{system.name}` raised {type(error).__name__}{where}: {error}{hint}"
-    failed = SystemFailed(message, system.name, None if system.kind == "job" else Entity(entity))
+    failed = SystemFailed(message, system.name, Entity(entity) if system.has_entities else None)
     failed.__cause__ = error
     return failed
 
@@ -76,6 +79,17 @@ def _visits(bound: BoundSystem, world: Any, unit: int, table: Table, rows: np.nd
             yield Visit(world, unit, table, alike, [table.ids.item(alike[0])])
 
 
+def _visits_without_entities(bound: BoundSystem, world: Any) -> Iterator[Visit]:
+    """Each chunk of cells, or a job's one call."""
+    if (cells := bound.setup.cells) is None:
+        yield Visit(world)
+        return
+    count, step = math.prod(cells.shape(bound.system.name)), 1 << cells.chunk_shift
+    for unit, first in enumerate(range(0, count, step)):
+        rows = np.arange(first, min(first + step, count))
+        yield Visit(world, unit, None, rows, rows.tolist())
+
+
 def _stamp(bound: BoundSystem, table: Table, rows: np.ndarray) -> None:
     view = bound.view
     for layout in view.selection.written:
@@ -103,9 +117,10 @@ def interpret(bound: BoundSystem, world: Any) -> int:
     for param in bound.params:
         param.python_begin()
     with np.errstate(all="ignore"):  # floats follow IEEE, as in a kernel
-        units = [] if bound.system.kind == "job" else list(_units(bound))
-        if bound.system.kind == "job":
-            _call(bound, Visit(world))
+        units = list(_units(bound)) if bound.system.has_entities else []
+        for visit in () if bound.system.has_entities else _visits_without_entities(bound, world):
+            _call(bound, visit)
+            visited += len(visit.rows)
         for unit, (table, rows) in enumerate(units):
             if not bound.setup.stamps_late:
                 _stamp(bound, table, rows)

@@ -14,6 +14,7 @@ from ecsjobs.native.log import Logs, OwnedLog
 from ecsjobs.native.structs import address_of
 from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.dispatch import table_jobs
+from ecsjobs.runtime.dispatch.cell_jobs import over_cells
 from ecsjobs.runtime.dispatch.gathered_rows import gather
 from ecsjobs.runtime.dispatch.listed_rows import RowList, over_listed
 from ecsjobs.schema.builtin import CHILD_OF
@@ -75,17 +76,18 @@ class JobBuilder:
         for moment in ("before", "after"):
             hooks = [hook for bound in systems for hook in getattr(bound.setup, moment)]
             self.native.link(**{moment: np.array(hooks, np.int64), f"{moment}_count": len(hooks)})
-        self.is_job = first.system.kind == "job"
+        self._has_tables, cells = first.system.has_entities, first.setup.cells
         over_rows = over_listed if first.system.is_listed else table_jobs.over_tables
-        self.function = (table_jobs.once if self.is_job else over_rows).address
+        self.function = (over_rows if self._has_tables else over_cells if cells else table_jobs.once).address
+        self.native.cells = cells.address if cells else 0
         if first.system.is_listed:
             self.native.link(row_list=self._row_list(first))
         if first.gathers:
             self._scratch = Logs(first.setup.workers)
             self.native.link(gather=gather.address, scratch=self._scratch.run)
-        if self.is_job:
+        if not self._has_tables:
             assert first.kernel is not None
-            self._publish([[0, 1, first.kernel.address, table_jobs.ANY_RANGE, 1, first.address, 0]])
+            self._publish([[0, 1, first.kernel.address, first.granularity, 1, first.address, 0]])
 
     def _row_list(self, bound: BoundSystem) -> RowList:
         needed = np.array([self.store.component(layout).address for layout in bound.needed], np.int64)
@@ -103,7 +105,7 @@ class JobBuilder:
 
     def refresh(self) -> None:
         changed = [bound.refresh() for bound in self.systems.values()]
-        if self.is_job:
+        if not self._has_tables:
             return
         if self.store.tracked or any(b.granularity != table_jobs.ANY_RANGE for b in self.systems.values()):
             self.native.by_chunk = table_jobs.visit_by_chunk.address

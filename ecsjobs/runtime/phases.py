@@ -35,6 +35,7 @@ class BoundPhase:
         workers: int,
     ) -> None:
         self._plan, self._number = plan, number
+        self.systems = [bound for run in runs for bound in run]
         self.labels: list[Label] = []
         self.builders: list[JobBuilder] = []
         self.in_python: dict[int, BoundSystem] = {}  # by job
@@ -53,7 +54,7 @@ class BoundPhase:
             self.labels[later].predecessors.append(self.labels[earlier].number)
         self.graph = build_graph(self._jobs, edges, workers)
         self.labels.append(Label("sync", plan, number))
-        self.commands = [bound.setup.commands for run in runs for bound in run if bound.setup.commands]
+        self.commands = [bound.setup.commands for bound in self.systems if bound.setup.commands]
         self.native = frames.PhaseRecord(
             graph=self.graph, versions=len(self._last) + 1, label=self.labels[-1].number
         )
@@ -84,7 +85,7 @@ class BoundPhase:
         system, after = first.system, self._deliveries(first)
         start = len(self._jobs)
         for preparing_job in first.setup.preparing_jobs:
-            after = [self._add(systems=run, after=after, gate=gate, **vars(preparing_job))]
+            after = [self._add(systems=run, after=after, gate=gate, staged=1, **vars(preparing_job))]
         if first.kernel is None:
             job = self._add("systems", run, after, run=0, gate=gate)
             self.in_python[job] = first
@@ -94,6 +95,8 @@ class BoundPhase:
             fields = {"run": builder.function, "staged": 1, "serial": serial}
             job = self._add("systems", run, after, context=builder.native, gate=gate, **fields)
             self.builders.append(builder)
+        for finishing_job in first.setup.finishing_jobs:
+            job = self._add(systems=run, after=[job], gate=gate, staged=1, **vars(finishing_job))
         for bound in run:
             self._first[bound.system], self._last[bound.system] = start, job
             for layout, journal in bound.setup.events.items():

@@ -31,6 +31,7 @@ class Access:
     mode: Mode
     scope: Scope = Scope()
     switch: bool = False  # the on/off byte of an enableable component, not its fields
+    late: bool = False  # a write that is made only when its system has ended
 
     @property
     def subject(self) -> str:

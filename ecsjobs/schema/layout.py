@@ -69,6 +69,7 @@ class Layout:
         if self.enableable:
             self.columns.append(np.dtype(np.bool_))
         self.buffers = [field for field in self.fields.values() if field.type.shape is Shape.BUFFER]
+        self.arrays = tuple(field for field in self.fields.values() if field.type.shape is Shape.NDARRAY)
         self.versions: list[Layout] = []  # if a notebook's cell declared it, see `redeclaring`
         self.key = self._new_key()
         self.dtype = self._packed_dtype()
@@ -111,6 +112,9 @@ class Layout:
         if name not in self.fields:
             raise FieldError(f"{self.name} has no field `{name}`. {suggestion(str(name), self.fields)}")
         return self.fields[name]
+
+    def is_array(self, name: str) -> bool:
+        return self.fields.get(name) in self.arrays
 
     def instance(self, value: Any) -> Any:
         """`value` itself, or the defaults if it is the class."""

@@ -186,6 +186,9 @@ class QueryTerm(terms.Term):
     def __post_init__(self) -> None:
         if sum(isinstance(term, GridTerm) for term in self.written) > 1:
             raise DeclarationError("A query has one Grid. Take a second Query parameter for another.")
+        for term in self.written:
+            if not (term.selects or isinstance(term, GridTerm)):
+                raise DeclarationError(f"Only a system's parameter can fold, as in `damage: Query[{term}]`.")
         self.selection  # noqa: B018 - raises now if the terms contradict each other
 
     def __repr__(self) -> str:
@@ -212,7 +215,7 @@ class QueryTerm(terms.Term):
 
     def copied(self, own: Iterable[Access]) -> tuple[Layout, ...]:
         """What it must read from a copy, in a system with these accesses, to see the world as that began."""
-        writes = [access for access in own if access.mode is Mode.WRITE]
+        writes = [access for access in own if access.mode is Mode.WRITE and not access.late]
         reads = () if self.selection.written else self.selection.accesses()
         return tuple(dict.fromkeys(read.layout for read in reads if any(map(read.conflicts, writes))))
 
@@ -236,7 +239,11 @@ class QueryTerm(terms.Term):
                 yield replace(self, written=(*self.written[:place], read, *self.written[place + 1 :])), layout
 
     def parallel_advice(self) -> str:
-        return "Make the query read-only, send the changes as events, and apply them in a job."
+        name = self.selection.written[0].name
+        return (
+            f"To add to them or compete for them, take `Query[AddTo[{name}]]` or `Query[ArgMax[{name}]]`. "
+            "Otherwise make the query read-only, send the changes as events, and apply them in a job."
+        )
 
     def serial_reason(self) -> str | None:
         return "writes other entities" if self.writes_other_entities() else None

@@ -35,6 +35,7 @@ class Term:
     gives_commands: ClassVar[bool] = False  # a sync point must follow its system
     runs_alone: ClassVar[bool] = False  # its system is a Python job between two sync points
     parents_first: ClassVar[bool] = False  # its system visits a hierarchy depth by depth
+    writes_late: ClassVar[bool] = False  # `Read` of its resource may stand beside it, and sees the old value
     receives_events: ClassVar[bool] = False  # events must be delivered before its system runs
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
@@ -71,6 +72,10 @@ class Term:
     def as_reads(self) -> Iterable[tuple[Term, Layout]]:
         """The term with each of its writes in turn made a read, and what that one wrote."""
         return ()
+
+    def misplaced(self, kind: str) -> str:
+        """Where it belongs, if it has no `kinds`."""
+        return f"`{self}` is a filter. Give it to the decorator, as in `@{kind}({self})`."
 
     def as_optional(self) -> Term:
         raise DeclarationError(f"`{self}` cannot be optional. `| None` goes on Read, Write or Parent.")
@@ -185,23 +190,20 @@ class Resource(Subscripted):
 
     def parallel_advice(self) -> str:
         name = self.layout.name
-        return f"If it adds up or keeps an extreme, take `Sum[{name}]`, `Min[{name}]` or `Max[{name}]`."
+        if self.layout.arrays:
+            return (
+                f"If it adds to cells, take `AddTo[{name}]`. If it computes each cell, take `Each[{name}]`."
+            )
+        return (
+            f"If it adds up or keeps an extreme, take `Sum[{name}]`, `AddTo[{name}]`, `Min[{name}]` or "
+            f"`Max[{name}]`; to keep the best value whole, `ArgMin[{name}]` or `ArgMax[{name}]`."
+        )
 
     def as_reads(self) -> Iterable[tuple[Term, Layout]]:
         return [(replace(self, word="Read"), self.layout)] if self.writes else []
 
     def as_optional(self) -> Term:
         raise DeclarationError(f"A resource is always there, with its defaults at first. Write `{self}`.")
-
-
-class Fold(Subscripted):
-    order_matters = True
-
-    def accesses(self, scope: Scope) -> Iterable[Access]:
-        return [Access(self.layout, Mode.WRITE)]
-
-    def reached(self) -> dict[Layout, bool]:
-        return {self.layout: True}
 
 
 class Sender(Subscripted):

@@ -22,9 +22,10 @@ import numpy as np
 
 from ecsjobs.schema import selection, terms
 from ecsjobs.schema.builtin import TIME
+from ecsjobs.schema.cells import CellIndex, EachCell
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.folds import fold_term
 from ecsjobs.schema.layout import Layout, layout_of
 
 
@@ -54,16 +55,17 @@ def _filter(word: str, given: Any) -> terms.Term:
 
 
 def _fold(word: str, given: Any) -> terms.Term:
+    return fold_term(word, _layout(word, given, "resource", "component"))
+
+
+def _each(word: str, given: Any) -> terms.Term:
     layout = _layout(word, given, "resource")
-    unfit = [
-        f for f in layout.fields.values() if f.type.shape in (Shape.BUFFER, Shape.NDARRAY) or f.type.enum
-    ]
-    if layout.is_object or unfit:
+    if not layout.arrays:
         raise DeclarationError(
-            f"{word} folds numbers, vectors and Array fields, which {unfit[0] if unfit else layout} is not. "
-            f"Fold into a resource of its own, or use `Write[{layout.name}]` on one worker."
+            f"Each runs over a resource's NDArray fields, and {layout} has none. Declare one, as in "
+            "`cells: Annotated[NDArray[np.float32], 2]`."
         )
-    return terms.Fold(word, layout)
+    return EachCell(word, layout)
 
 
 def _switch(word: str, given: Any) -> terms.Term:
@@ -121,12 +123,19 @@ class _SameClass(Protocol):
 
 
 if TYPE_CHECKING:
+    from typing_extensions import TypeAliasType
+
     Ts = TypeVarTuple("Ts")
+    Each = TypeAliasType("Each", Any, type_params=(T,))
+    Index: TypeAlias = tuple[int, ...]
     Read: TypeAlias = Annotated[T, "Read"]
     Write: TypeAlias = Annotated[T, "Write"]
     Sum: TypeAlias = Annotated[T, "Sum"]
     Min: TypeAlias = Annotated[T, "Min"]
     Max: TypeAlias = Annotated[T, "Max"]
+    AddTo: TypeAlias = Annotated[T, "AddTo"]
+    ArgMin: TypeAlias = Annotated[T, "ArgMin"]
+    ArgMax: TypeAlias = Annotated[T, "ArgMax"]
     Parent: TypeAlias = Annotated[T, "Parent"]
 
     class With(Generic[*Ts]): ...
@@ -162,13 +171,20 @@ else:
     Without = _word("Without", _filter, "`Without[A, ...]`: only entities that have none of these.")
     AnyOf = _word("AnyOf", _filter, "`AnyOf[A, ...]`: only entities that have one of these.")
     Changed = _word("Changed", _filter, "`Changed[A, ...]`: only chunks written since this system last ran.")
-    Sum: _SameClass = _word(
-        "Sum", _fold, "`Sum[R]`: a resource to add into, in parallel. The total replaces it."
-    )
-    Min: _SameClass = _word("Min", _fold, "`Min[R]`: a resource that takes the lowest of the chunks' values.")
-    Max: _SameClass = _word(
-        "Max", _fold, "`Max[R]`: a resource that takes the highest of the chunks' values."
-    )
+    Sum: _SameClass = _word("Sum", _fold, "`Sum[R]`: a value to add into. The total replaces it.")
+    AddTo: _SameClass = _word("AddTo", _fold, "`AddTo[R]`: a value to add into. The total is added to it.")
+    Min: _SameClass = _word("Min", _fold, "`Min[R]`: each field takes the lowest that it is given.")
+    Max: _SameClass = _word("Max", _fold, "`Max[R]`: each field takes the highest that it is given.")
+    ArgMin: _SameClass = _word("ArgMin", _fold, "`ArgMin[R]`: the whole value whose first field is lowest.")
+    ArgMax: _SameClass = _word("ArgMax", _fold, "`ArgMax[R]`: the whole value whose first field is highest.")
+    Each = _word("Each", _each, "`Each[R]`: one cell of a resource's arrays. The system runs once for each.")
+
+    class Index(tuple):
+        """As a parameter beside `Each`, the cell's position: a tuple with an integer for each dimension."""
+
+        __ecs_term__ = CellIndex()
+        __module__ = "ecsjobs"
+
     Enabled = _word("Enabled", _switch, "`Enabled[C]`: this entity's switch, as `.value`.")
     Send = _word("Send", _of(terms.Sender, "event"), "`Send[E]`: sends events with `.send(event)`.")
     Receive = _word("Receive", _of(terms.Receiver, "event"), "`Receive[E]`: the events not yet seen.")

@@ -17,13 +17,18 @@ class _Anchor:
         self.array, self.__array_interface__ = array, array.__array_interface__
 
 
+def anchored(array: np.ndarray) -> np.ndarray:
+    """A view that lives for as long as any slice of it does."""
+    return np.asarray(_Anchor(array))
+
+
 class Borrows:
     def __init__(self) -> None:
         self.held: dict[tuple[Table, Any, int | None], list[weakref.ref[np.ndarray]]] = {}
 
     def borrow(self, array: np.ndarray, table: Table, component: Any, chunk: int | None = None) -> np.ndarray:
         """A writable view of `array`, which lies in one chunk or all of `component` (its storage)."""
-        view = np.asarray(_Anchor(array))
+        view = anchored(array)
         others = [held for held in self.held.get((table, component, chunk), ()) if held() is not None]
         self.held[table, component, chunk] = [*others, weakref.ref(view)]
         return view

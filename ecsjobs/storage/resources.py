@@ -6,12 +6,12 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.native.structs import address_of
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import buffers
+from ecsjobs.storage.resource_arrays import ResourceArray
 from ecsjobs.storage.table import Table, field_array
 
 _UNSET: Any = object()
@@ -27,7 +27,7 @@ class ResourceStorage:
         for column in self.columns:
             column[:] = 0
         self.address = self.table.column_address(layout)
-        self.arrays: dict[str, np.ndarray] = {}
+        self.arrays = {f.name: ResourceArray(self.columns[f.column][0], f.type.dtype) for f in layout.arrays}
         self._object = _UNSET
         if not layout.is_object:
             self.set(self.checked(layout.cls()))
@@ -66,8 +66,7 @@ class ResourceStorage:
     def write(self, field: Field, stored: np.ndarray) -> None:
         """`stored` is checked, and not shared with the user."""
         if field.type.shape is Shape.NDARRAY:
-            self.columns[field.column][0] = address_of(stored), *stored.shape
-            self.arrays[field.name] = stored  # second, as it frees the array that the column pointed to
+            self.arrays[field.name].replace(stored)
         elif field.type.shape is Shape.BUFFER:
             buffers.assign(self.columns[field.column], 0, stored)
         else:
@@ -78,7 +77,7 @@ class ResourceStorage:
 
     def read(self, field: Field) -> np.ndarray:
         if field.type.shape is Shape.NDARRAY:
-            return self.arrays[field.name]
+            return self.arrays[field.name].live
         if field.type.shape is Shape.BUFFER:
             return buffers.items(self.columns[field.column], 0, field.type.dtype)
         return field_array(field, self.columns)[0, ...]

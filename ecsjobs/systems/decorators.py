@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import contextlib
 import inspect
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, Protocol, get_origin, overload
 
 from ecsjobs.schema import terms
 from ecsjobs.schema.access import Mode
 from ecsjobs.schema.annotations import evaluate, visible_names
 from ecsjobs.schema.builtin import Time
+from ecsjobs.schema.cells import CellIndex, EachCell
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import find_layout
 from ecsjobs.systems import mistakes
@@ -144,28 +146,39 @@ def _parameters(function: Any, kind: str, python: bool) -> tuple[Parameter, ...]
     if inspect.isgeneratorfunction(function) or inspect.iscoroutinefunction(function):
         raise DeclarationError("a body runs to its end each time. Remove `yield` or `async`.")
     names = visible_names(getattr(inspect.unwrap(function), "__globals__", None))
-    found = []
+    annotations = {}
     for name, parameter in inspect.signature(function).parameters.items():
         if parameter.kind not in (parameter.POSITIONAL_ONLY, parameter.POSITIONAL_OR_KEYWORD):
             raise DeclarationError(f"`{parameter}` is not a plain parameter. Name each one, without `*`.")
-        try:
-            found.append(Parameter(name, _term(name, evaluate(parameter.annotation, names), kind, python)))
-        except DeclarationError as error:
-            raise DeclarationError(f"parameter `{name}`: {error}") from None
+        with _about(name):
+            annotations[name] = evaluate(parameter.annotation, names)
+    over_cells = any(isinstance(annotation, EachCell) for annotation in annotations.values())
+    found = []
+    for name, annotation in annotations.items():
+        with _about(name):
+            found.append(Parameter(name, _term(name, annotation, kind, python, over_cells)))
     return tuple(found)
 
 
-def _term(name: str, annotation: Any, kind: str, python: bool) -> terms.Term:
+@contextlib.contextmanager
+def _about(parameter: str) -> Iterator[None]:
+    try:
+        yield
+    except DeclarationError as error:
+        raise DeclarationError(f"parameter `{parameter}`: {error}") from None
+
+
+def _term(name: str, annotation: Any, kind: str, python: bool, over_cells: bool) -> terms.Term:
     term = None if annotation is inspect.Parameter.empty else terms.as_term(annotation)
     if term is None:
         raise DeclarationError(_guess(name, annotation))
     if not term.kinds:
-        raise DeclarationError(f"`{term}` is a filter. Give it to the decorator, as in `@{kind}({term})`.")
+        raise DeclarationError(term.misplaced(kind))
     if term.runs_alone and not (python and kind == "job"):
         raise DeclarationError(
             "only `@job(python=True)` takes a World. Use `Query` and `Commands` parameters."
         )
-    if kind not in term.kinds:
+    if kind not in term.kinds and not (over_cells and "job" in term.kinds):
         fix = f"Use `@{term.kinds[0]}`" + (f", or `Query[{term}]`." if term.in_queries else ".")
         raise DeclarationError(f"a {kind} cannot take `{term}`. {fix}")
     for layout in (layout for layout in term.reached() if layout.is_object and not python):
@@ -212,7 +225,8 @@ def _check_whole(declared: System) -> None:
         raise DeclarationError(
             "a job has no entities of its own to filter. Put the filter in a `Query[...]`."
         )
-    if declared.kind != "job" and not declared.selection.terms and not declared.parents_first:
+    _check_cells(declared)
+    if declared.has_entities and not declared.selection.terms and not declared.parents_first:
         raise DeclarationError(
             "it names no entities. Add a component or `entity: Entity`; or use `@job` to run once."
         )
@@ -220,10 +234,32 @@ def _check_whole(declared: System) -> None:
         raise DeclarationError("`Parent` does not go with `Changed`: a child would miss its parent's change.")
     seen: dict[Any, Parameter] = {}
     written = {access.layout for access in declared.accesses if access.mode is Mode.WRITE}
+    readable = {layout for term in declared.terms if term.writes_late for layout in term.reached()}
     for parameter in declared.parameters:
         term = parameter.term
         key = next((layout for layout in term.reached() if layout.role == "resource"), term)
-        alone = term.only_once or key in written
-        if alone and key in seen:
+        if key in readable and not any(term.reached().values()):
+            continue
+        if (term.only_once or key in written) and key in seen:
             raise DeclarationError(f"`{seen[key]}` and `{parameter}` are the same thing. Keep one.")
         seen[key] = parameter
+
+
+def _check_cells(declared: System) -> None:
+    if not declared.each_terms:
+        if any(isinstance(term, CellIndex) for term in declared.terms):
+            raise DeclarationError(
+                "`Index` is a cell's position, so it needs a parameter such as `Each[Heat]`."
+            )
+        return
+    for term in (*declared.selection.terms, *(term for term in declared.terms if term.parents_first)):
+        raise DeclarationError(
+            f"with `{declared.each_terms[0]}` it visits cells, which have no `{term}`. "
+            "Reach entities through a `Query[...]` parameter."
+        )
+    first, *others = (field for term in declared.each_terms for field in term.layout.arrays)
+    for other in (field for field in others if field.type.length != first.type.length):
+        raise DeclarationError(
+            f"`Each` needs arrays of one shape, but {first} has {first.type.length} dimension(s) and "
+            f"{other} has {other.type.length}. Move one to a resource of its own."
+        )

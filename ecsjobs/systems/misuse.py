@@ -12,8 +12,8 @@ import warnings
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from ecsjobs.schema import terms
 from ecsjobs.schema.bytecode import instructions, reachable
+from ecsjobs.schema.folds import Fold
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.systems.mistakes import outside_uses
@@ -83,7 +83,7 @@ def _warn(function: Any, line: int, problem: str) -> None:
 
 
 @functools.lru_cache(256)
-def _holder(system: System, term: terms.Fold) -> tuple[Any, int, str, str] | None:
+def _holder(system: System, term: Fold) -> tuple[Any, int, str, str] | None:
     """Where a field is set beside another that is folded, and the two fields."""
     layout, own = term.layout, next(p.name for p in system.parameters if p.term == term)
     for function in _reached(system.function, layout):
@@ -105,16 +105,18 @@ def _holder(system: System, term: terms.Fold) -> tuple[Any, int, str, str] | Non
     return None
 
 
-def check_fold(system: System, term: terms.Fold) -> None:
-    applies = term.word != "Sum" and len(term.layout.fields) > 1 and inspect.isfunction(system.function)
+def check_fold(system: System, term: Fold) -> None:
+    applies = (
+        term.word in ("Min", "Max") and len(term.layout.fields) > 1 and inspect.isfunction(system.function)
+    )
     if applies and (found := _holder(system, term)):
         function, line, holder, value = found
         _warn(
             function,
             line,
             f"{system.kind} `{system.name}` keeps `{holder}` with the best `{value}`, but `{term}` folds "
-            f"each field by itself, so the two may come from different entities. Fold `{value}` alone, "
-            f"and find its holder in a second system; or take `Write[{term.layout}]`, on one worker.",
+            f"each field by itself, so the two may come from different entities. `ArgMin` and `ArgMax` "
+            f"keep a value whole: take `Arg{term}`, with `{value}` as the first field.",
         )
 
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from ecsjobs.schema.access import Access
+from ecsjobs.schema.cells import EachCell
 from ecsjobs.schema.selection import Selection
 from ecsjobs.schema.terms import Term
 
@@ -77,6 +78,15 @@ class System:
     def selection(self) -> Selection:
         """Its own entities."""
         return Selection((*(term for term in self.terms if term.selects), *self.filters))
+
+    @cached_property
+    def each_terms(self) -> tuple[EachCell, ...]:
+        """If it has any, it visits their cells and no entities."""
+        return tuple(term for term in self.terms if isinstance(term, EachCell))
+
+    @property
+    def has_entities(self) -> bool:
+        return self.kind != "job" and not self.each_terms
 
     @cached_property
     def accesses(self) -> tuple[Access, ...]:

@@ -83,7 +83,7 @@ class _ResourceStore:
 
     epoch, tracked = 0, ()
 
-    def __init__(self, store: Store, resource: ResourceStorage) -> None:
+    def __init__(self, store: Store, resource: Any) -> None:
         self.resource, self.turn = resource, store.turn
         self._store = store  # which frees the resource's buffers when it goes
 
@@ -109,7 +109,7 @@ def _reader(field: Field, layout: Layout, permission: Permission) -> Callable[[A
         cursor = handle._ecs_cursor.current()
         store = cursor.store
         items = (
-            store.resource.arrays[field.name]
+            store.resource.arrays[field.name].lend()
             if kind.shape is Shape.NDARRAY
             else cursor.columns[column][cursor.row]
         )
@@ -145,7 +145,7 @@ def _writer(field: Field, layout: Layout, permission: Permission) -> Callable[[C
 
     def other(cursor: Cursor, value: Any) -> None:
         if kind.shape is Shape.NDARRAY:
-            old = cursor.store.resource.arrays[field.name]
+            old = cursor.store.resource.arrays[field.name].lend()
             if permission is Permission.BODY and np.isscalar(value):
                 old[...] = for_body(field, value)
             elif value is not old:
@@ -243,3 +243,10 @@ def resource_handle(store: Store, resource: ResourceStorage, permission: Permiss
     return handle_maker(resource.layout, permission)(
         _ResourceStore(store, resource), 0, resource.columns, 0, False
     )
+
+
+def loose_handle(
+    store: Store, layout: Layout, columns: list[np.ndarray], row: int, resource: Any = None
+) -> Any:
+    """For a body: a handle on a row that is no entity's, such as a cell or a fold's partial result."""
+    return handle_maker(layout, Permission.BODY)(_ResourceStore(store, resource), 0, columns, row, False)

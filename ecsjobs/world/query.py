@@ -14,6 +14,7 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.entity import NO_ENTITY, Entity
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fields import Field
+from ecsjobs.schema.folds import ComponentFold, FoldQuery
 from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.schema.selection import QueryTerm, Selection, query_term
 from ecsjobs.storage import transfer
@@ -63,8 +64,9 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
 
     if not TYPE_CHECKING:
 
-        def __class_getitem__(cls, written: Any) -> QueryTerm:
-            return QueryTerm(tuple(map(query_term, written if isinstance(written, tuple) else (written,))))
+        def __class_getitem__(cls, written: Any) -> terms.Term:
+            inner = tuple(map(query_term, written if isinstance(written, tuple) else (written,)))
+            return (FoldQuery if any(isinstance(term, ComponentFold) for term in inner) else QueryTerm)(inner)
 
     _matcher: Matcher
     _store: Store

@@ -1,11 +1,10 @@
-"""`Sum`, `Min` and `Max`: a partial result for each chunk, combined in order."""
+"""Folds of a resource: a partial result for each chunk, combined in order."""
 
 import math
 
 import numpy as np
 import pytest
 from kit import *
-from numpy.typing import NDArray
 
 import ecsjobs as ecs
 from ecsjobs import *
@@ -159,7 +158,7 @@ def test_nan_spoils_a_sum_and_is_passed_over_by_min_and_max(world, run):
     assert (world.resource(Lows).float32, world.resource(Highs).float32) == (-2, 3)
 
 
-@pytest.mark.parametrize("field", [Buffer[i32], NDArray[np.int32], Mood])
+@pytest.mark.parametrize("field", [Buffer[i32], Mood])
 def test_what_cannot_be_folded_is_refused(field):
     @ecs.resource
     class Odd:
@@ -174,3 +173,65 @@ def test_a_system_cannot_both_fold_and_read_a_resource():
 
         @ecs.system
         def both(entity: Entity, total: Sum[Total], last: Read[Total]): ...
+
+
+def test_add_to_adds_to_what_is_there_so_that_several_systems_contribute(world, run):
+    @ecs.system
+    def add_on(pos: Read[Position], total: AddTo[Total]):
+        total.x += pos.x
+
+    world.spawn_batch(100, Position(2))
+    run(add_on, ecs.system(add_on, name="again"), frames=2)
+    assert world.resource(Total).x == 1800
+
+
+@ecs.resource
+class Winner:
+    score: f32
+    who: Entity
+    mood: Mood = Mood.ANGRY
+    place: Vec2 = (1, 2)
+
+
+@ecs.resource
+class Loser:
+    score: u8
+    history: Array[i64, 50] = 7
+
+
+@ecs.system
+def compete(me: Entity, pos: Read[Position], best: ArgMax[Winner], worst: ArgMin[Loser]):
+    if not pos.x < best.score:  # lets ties and NaN through, which must change nothing
+        best.score, best.who, best.place = pos.x, me, (pos.x, pos.y)
+    worst.score, worst.history[0] = pos.y, me
+
+
+def test_arg_min_and_max_keep_the_earliest_best_value_whole(world, run):
+    x, y = np.random.default_rng(0).integers(3, 30, (2, 500)).astype(np.float32)
+    x[::7] = math.nan
+    ids = world.spawn_batch(500, Position(x, y))
+    run(compete, frames=2)
+    first = np.nanargmax(x)
+    assert world.resource(Winner) == Winner(29, ids[first], Mood.ANGRY, Vec2(29, y[first]))
+    assert world.resource(Loser) == Loser(3, [ids[np.argmin(y)], *[7] * 49])
+
+
+def test_with_no_candidate_the_first_field_is_the_extreme_and_the_others_have_their_defaults(world, run):
+    world.set_resource(Winner(5, world.spawn(), Mood.CALM))
+    run(compete)
+    assert (world.resource(Winner), world.resource(Loser)) == (Winner(-math.inf), Loser(255))
+
+
+def test_the_largest_array_field_folds(world):
+    @ecs.resource
+    class Histogram:
+        counts: Array[f32, 65536]
+
+    @ecs.system
+    def count(health: Read[Health], histogram: Sum[Histogram]):
+        histogram.counts[health.points] += 1
+
+    points = np.random.default_rng(0).integers(0, 65536, 100)
+    world.spawn_batch(100, Health(points))
+    Schedule(count).run(world, workers=2)
+    np.testing.assert_array_equal(world.resource(Histogram).counts, np.bincount(points, minlength=65536))

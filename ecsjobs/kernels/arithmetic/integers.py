@@ -143,6 +143,18 @@ def _checking_zero(emitter: Emitter, place: int, kind: Any, message: str) -> Emi
     return Emitter(emitter.result, emit)
 
 
+def _unless_in_range(remainder: Emitter) -> Emitter:
+    """`index % size` is mostly the index. This saves a division, and lets LLVM drop it where it always is."""
+
+    def emit(context: Any, builder: Any, index: Any, size: Any) -> Any:
+        within = builder.and_(builder.icmp_unsigned("<", index, size), builder.icmp_signed(">", size, I64(0)))
+        return numbers.either(
+            builder, within, lambda: index, partial(remainder.emit, context, builder, index, size)
+        )
+
+    return Emitter(remainder.result, emit)
+
+
 def binary(operation: Any, left: Any, right: Any) -> Emitter:
     """Any arithmetic operator, on two integers, bools or enums."""
     given, kind = (left, right), numbers.promoted(left, right)
@@ -156,7 +168,11 @@ def binary(operation: Any, left: Any, right: Any) -> Emitter:
     elif operation in INSTRUCTIONS:
         emitter = numbers.computing(kind, given, INSTRUCTIONS[operation])
     else:
-        emitter = numbers.converting(kind, given, calling(operation, kind, kind))
+        general = calling(operation, kind, kind)
+        wraps = (
+            operation is operator.mod and kind == types.int64 and not isinstance(right, types.IntegerLiteral)
+        )
+        emitter = numbers.converting(kind, given, _unless_in_range(general) if wraps else general)
     divides = operation not in INSTRUCTIONS
     return _checking_zero(emitter, 1, right, "integer division by zero") if divides else emitter
 

@@ -14,7 +14,7 @@ from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 
 from ecsjobs.kernels.arithmetic import arrays, numbers
-from ecsjobs.kernels.helpers import calling_helper, translated
+from ecsjobs.kernels.helpers import calling_helper, note_use, translated
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.vectors import VectorType
@@ -147,6 +147,7 @@ class RowType(_InPlace):
         def view(context: Any, builder: Any, row: Any) -> Any:
             if kind.shape is Shape.ARRAY:
                 return fields.array_view(context, builder, array, place(builder, row), [I64(kind.length)])
+            note_use(field)
             data, *shape = (
                 builder.load(offset(builder, place(builder, row), 8 * n, I64)) for n in range(1 + kind.length)
             )

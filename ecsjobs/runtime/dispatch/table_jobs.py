@@ -70,6 +70,7 @@ class SystemJob(Struct):
     gather: int  # the address of `gathered_rows.gather`, likewise
     scratch: Many[Log]
     row_list: int  # the address of a `listed_rows.RowList`, if it visits listed rows
+    cells: int  # the address of a `CellsRecord`, if it visits cells
 
 
 @inline
