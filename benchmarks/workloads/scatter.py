@@ -14,7 +14,6 @@ from benchmarks.harness.checks import require_identical
 from benchmarks.harness.machine import cpu_count
 from benchmarks.harness.side import Side, timed
 from benchmarks.harness.units import amount
-from benchmarks.ours import columns
 from benchmarks.ours.scene import Scene
 from ecsjobs import AddTo, Entity, Grid, Query, Read, With, Write, f32, i32
 
@@ -96,7 +95,7 @@ def _battle(system: object, attackers: int, targets: int, searches: bool = False
 
     def check(world: ecs.World, ids: np.ndarray, frames: int) -> None:
         expected = (np.bincount(chosen, points, targets + 1)[:targets] * frames).astype(np.int32)
-        require_identical(columns.read(world, {Damage: ["points"]}, ids)[0], expected)
+        require_identical(world.query(Damage).column(Damage, "points"), expected)
 
     return Scene([system], populate, check)
 

@@ -14,7 +14,8 @@ EXPORTED = """
     component resource event relation system chunk_system job Time Prefab ChildOf
     f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 Array Buffer Vec2 Vec3 Entity NO_ENTITY
     World Query Grid Not Transitive variables
-    Read Write With Without AnyOf Changed Added Removed Enabled Sum Min Max AddTo ArgMin ArgMax Each Index Send Receive
+    Read Write With Without AnyOf Changed Added Removed Enabled Sum Min Max Send Receive
+    AddTo ArgMin ArgMax Each Index
     Commands Rng Links Parent Schedule group sync record tune sweep
     EcsError DeclarationError FieldError CompileError ScheduleError SystemFailed DeadEntityError
     MissingComponentError CycleError BusyError LimitError
