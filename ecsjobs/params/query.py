@@ -26,6 +26,7 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import GridTerm, QueryTerm
 from ecsjobs.storage import grid
 from ecsjobs.storage.grid import building, cells, search
+from ecsjobs.storage.grid.nearest import nearest
 from ecsjobs.storage.query.views import BoundView, View, match_at, row_matches
 from ecsjobs.storage.records import TableRecord
 from ecsjobs.systems import misuse
@@ -89,11 +90,15 @@ class _Nearby(iteration.Iterable):
         return structure(context, builder, self, [view, index, points, *xyz, radius])
 
     def start(self, context: Any, builder: Any, value: Any, cursor: Any) -> None:
+        self.begin(context, builder, search.start_search, value, cursor)
+
+    def begin(self, context: Any, builder: Any, function: Any, value: Any, cursor: Any, *words: Any) -> Any:
+        """Call a function that takes what `start_search` does, and then `words`."""
         _, index, _, *place_and_radius = cgutils.unpack_tuple(builder, value)
         room = builder.bitcast(cgutils.alloca_once(builder, I64, size=search.SEARCH_BYTES // 8), BYTES)
-        kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4, types.int64]
+        kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4, *[types.int64] * (1 + len(words))]
         values = [index, builder.bitcast(cursor, BYTES), room, *place_and_radius, I64(self.precision)]
-        invoke(context, builder, search.start_search, kinds, values)
+        return invoke(context, builder, function, kinds, [*values, *words])
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
         view, index, points = cgutils.unpack_tuple(builder, value)[:3]
@@ -218,9 +223,7 @@ class _QueryType(iteration.Iterable):
                 exclude = numbers.convert(context, builder, ordered(values)[-1], kinds[-1], types.int64)
             cursor = cgutils.alloca_once(builder, I64, size=nearby.cursor_words)
             made = nearby.make(context, builder, view, ordered(values), place_and_radius)
-            nearby.start(context, builder, made, cursor)
-            arguments = [builder.extract_value(made, 1), builder.bitcast(cursor, BYTES), exclude]
-            return invoke(context, builder, search.nearest, [INDEX, HITS, types.int64], arguments)
+            return nearby.begin(context, builder, nearest, made, cursor, exclude)
 
         return Emitter(types.int64, emit)
 

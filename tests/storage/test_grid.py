@@ -10,11 +10,13 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from kit import *
+from scipy.spatial import KDTree
 
 import ecsjobs as ecs
 from ecsjobs import *
 from ecsjobs.native.log import Log
 from ecsjobs.schema.terms import as_term
+from ecsjobs.storage.grid.tree import Tree
 
 
 @ecs.component
@@ -370,3 +372,66 @@ def test_python_numbers_meet_float32_points_as_float32(world):
     query = world.query(Entity, Grid(Position, cell=1.0))
     assert query.nearest(0, 0, 0.3, exclude=origin) == query.nearest(0.3, 0, 0) == other
     assert list(query.within(0, 0, 0.2999999)) == [origin]
+
+
+@pytest.mark.parametrize("grid", GRIDS, ids=str)
+def test_a_build_of_many_blocks_and_strips_keeps_the_querys_order_in_each_cell(grid):
+    rng, world, term = np.random.default_rng(1), World(), as_term(grid)
+    points = lattice(rng, 20_000, -20, 20)[:, : len(term.axes)]
+    points[::97, 0] = math.nan
+    ids = world.spawn_batch(len(points), term.layout.cls(*points.T))
+    world.add(ids[::3], Health), world.add(ids[:50], Velocity), world.add(ids[::7], Frozen)
+    places = lattice(rng, 60, -20, 20)
+    probes = world.spawn_batch(60, Probe(places, 1.5))
+    searching(grid).run(world, workers=5)
+    rank = {entity: n for n, entity in enumerate(world.query(Entity).entities().tolist())}
+    is_shown = np.arange(len(ids)) % 7 != 0
+    for probe, place in zip(probes, places[:, : len(term.axes)], strict=True):
+        found = list(world.get(probe, Probe).found)
+        expected = brute_force(points[is_shown], ids[is_shown], place, 1.5, term.wrap)
+        assert (sorted(found), world.get(probe, Probe).nearest) == expected
+        last = {}
+        for entity in found:
+            spot = tuple(points[entity - ids[0]])
+            assert rank[entity] > last.get(spot, -1)
+            last[spot] = rank[entity]
+
+
+FAR_SCENES = {
+    "two armies": lambda rng: (rng.normal(0, 30, (3000, 3)), rng.normal(900, 30, (1500, 3))),
+    "thinly spread": lambda rng: np.split(rng.uniform(0, 1e6, (4500, 3)), [3000]),
+    "all in one cell": lambda rng: np.split(rng.uniform(0.2, 0.3, (4500, 3)), [3000]),
+}
+
+
+@pytest.mark.parametrize("scene", FAR_SCENES)
+@pytest.mark.parametrize("grid", [GRIDS[0], GRIDS[2], Grid(Point, 1.0, wrap=(1500.0, 1e6, 1e6))], ids=str)
+def test_the_nearest_point_at_any_radius_agrees_with_scipy(grid, scene):
+    rng, world, term = np.random.default_rng(2), World(chunk_bytes=512), as_term(grid)
+    axes = len(term.axes)
+    points, places = (each.astype(np.float32).astype(float) for each in FAR_SCENES[scene](rng))
+    places[::5] = points[: len(places) // 5]
+    ids = world.spawn_batch(len(points), term.layout.cls(*points.T[:axes]))
+    excluded = np.full(len(places), NO_ENTITY)
+    excluded[::5] = ids[: len(places) // 5]
+    wrapped = (each[:, :axes] % term.wrap if term.wrap else each[:, :axes] for each in (points, places))
+    distances, numbers = KDTree(next(wrapped), boxsize=term.wrap).query(next(wrapped), 2)
+    own = (np.arange(len(places)), (excluded != NO_ENTITY).astype(int))
+    radii = np.resize([math.inf, 1e9, 1.01, 0.99], len(places)) * distances[own]
+    world.spawn_batch(len(places), Probe(places, radii, excluded))
+
+    @ecs.system
+    def seek(probe: Write[Probe], near: Annotated[Query[Entity], grid]):
+        x, y, z = probe.place
+        if axes == 2:
+            probe.nearest = near.nearest(x, y, probe.radius, probe.exclude)
+        else:
+            probe.nearest = near.nearest(x, y, z, probe.radius, probe.exclude)
+
+    expected = np.where(radii > distances[own], ids[numbers[own]], NO_ENTITY)
+    Schedule(seek).run(world, frames=2, workers=5)
+    np.testing.assert_array_equal(world.query(Probe).column(Probe, "nearest"), expected)
+    query = world.query(Entity, grid)
+    asked = zip(places[:, :axes].tolist(), radii, excluded, strict=True)
+    assert [query.nearest(*place, radius, exclude=e) for place, radius, e in asked] == expected.tolist()
+    assert Tree.from_address(query._index().native.tree).raw("done"), "so many far searches build the tree"

@@ -7,7 +7,7 @@ import math
 
 import numpy as np
 
-from ecsjobs.jobs.graph import PREPARE
+from ecsjobs.jobs.graph import FINISH, PREPARE
 from ecsjobs.native.log import Log, OwnedLog
 from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.schema import selection, terms
@@ -15,7 +15,9 @@ from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.storage.commands.shapes import padded
 from ecsjobs.storage.grid.building import build
 from ecsjobs.storage.grid.cells import FINEST_CELL, FLOAT, IDS, SIGNED, UNSIGNED, Axis, Index, Packed, Point
-from ecsjobs.storage.grid.search import SEARCH_BYTES, Hits, Search, ask, precision
+from ecsjobs.storage.grid.nearest import ask
+from ecsjobs.storage.grid.search import SEARCH_BYTES, Hits, Search, precision
+from ecsjobs.storage.grid.tree import new_tree
 from ecsjobs.storage.query.views import BoundView
 
 POINT_BYTES = 64  # at most, with its packed values
@@ -51,8 +53,8 @@ class GridIndex:
         self.native.link(
             component=view.selection.mentioned.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
         )
-        for name in ("unsorted", "places", "points", "starts", "order", "order_ends"):
-            self.native.link(**{name: OwnedLog()})
+        logged = (name for name, kind in Index.__annotations__.items() if kind == "Log")
+        self.native.link(tree=new_tree(), **{name: OwnedLog() for name in logged})
         self.native.point_size = ctypes.sizeof(Point)
         self._selection = view.selection
         self.address = view.native.grid = address_of(self.native)
@@ -75,9 +77,12 @@ class GridIndex:
         self.native.link(packed=run_of(Packed, packed), packed_count=len(packed), point_size=point_size)
 
     def rebuild(self) -> None:
-        if (units := build.call(self.address, PREPARE, 0, 0)) < 0:
-            raise MemoryError(f"No memory to build {self.grid}.")
-        build.call(self.address, 0, 0, units)
+        units = build.call(self.address, PREPARE, 0, 0)
+        while units >= 0:
+            build.call(self.address, 0, 0, units)
+            if (units := build.call(self.address, FINISH, 0, 0)) == 0:
+                return
+        raise MemoryError(f"No memory to build {self.grid}.")
 
     def _ask(self, place: tuple[float, ...], radius: float, found: Log | None, exclude: int) -> int:
         search = self._search

@@ -11,8 +11,9 @@ import math
 
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.log import Log
-from ecsjobs.native.structs import Int32, Many, Struct, at
-from ecsjobs.storage.query.views import View
+from ecsjobs.native.structs import Int32, Many, Struct, at, float64s_at, int32s_at
+from ecsjobs.storage.query.views import View, match_at
+from ecsjobs.storage.records import TableRecord
 
 FARTHEST_CELL = 2.0**52
 FINEST_CELL = 2.0**-1000  # so that cells a unit of length stay finite
@@ -50,6 +51,17 @@ class Packed(Struct):
     size: int
 
 
+class Block(Struct):
+    """Consecutive rows of one table, which are one unit of a build."""
+
+    match: int
+    begin: int
+    end: int
+    first: int  # the number of its first row among those of all the matches
+    count: int  # of its rows that match
+    ordered: int  # scratch, for `Index.order_cursors`
+
+
 class Index(Struct):
     view: View
     component: int
@@ -60,18 +72,51 @@ class Index(Struct):
     packed_count: int
     point_size: int
     count: int
-    unsorted: Log  # points, with no values
-    places: Log  # int32: each unsorted point's bucket, and later its number once sorted
+    bucket_count: int
     points: Log
-    starts: Log  # int32: the first point of each bucket. The last bucket holds those that are not finite
+    starts: Log  # int32: the first point of each bucket. One more bucket holds those that are not finite
     orders_rows: int
     order: Log  # int32: each match's rows, in the order of their buckets
-    order_ends: Log  # where each match's rows end in `order`
+    tree: int  # the address of its `tree.Tree`
+    # The rest is for `building`.
+    round: int
+    blocks: Log
+    block_count: int
+    first_blocks: Log  # by match
+    extents: Log  # float64: the lowest and highest coordinate, by block and axis
+    rows: Log  # int32: from each block's `first` on, its rows that match
+    buckets: Log  # int32: their buckets, and later their places in `dealt`
+    strip_shift: int  # a bucket's strip is `bucket >> strip_shift`
+    strip_count: int
+    tallies: Log  # int32, by block and strip: how many points; later, where the next one goes in `dealt`
+    dealt: Log  # the points, sorted by strip
+    order_cursors: Log  # int32, by strip and a match's first block: where its next row goes in `order`
+
+
+@inline
+def extents_of(index: Index, block: int, axis: int) -> Many[float]:
+    return float64s_at(index.extents.data + 16 * (3 * block + axis))
+
+
+@inline
+def tallies_of(index: Index, block: int) -> Many[Int32]:
+    return int32s_at(index.tallies.data + 4 * block * index.strip_count)
+
+
+@inline
+def dealt_size(index: Index) -> int:
+    return index.point_size + 8 * index.axis_count
 
 
 @inline
 def point_at(index: Index, number: int) -> Point:
     return at(Point, index.points.data + number * index.point_size)
+
+
+@inline
+def entity_of(index: Index, number: int) -> int:
+    point = point_at(index, number)
+    return at(TableRecord, match_at(index.view, point.match)[0]).ids[point.row]
 
 
 @inline

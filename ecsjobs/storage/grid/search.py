@@ -11,14 +11,10 @@ import math
 from collections.abc import Sequence
 
 from ecsjobs.native.compiler import inline, native
-from ecsjobs.native.entry import entry
-from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.simd import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps, to_single
-from ecsjobs.native.structs import Struct, address, at, float64s_at, int32s_at, size_of
+from ecsjobs.native.structs import Struct, address, float64s_at, int32s_at, size_of
 from ecsjobs.native.system import rarely
-from ecsjobs.storage.grid.cells import Axis, Index, cell_of, folded, is_a_place, point_at, wrapped
-from ecsjobs.storage.query.views import match_at
-from ecsjobs.storage.records import TableRecord
+from ecsjobs.storage.grid.cells import Axis, Index, cell_of, folded, is_a_place, wrapped
 
 BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
@@ -56,6 +52,7 @@ class Search(Struct):
     end: int
     is_direct: int  # no seam lies within the radius, and `scale` is 1
     is_single: int  # it computes in float32
+    tested: int  # the points of the buckets read so far
 
 
 class Hits(Struct):
@@ -70,7 +67,7 @@ SEARCH_BYTES = ctypes.sizeof(Search) + 4 * (BATCH + LANES)
 
 
 @inline
-def _scale_for(square: float) -> float:
+def scale_for(square: float) -> float:
     return RESCALE if square < SMALLEST_SQUARE else 1 / RESCALE if square > LARGEST_SQUARE else 1.0
 
 
@@ -96,7 +93,7 @@ def _squared_gap(axis: Axis, point: int, centre: float, scale: float) -> float:
 
 
 @native
-def _distance_squared(index: Index, search: Search, point: int, scale: float) -> float:
+def distance_squared(index: Index, search: Search, point: int, scale: float) -> float:
     axes = index.axes
     square = _squared_gap(axes[0], point, search.x, scale) + _squared_gap(axes[1], point, search.y, scale)
     return square + _squared_gap(axes[2], point, search.z, scale) if index.axis_count == 3 else square
@@ -121,6 +118,7 @@ def _next_run(index: Index, search: Search, axis_count: int) -> bool:
         first, count = search.x_first, min(search.x_count, axes[0].size - search.x_first)
         search.x_rest = search.x_count - count
     search.point, search.end = starts[search.line + first], starts[search.line + first + count]
+    search.tested += search.end - search.point
     return True
 
 
@@ -177,7 +175,7 @@ def _refill(index: Index, hits: Hits) -> bool:
 
 
 @inline
-def _narrowed(value: float) -> float:
+def narrowed(value: float) -> float:
     return to_single(value) if abs(to_single(value)) < math.inf else value
 
 
@@ -202,9 +200,9 @@ def _round_limit(search: Search, precision: int, is_unwrapped: bool) -> None:
 def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: float, precision: int) -> None:
     axes = index.axes
     if precision & SINGLE_GAPS:
-        x, y, z = _narrowed(x), _narrowed(y), _narrowed(z)
+        x, y, z = narrowed(x), narrowed(y), narrowed(z)
     search.x, search.y = wrapped(x, axes[0].wrap), wrapped(y, axes[1].wrap)
-    search.scale = _scale_for(radius * radius)
+    search.scale = scale_for(radius * radius)
     search.limit = (radius * search.scale) * (radius * search.scale)
     search.is_direct, search.is_single = search.scale == 1, 0
     if precision and SMALLEST_SINGLE < radius < LARGEST_SINGLE:
@@ -217,7 +215,7 @@ def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: flo
     if index.axis_count == 3:
         search.z = wrapped(z, axes[2].wrap)
         search.z_first, search.z_count = _reach(search, axes[2], search.z, radius)
-    search.y_done = search.z_done = search.x_rest = search.point = search.end = 0
+    search.y_done = search.z_done = search.x_rest = search.point = search.end = search.tested = 0
     if not (radius >= 0 and is_a_place(x, y, z)):
         search.z_count = 0
 
@@ -244,40 +242,3 @@ def take_next(hits: Hits) -> int:
     """The number of a point within the radius."""
     hits.next += 4
     return int32s_at(hits.next)[-1]
-
-
-@inline
-def _entity_of(index: Index, number: int) -> int:
-    point = point_at(index, number)
-    return at(TableRecord, match_at(index.view, point.match)[0]).ids[point.row]
-
-
-@native
-def nearest(index: Index, hits: Hits, exclude: int) -> int:
-    best, best_scale, best_square, search = 0, 0.0, math.inf, hits.search
-    while has_next(index, hits):
-        point = take_next(hits)
-        square = _distance_squared(index, search, point, 1.0)
-        scale = _scale_for(square)  # the larger, the nearer
-        if scale != 1:
-            square = _distance_squared(index, search, point, scale)
-        nearer = scale > best_scale or (scale == best_scale and square < best_square)
-        if nearer or (scale == best_scale and square == best_square):
-            entity = _entity_of(index, point)
-            if entity != exclude and (nearer or entity < best):
-                best, best_scale, best_square = entity, scale, square
-    return best
-
-
-@entry
-def ask(index: Index, hits: Hits, found: Log, exclude: int, precision: int) -> int:
-    """For Python, which leaves the place and the radius in the search: the nearest, or with `found`, all."""
-    search = hits.search
-    start_search(index, hits, search, search.x, search.y, search.z, search.limit, precision)
-    if not found:
-        return nearest(index, hits, exclude)
-    while has_next(index, hits):
-        if not reserve(found, 8):
-            return -1
-        push(found, _entity_of(index, take_next(hits)))
-    return 0
