@@ -130,6 +130,11 @@ class Knows:
     since: i32
 
 
+@ecs.relation(many=True, symmetric=True)
+class Trades:
+    worth: f32
+
+
 def mixed(hash_so_far, value):
     """Depends on order, so that a change of order shows in the digest."""
     return (hash_so_far * 31 + value % 1_000_003) % 1_000_000_007
@@ -400,9 +405,27 @@ def tithe(entity: Entity, score: Parent[Score], aim: Read[Aim], scores: Query[Ad
             scores[payee].value += score.value % 3
 
 
+@ecs.system(AnyOf[Guard, Rash])
+def barter(
+    entity: Entity,
+    aim: Read[Aim],
+    score: Write[Score],
+    trades: Links[Trades],
+    knows: Links[Knows],
+    commands: Commands,
+):
+    for partner, trade in trades.outgoing(entity):
+        score.value = mixed(score.value, partner + int(trade.worth)) % 50
+        if score.value % 4 == 0:
+            commands.unrelate(partner, Trades, entity)
+    for _, known in knows.incoming(entity):
+        score.value += known.since % 3
+    commands.relate(entity, Trades(score.value * 0.5), aim.at)
+
+
 SYSTEMS = [value for value in list(globals().values()) if isinstance(value, type(drift))]
 TYPES = [Place, Drift, Score, Aim, Marked, History, Rash, Team, Guard, Lease, Diary]
-TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals, Bid, Champion, Scent, Traffic]
+TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals, Bid, Champion, Scent, Traffic, Trades]
 
 
 def is_odd_frame(world):

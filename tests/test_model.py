@@ -18,9 +18,13 @@ class Wire:
     number: i32
 
 
+@ecs.relation(many=True, symmetric=True)
+class Greets: ...
+
+
 KINDS = [Health, Frozen, Burning, Material, Shield, Socket, Trail, Target, Wire, Name, Body, Prefab]
 COMPILED_KINDS = KINDS.index(Name)
-RELATIONS = [ChildOf, Likes, Wields]
+RELATIONS = [ChildOf, Likes, Wields, Greets]
 SPAWN, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE, CLONE = range(9)
 
 
@@ -127,7 +131,16 @@ def donate(
             wires[entity].number += 1
 
 
-OBEY, HEAR, WATCH, DONATE = map(ecs.Schedule, (obey, hear, watch, donate))
+@ecs.job
+def follow(script: Read[Script], likes: Links[Likes], greets: Links[Greets], out: Write[Notes]):
+    for entity in script.words:
+        for other, _ in likes.incoming(entity):
+            out.seen.append(other)
+        for other, _ in greets.outgoing(entity):
+            out.seen.append(-other)
+
+
+OBEY, HEAR, WATCH, DONATE, FOLLOW = map(ecs.Schedule, (obey, hear, watch, donate, follow))
 picks, kinds, numbers = st.integers(0, 40), st.sampled_from(KINDS), st.integers(0, 3)
 
 
@@ -176,8 +189,10 @@ class Model:
 
     def relate(self, source, relation, target):
         if (source, relation, target) not in self.links:
-            replaced = () if relation is Likes else (source, relation)
+            replaced = () if relation in (Likes, Greets) else (source, relation)
             self.links = [each for each in self.links if each[:2] != replaced] + [(source, relation, target)]
+            if relation is Greets:
+                self.relate(target, relation, source)
 
     def ancestors(self, entity):
         parents = [t for s, relation, t in self.links if s == entity and relation is ChildOf]
@@ -192,7 +207,8 @@ class Model:
             if kind not in (Socket, Wire, Prefab):
                 self.add(twin, Name(value) if kind is Name else value)
         self.off |= {(twin, Shield)} if (entity, Shield) in self.off else set()
-        self.links += [(twin, r, twin if t == entity else t) for s, r, t in self.links if s == entity]
+        for _, relation, target in [each for each in self.links if each[0] == entity]:
+            self.relate(twin, relation, twin if target == entity else target)
         return twin
 
     def merge_itself(self, new):
@@ -302,7 +318,10 @@ class WorldAgainstModel(RuleBasedStateMachine):
     @precondition(lambda self: self.model.links)
     @rule(pick=picks)
     def unrelate(self, pick):
-        self.world.unrelate(*self.model.links.pop(pick % len(self.model.links)))
+        source, relation, target = self.model.links.pop(pick % len(self.model.links))
+        self.world.unrelate(source, relation, target)
+        if relation is Greets and source != target:
+            self.model.links.remove((target, relation, source))
 
     @rule(pick=picks, count=numbers)
     def clone(self, pick, count):
@@ -359,6 +378,16 @@ class WorldAgainstModel(RuleBasedStateMachine):
                     old = 0 if kind is Shield else getattr(held[kind], field)
                     held[kind] = kind(old + ids.count(entity))
         model.written |= {entity for entity in ids if Prefab not in model.held.get(entity, ())}
+
+    @rule(compiled=st.booleans())
+    def follow_links_in_a_body(self, compiled):
+        self.world.set_resource(Script(self.model.known))
+        FOLLOW.run(self.world, compiled=compiled)
+        expected = []
+        for entity in self.model.known:
+            expected += [s for s, relation, t in self.model.links if relation is Likes and t == entity]
+            expected += [-t for s, relation, t in self.model.links if relation is Greets and s == entity]
+        assert notes(self.world) == expected
 
     @precondition(lambda self: self.model.gained or self.model.lost)
     @rule()

@@ -16,6 +16,7 @@ WORKLOADS = {
     "boids": "Flocking through a Grid, with about 20 neighbours each",
     "stencil": "A five-point stencil over 2048 x 2048 cells, through Each",
     "scatter": "1M entities add to other entities and to an array, through folds",
+    "links": "A weighted sum over 100k nodes with 20 links each",
     "survivors": "The example game's simulation among 100k enemies, on one worker and on two",
     "solve": "A three-clause logic query over 1M links",
     "one_entity": "Spawn, write, add, remove and despawn from Python",

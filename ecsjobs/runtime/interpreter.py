@@ -14,7 +14,7 @@ from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.schema.builtin import CHILD_OF
 from ecsjobs.schema.entity import INDEX_MASK, Entity
 from ecsjobs.schema.errors import SystemFailed
-from ecsjobs.storage.relations.linking import IN, OUT
+from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.table import Table
 
 

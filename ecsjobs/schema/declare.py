@@ -68,17 +68,38 @@ def event(cls: Any = None, /) -> Any:
 @overload
 def relation(cls: type[T], /) -> type[T]: ...
 @overload
-def relation(*, many: bool = ..., on_despawn: str = ..., acyclic: bool = ...) -> Decorator: ...
+def relation(
+    *, many: bool = ..., on_despawn: str = ..., acyclic: bool = ..., symmetric: bool = ...
+) -> Decorator: ...
 @dataclass_transform()
 def relation(
-    cls: Any = None, /, *, many: bool = False, on_despawn: str = "unlink", acyclic: bool = False
+    cls: Any = None,
+    /,
+    *,
+    many: bool = False,
+    on_despawn: str = "unlink",
+    acyclic: bool = False,
+    symmetric: bool = False,
 ) -> Any:
     """Declare a link from a source entity to one target, or to `many`.
 
-    `on_despawn` says what a target's death does to its sources: "unlink" or "despawn".
+    `on_despawn` says what a target's death does to its sources: "unlink" or "despawn". An `acyclic` relation
+    refuses a link that would close a cycle. Each link of a `symmetric` one goes both ways.
     """
     _choose("on_despawn", on_despawn, "unlink", "despawn")
-    return _declare(cls, Declaration("relation", many=many, on_despawn=on_despawn, acyclic=acyclic))
+    if symmetric and not many:
+        raise DeclarationError("A symmetric relation needs `many=True`, since each target is also a source.")
+    if symmetric and acyclic:
+        raise DeclarationError("Each link of a symmetric relation is a cycle. Leave out `acyclic=True`.")
+    if symmetric and on_despawn == "despawn":
+        raise DeclarationError(
+            'A symmetric relation cannot have `on_despawn="despawn"`: one death would take all that are '
+            "connected. Leave it out, and despawn the `targets` yourself."
+        )
+    return _declare(
+        cls,
+        Declaration("relation", many=many, on_despawn=on_despawn, acyclic=acyclic, symmetric=bool(symmetric)),
+    )
 
 
 def _choose(option: str, given: str, *choices: str) -> None:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import collections
+import dataclasses
 import hashlib
 import operator
 import struct
 import threading
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -25,7 +25,7 @@ _PACKING_CODES = dict(
 )
 
 
-@dataclass(frozen=True)
+@dataclasses.dataclass(frozen=True)
 class Declaration:
     """A class's role, options and fields. It is kept on the class, so that it is pickled with it."""
 
@@ -37,6 +37,8 @@ class Declaration:
     many: bool = False
     on_despawn: str = "unlink"
     acyclic: bool = False
+    # Saved files hold keys that were made from the repr of the options above.
+    symmetric: bool = dataclasses.field(default=False, repr=False)
 
 
 _by_class: dict[type, Layout] = {}
@@ -85,6 +87,7 @@ class Layout:
         """Unique in this process, and the same in each run of a program, so cached kernels can name it."""
         members = [list(field.type.enum or ()) for field in self.fields.values()]
         identity = f"{self.cls.__module__}.{self.cls.__qualname__} {self.declaration} {members}"
+        identity += " symmetric" * self.declaration.symmetric
         _namesakes[identity] += 1
         digest = hashlib.blake2b(f"{identity} {_namesakes[identity]}".encode(), digest_size=7).digest()
         key = int.from_bytes(digest)

@@ -11,7 +11,6 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.native.log import OwnedLog
 from ecsjobs.native.structs import Struct, address_of, pointers_to
 from ecsjobs.schema import limits
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
@@ -67,7 +66,7 @@ class Store:
         self._last_key = 0
         self.system_states: dict[str, SystemState] = {}
         self.group_states: dict[str, dict[str, float]] = {}
-        self._relation_list = RelationList(stack=OwnedLog())
+        self._relation_list = RelationList()
         self.playback = Playback(self.state, self._relation_list)
         self.events = Channels()
         self.borrows = Borrows()

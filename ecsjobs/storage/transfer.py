@@ -139,9 +139,11 @@ class _Copier:
             ends = self.ids[relation.heads[self.ids & INDEX_MASK, side] != 0].tolist()
             return [relation.links_of(end, side).tolist() for end in ends]
 
-        outward = rings(OUT)
-        earlier: dict[int, list[int]] = {link: [] for ring in outward for link in ring}
-        for ring in (*outward, *rings(IN)):
+        outward, inward = rings(OUT), rings(IN)
+        # Either half of a symmetric link makes both, so each half must wait for the links before it.
+        copied = outward + inward if relation.symmetric else outward
+        earlier: dict[int, list[int]] = {link: [] for ring in copied for link in ring}
+        for ring in outward + inward:
             for first, second in itertools.pairwise(filter(earlier.__contains__, ring)):
                 earlier[second].append(first)
         return np.fromiter(graphlib.TopologicalSorter(earlier).static_order(), np.int64)

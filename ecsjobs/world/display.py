@@ -97,7 +97,7 @@ def _links(store: Store, layout: Layout, entity: int, side: int) -> Detail | Non
         held = f" with {_record_text(layout, layout.unpack(data[place]))}" if layout.size else ""
         return repr(Entity(ends[place])) + held
 
-    arrow = "->" if side == OUT else "<-"
+    arrow = "<->" if storage.symmetric else "->" if side == OUT else "<-"
     return Detail(f"{layout} {arrow} {_listed(range(len(links)), text)}", ends.tobytes() + data.tobytes())
 
 
@@ -126,7 +126,7 @@ def entity_details(store: Store, entity: int) -> tuple[str, dict[tuple[Layout, i
         if found := store.locate(layout, entity, *place):
             details[layout, OUT] = _component(store, layout, *found)
     for layout in sorted(store.relations, key=lambda layout: layout.name):
-        for side in (OUT, IN):
+        for side in (OUT,) if layout.declaration.symmetric else (OUT, IN):
             if detail := _links(store, layout, entity, side):
                 details[layout, side] = detail
     return "despawned, awaiting cleanup" if place[0].dead else "alive", details
@@ -159,7 +159,9 @@ def _holdings(store: Store) -> Iterator[tuple[int, int, str]]:
     for layout, links in store.relations.items():
         if rows := links.native.count:
             link_bytes = links.ends[0].nbytes + links.rings[0].nbytes + layout.size
-            yield rows, rows * link_bytes, f"{layout} (links)"
+            ends = links.ends[links.live_links()] if links.symmetric else None
+            count = rows if ends is None else np.count_nonzero(ends[:, OUT] <= ends[:, IN])
+            yield int(count), rows * link_bytes, f"{layout} (links)"
 
 
 def _summary(store: Store) -> tuple[str, list[list[str]], str]:

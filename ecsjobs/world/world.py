@@ -19,6 +19,7 @@ from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage import transfer
 from ecsjobs.storage.commands import changes, encoding, shapes
 from ecsjobs.storage.commands.shapes import shape_of
+from ecsjobs.storage.relations.linking import between
 from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
@@ -330,13 +331,13 @@ class World:
     def link(self, source: int, relation: type[T], target: int) -> T:
         """A copy of a link's data. To change it, `relate` again."""
         layout = layout_of(relation, "relation")
-        places = np.flatnonzero(self.targets(source, relation) == one_id(target))
-        if not len(places):
+        storage, ends = self._store.relations.get(layout), (one_id(source), one_id(target))
+        link = between.call(storage.address, *ends) if storage and all(map(self.alive, ends)) else 0
+        if storage is None or not link:
             raise KeyError(
                 f"{Entity(source)!r} has no {layout} link to {Entity(target)!r}. See `world.targets`."
             )
-        storage = self._store.relations[layout]
-        return layout.unpack(storage.data[storage.links_of(one_id(source), OUT)[places[0]]])
+        return layout.unpack(storage.data[link])
 
     @reads(_STORE)
     def solve(self, *clauses: Any) -> dict[str, np.ndarray]:

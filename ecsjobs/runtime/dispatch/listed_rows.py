@@ -16,8 +16,7 @@ from ecsjobs.runtime.dispatch.table_jobs import STAMP, SystemJob, TableWork, run
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.query.views import View, match_at
 from ecsjobs.storage.records import AHEAD, Component, TableRecord, prefetch_slot
-from ecsjobs.storage.relations.linking import IN, OUT, first_link
-from ecsjobs.storage.relations.records import Relation
+from ecsjobs.storage.relations.records import IN, OUT, Relation, first_link
 
 _DIGIT_BITS = 11
 _DIGITS = 1 << _DIGIT_BITS

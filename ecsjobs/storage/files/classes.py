@@ -21,6 +21,7 @@ Description = dict[str, Any]
 
 _BUILT_IN = (TIME, PREFAB, CHILD_OF)
 _OPTIONS = ("role", "storage", "cleanup", "enableable", "many", "on_despawn", "acyclic")
+_UNLESS_SAID = {"symmetric": False}  # earlier releases did not write it
 # From the surest sign that two classes are the same, to the weakest.
 _LIKENESSES = (
     ("module", "qualname", "key"),
@@ -62,13 +63,13 @@ def refuse_two_versions(held: dict[Layout, str]) -> None:
 
 
 def describe(layout: Layout) -> Description:
-    fields = layout.fields.items()
+    fields, options = layout.fields.items(), {name: getattr(layout.declaration, name) for name in _OPTIONS}
     return {
         "name": layout.name,
         "module": "ecsjobs" if layout in _BUILT_IN else layout.cls.__module__,
         "qualname": layout.cls.__qualname__,
         "key": f"{layout.key:x}",
-        "options": {name: getattr(layout.declaration, name) for name in _OPTIONS},
+        "options": options | ({"symmetric": True} if layout.declaration.symmetric else {}),
         "fields": {name: str(dataclasses.replace(field.type, enum=None)) for name, field in fields},
         "enums": {
             name: {label: int(member) for label, member in field.type.enum.__members__.items()}
@@ -143,8 +144,8 @@ def _missing(missing: list[Description], spare: list[Layout]) -> str:
 
 def _compare(saved: Description, now: Description) -> None:
     name, fix = now["name"], "Load it with the class as it was, and copy the values over."
-    for option, value in now["options"].items():
-        if (before := saved["options"][option]) != value:
+    for option, value in (_UNLESS_SAID | now["options"]).items():
+        if (before := (_UNLESS_SAID | saved["options"])[option]) != value:
             raise Mismatch(f"{name} was saved with {option}={before!r}, not {value!r}. {fix}")
     for field, kind in saved["fields"].items():
         if field not in now["fields"]:

@@ -15,6 +15,7 @@ from ecsjobs.storage.files.archive import whole
 from ecsjobs.storage.files.reading import Input
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.storage.images.protocol import Digest, Holding, StorageImage, hash_of, invariant
+from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.relations.storage import RelationStorage
 from ecsjobs.storage.store import Store
 
@@ -48,6 +49,7 @@ class RelationsImage(StorageImage):
             live.ends[:used], live.rings[:used], live.data[:used] = links.ends, links.rings, links.data
             live.heads[: len(links.heads)] = links.heads
             live.native.link(used=used, free=links.free, count=int(np.count_nonzero(links.ends[:, 0])))
+            live.restore_forest()
 
     def write(self, file: Output) -> dict[str, Any]:
         for layout, links in self.relations.items():
@@ -76,6 +78,10 @@ class RelationsImage(StorageImage):
     def check(store: Store) -> None:
         for relation in store.relations.values():
             _check_links(store, relation)
+            if relation.symmetric:
+                _check_symmetry(relation)
+            if relation.native.on_change:
+                _check_adjacency(relation)
 
     @staticmethod
     def digest(store: Store, digest: Digest) -> None:
@@ -89,7 +95,7 @@ class RelationsImage(StorageImage):
 def _check_links(store: Store, relation: RelationStorage) -> None:
     name, links, used = relation.layout, relation.live_links(), relation.native.used
     invariant(len(links) == relation.native.count and 0 not in links[:1], f"{name} counts its links")
-    rings, many, acyclic = relation.rings[:used], relation.native.many, relation.native.acyclic
+    rings, many, acyclic = relation.rings[:used], relation.native.many, name.declaration.acyclic
     invariant((rings >= 0) & (rings < used), f"the rings of {name} stay in bounds")
     invariant(np.count_nonzero(relation.ends[:used]) == 2 * len(links), f"a free {name} link has no ends")
     invariant((relation.heads >= 0) & (relation.heads < used), f"the heads of {name} stay in bounds")
@@ -122,6 +128,40 @@ def _check_links(store: Store, relation: RelationStorage) -> None:
         invariant(keys[1:] != keys[:-1], f"no two {name} links join the same pair")
         graph = nx.from_edgelist(pairs.tolist() if acyclic else (), nx.DiGraph)
         invariant(nx.is_directed_acyclic_graph(graph), f"{name} has no cycle")
+
+
+def _bytes_of(relation: RelationStorage, links: np.ndarray) -> np.ndarray:
+    """Each link's data, as a row of bytes."""
+    return np.ndarray((len(links), relation.layout.size), np.uint8, relation.data[links].tobytes())
+
+
+def _check_symmetry(relation: RelationStorage) -> None:
+    name, links, ends, rings = relation.layout, relation.live_links(), relation.ends, relation.rings
+    mirrors = np.zeros(relation.native.used, np.int64)
+    mirrors[links[np.lexsort(ends[links].T)]] = links[np.lexsort(ends[links].T[::-1])]
+    invariant(ends[mirrors[links]] == ends[links, ::-1], f"each {name} link goes both ways")
+    same = _bytes_of(relation, links) == _bytes_of(relation, mirrors[links])
+    invariant(same, f"each {name} link has one value")
+    starts_alike = mirrors[relation.heads[:, OUT]] == relation.heads[:, IN]
+    goes_on_alike = mirrors[rings[links, 2 * OUT]] == rings[mirrors[links], 2 * IN]
+    invariant(starts_alike.all() and goes_on_alike.all(), f"{name} has its targets and sources in one order")
+
+
+def _check_adjacency(relation: RelationStorage) -> None:
+    links, claim = relation.live_links(), f"the adjacency lists of {relation.layout} agree with its rings"
+    entries = relation.entries.items([("other", np.int64), ("data", np.uint8, (relation.layout.size,))])
+    for side in (OUT,) if relation.symmetric else (OUT, IN):
+        spans, places = relation.spans[:, side], relation.places[:, side]
+        owners, starts = relation.ends[links, side] & INDEX_MASK, spans["start"] // entries.itemsize
+        invariant(spans["live"] == np.bincount(owners, minlength=len(spans)), claim)
+        invariant((spans["used"] <= spans["room"]) & (starts + spans["room"] <= len(entries)), claim)
+        filled = np.cumsum(np.append(0, entries["other"] != 0))
+        invariant(filled[starts + spans["used"]] - filled[starts] == spans["live"], claim)
+        invariant(places[links] < spans["used"][owners], claim)
+        held, following = entries[starts[owners] + places[links]], relation.rings[links, 2 * side]
+        invariant(held["other"] == relation.ends[links, 1 - side], claim)
+        invariant(held["data"] == _bytes_of(relation, links), claim)
+        invariant((places[following] > places[links]) | (following == relation.heads[owners, side]), claim)
 
 
 def _ends_of(onward: np.ndarray) -> np.ndarray:

@@ -8,8 +8,7 @@ from ecsjobs.native.compiler import native
 from ecsjobs.native.entry import entry
 from ecsjobs.native.structs import Many, Struct, address_of
 from ecsjobs.schema.entity import INDEX_MASK
-from ecsjobs.storage.relations.linking import first_link, next_link
-from ecsjobs.storage.relations.records import Relation
+from ecsjobs.storage.relations.records import Relation, first_link, next_link
 from ecsjobs.storage.relations.storage import RelationStorage
 
 
