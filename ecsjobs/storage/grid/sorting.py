@@ -14,12 +14,13 @@ from ecsjobs.native.structs import (
     size_of,
     words_at,
 )
-from ecsjobs.native.system import zero_bytes
-from ecsjobs.storage.grid.cells import IDS, Block, Index, Point, dealt_size, point_at, tallies_of
+from ecsjobs.native.system import prefetch, zero_bytes
+from ecsjobs.storage.grid.cells import IDS, Block, Index, Point, dealt_size, tallies_of
 from ecsjobs.storage.query.views import match_at
 from ecsjobs.storage.records import Column, TableRecord, copy_item
 
 _BATCH = 256  # points that stay in the cache from one column to the next
+_AHEAD = 4
 
 
 @inline
@@ -39,6 +40,7 @@ def _deal_batch(index: Index, block: Block, tallies: Many[Int32], first: int, co
         bucket = places[number]
         place = places[number] = tallies[bucket >> shift]
         tallies[bucket >> shift] = place + 1
+        prefetch(dealt + (place + _AHEAD) * apart)  # the processor follows too few streams by itself
         words_at(dealt + place * apart + start)[0] = rows[number] << 32 | bucket
     for axis in range(index.axis_count):
         values = words_at(index.axes[axis].unsorted.data + 8 * first)
@@ -65,49 +67,68 @@ def deal_block(index: Index, number: int) -> None:
         _deal_batch(index, block, tallies, first, min(_BATCH, block.first + block.count - first))
 
 
-@native
-def sort_strip(index: Index, strip: int) -> None:
-    """A counting sort of its points by bucket. Block by block, they end where `tallies` now says."""
-    blocks, starts, axes = at(Block, index.blocks.data), int32s_at(index.starts.data), index.axes
+@inline
+def _rank(index: Index, strip: int, begin: int, end: int) -> None:
+    """A counting sort. It leaves in `buckets`, for each place, the dealt point that belongs there."""
+    blocks, starts, sources = (
+        at(Block, index.blocks.data),
+        int32s_at(index.starts.data),
+        int32s_at(index.buckets.data),
+    )
     low, high = strip << index.strip_shift, min(strip + 1 << index.strip_shift, index.bucket_count + 1)
-    last, apart, words = tallies_of(index, index.block_count - 1), dealt_size(index), index.point_size >> 3
-    begin, end, dealt = last[strip - 1] if strip else 0, last[strip], index.dealt.data + 8 * index.axis_count
+    dealt, apart, total = index.dealt.data + 8 * index.axis_count, dealt_size(index), begin
     zero_bytes(index.starts.data + 4 * low, 4 * (high - low))
     for number in range(begin, end):
-        starts[int32s_at(dealt + number * apart)[0]] += 1
-    total = begin
+        starts[at(Point, dealt + number * apart).match] += 1
     for bucket in range(low, high):
         total = starts[bucket] = total + starts[bucket]
-    points, xs, ys, zs = index.points.data, axes[0].sorted.data, axes[1].sorted.data, axes[2].sorted.data
-    number, has_z = end, index.axis_count == 3
     for block in range(index.block_count - 1, -1, -1):  # backwards, which leaves each bucket's start
         match, until = blocks[block].match, tallies_of(index, block - 1)[strip] if block else begin
-        while number > until:
-            number -= 1
-            source = words_at(dealt + number * apart)
-            bucket = source[0] & 0xFFFFFFFF
-            place = starts[bucket] = starts[bucket] - 1
-            target, coordinates = (
-                words_at(points + 8 * words * place),
-                words_at(index.dealt.data + number * apart),
-            )
-            target[0] = source[0] - bucket | match
-            for word in range(1, min(words, 8)):  # the bound lets LLVM unroll it
-                target[word] = source[word]
-            words_at(xs)[place], words_at(ys)[place] = coordinates[0], coordinates[1]
-            if has_z:
-                words_at(zs)[place] = coordinates[2]
+        while end > until:
+            end -= 1
+            point = at(Point, dealt + end * apart)
+            place = starts[point.match] = starts[point.match] - 1
+            sources[place], point.match = end, match
+
+
+@inline
+def _gather(index: Index, begin: int, end: int) -> None:
+    """Reading at random and writing in order: only the dealt points are in the cache yet."""
+    sources, dealt, apart = int32s_at(index.buckets.data), index.dealt.data, dealt_size(index)
+    points, words, skipped = words_at(index.points.data), index.point_size >> 3, index.axis_count
+    for place in range(begin, end):
+        source = words_at(dealt + sources[place] * apart)
+        for word in range(min(words, 8)):  # the bound lets LLVM unroll it
+            points[place * words + word] = source[skipped + word]
     for axis in range(index.axis_count):
-        doubles, singles = float64s_at(axes[axis].sorted.data), float32s_at(axes[axis].singles.data)
-        for number in range(begin, end):
-            singles[number] = doubles[number]
-    order, cursors = (
-        int32s_at(index.order.data),
-        int32s_at(index.order_cursors.data + 4 * strip * index.block_count),
-    )
-    first_blocks = words_at(index.first_blocks.data)
-    for number in range(begin, end if index.orders_rows else begin):
-        point = point_at(index, number)
-        cursor = first_blocks[point.match]
-        order[cursors[cursor]] = point.row
-        cursors[cursor] += 1
+        doubles, singles = (
+            float64s_at(index.axes[axis].sorted.data),
+            float32s_at(index.axes[axis].singles.data),
+        )
+        for place in range(begin, end):
+            doubles[place] = singles[place] = float64s_at(dealt + sources[place] * apart)[axis]
+
+
+@inline
+def _order_rows(index: Index, strip: int, begin: int, end: int) -> None:
+    cursors = int32s_at(index.order_cursors.data + 4 * strip * index.block_count)
+    order, first_blocks = int32s_at(index.order.data), words_at(index.first_blocks.data)
+    points, size = index.points.data, index.point_size
+    while begin < end:
+        match = at(Point, points + begin * size).match
+        cursor = cursors[first_blocks[match]]
+        while begin < end and at(Point, points + begin * size).match == match:
+            order[cursor] = at(Point, points + begin * size).row
+            begin, cursor = begin + 1, cursor + 1
+        cursors[first_blocks[match]] = cursor
+
+
+@native
+def sort_strip(index: Index, strip: int) -> None:
+    """Each block's points in the strip end where its tally now says."""
+    last = tallies_of(index, index.block_count - 1)
+    begin, end = last[strip - 1] if strip else 0, last[strip]
+    _rank(index, strip, begin, end)
+    _gather(index, begin, end)
+    if index.orders_rows:
+        _order_rows(index, strip, begin, end)
