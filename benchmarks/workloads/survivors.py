@@ -7,6 +7,7 @@ from benchmarks.harness.checks import require
 from benchmarks.harness.race import Pace
 from benchmarks.harness.side import OURS, Side
 from benchmarks.harness.units import amount
+from benchmarks.ours.prediction import predicted_ns
 from examples.survivors.game import DT, Game, schedule
 
 # After five seconds the horde has closed its gaps, and each enemy has the most neighbours.
@@ -36,6 +37,7 @@ def measure(bench: Bench) -> None:
     games = [Game(horde=horde, workers=workers) for workers in (1, 2)]
     sides = list(map(_side, games))
     race = bench.race(f"{amount(horde)} enemies", *sides, pace=PACE)
+    predicted = predicted_ns(lambda: sides[0].advance(bench.size(32, 2), 1))
 
     frames = max(side.frames_run for side in sides)
     for game, side in zip(games, sides, strict=True):
@@ -61,3 +63,6 @@ def measure(bench: Bench) -> None:
     bench.at_most(
         f"{race.title}: time on two workers against 1/60 s", race.seconds_on(2) / DT, SHARE_OF_FRAME
     )
+    bench.at_least("Predicted speed-up on 16 workers", predicted[1] / predicted[16], 10)
+    error = race.seconds_on(1) / race.seconds_on(2) / (predicted[1] / predicted[2]) - 1
+    bench.at_most("Speed-up on 2 workers, measured against predicted", 100 * abs(error), 15, "%")

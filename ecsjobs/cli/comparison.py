@@ -31,7 +31,7 @@ class Times:
             size = f"{counted(profile['frames'], 'frame')} on {counted(profile['workers'], 'worker')}"
             run = f"{path}, {size}, ending with {profile['entities']:,} alive."
             systems: dict[str, float] = collections.defaultdict(float)
-            for row in profile["systems"]:  # a receiver of two kinds of event has two deliveries
+            for row in profile["systems"]:  # older traces may have two rows of one name
                 systems[str(row["name"])] += row["work_ns"]
             return cls(" ".join([run, *saved["warnings"]]), frame, dict(systems))
         except (ValueError, LookupError, TypeError, OverflowError, RecursionError):

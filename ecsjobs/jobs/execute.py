@@ -14,6 +14,7 @@ from ecsjobs.native.system import call, now
 SPINNING_NS, PARKED_NS, CROWDED_NS = 6_000.0, 50_000.0, 500_000.0
 # If several workers keep being slower than one, as when another process has the CPU, the caller goes alone.
 MOST_LOSSES, ALONE_NS = 6, 10_000_000
+FEW_UNITS = 8  # a trace reads the clock around a round only if it has more
 
 
 @native
@@ -36,14 +37,15 @@ def _run_alone(pool_state: PoolState, graph: Graph, start: int) -> int:
             if job.run == 0:
                 return graph.position
             units = call(job.run, job.context, PREPARE, 0, 0) if job.staged else 1
-            items = total = 0
+            items = total = rounds = spread = 0
             while units >= 0:
                 if units:
+                    began = now() if pool_state.span_log and units > FEW_UNITS else 0
                     result = call(job.run, job.context, CALLER, 0, units)
                     if result < 0:
                         return FAILED
-                    items += result
-                    total += units
+                    items, total, rounds = items + result, total + units, rounds + 1
+                    spread += now() - began if began else 0
                 units = call(job.run, job.context, FINISH, 0, 0) if job.staged else 0
                 if units == 0:
                     break
@@ -51,7 +53,8 @@ def _run_alone(pool_state: PoolState, graph: Graph, start: int) -> int:
                 return FAILED
             if pool_state.span_log and total:
                 stop = now()
-                note(pool_state.span_log, CALLER, job.label, start, stop, items, total)
+                serial = stop - start - spread if spread else 0
+                note(pool_state.span_log, CALLER, job.label, start, stop, items, total, rounds, serial)
                 start = stop
         graph.position += 1
     return DONE

@@ -91,8 +91,12 @@ def _settle(pool_state: PoolState, graph: Graph, job: Job, units: int) -> None:
 
 @native
 def _work_on(pool_state: PoolState, graph: Graph, job: Job, worker: int, start: int) -> bool:
-    """Run tasks from this worker's range, then from the others'. Says whether there were any."""
+    """Run tasks from this worker's range, then from the others'. Says whether there were any.
+
+    `start` is when it began to prepare the job, or 0 if another did.
+    """
     done = items = turn = 0
+    serial = now() - start if start and pool_state.span_log else 0
     while turn < graph.width and not graph.failed.load():
         owned = job.ranges[(worker + turn) % graph.width]
         held = owned.units.load()
@@ -122,10 +126,23 @@ def _work_on(pool_state: PoolState, graph: Graph, job: Job, worker: int, start: 
         return False
     stop = now()
     job.busy.add(stop - start)
+    is_last = job.remaining.add(-done) == done  # the last finisher closes the round
+    units = call(job.run, job.context, FINISH, 0, 0) if is_last and job.staged else 0
     if pool_state.span_log:
-        note(pool_state.span_log, worker, job.label, start, stop, items, done)
-    if job.remaining.add(-done) == done:  # the last finisher closes the job
-        _settle(pool_state, graph, job, call(job.run, job.context, FINISH, 0, 0) if job.staged else 0)
+        closed = now() if is_last else stop
+        note(
+            pool_state.span_log,
+            worker,
+            job.label,
+            start,
+            closed,
+            items,
+            done,
+            int(is_last),
+            serial + closed - stop,
+        )
+    if is_last:
+        _settle(pool_state, graph, job, units)
     return True
 
 

@@ -19,6 +19,8 @@ class SpanRecord(Struct):
     end: int
     items: int
     units: int
+    rounds: int  # of the job, that this worker ended
+    serial: int  # nanoseconds of the span in which no other worker could have helped
 
 
 SPAN = np.dtype([(name, np.int64) for name in SpanRecord.__annotations__])
@@ -41,14 +43,24 @@ def expect_note(span_log: SpanLog, worker: int) -> None:
 
 
 @outlined
-def note(span_log: SpanLog, worker: int, label: int, start: int, end: int, items: int, units: int) -> None:
+def note(
+    span_log: SpanLog,
+    worker: int,
+    label: int,
+    start: int,
+    end: int,
+    items: int,
+    units: int,
+    rounds: int,
+    serial: int,
+) -> None:
     log = span_log.logs[worker]
     if log.size >= span_log.limit or not reserve(log, size_of(SpanRecord) if log.size else FIRST_BYTES):
         span_log.lost[worker] += 1
         return
     span = at(SpanRecord, log.data + log.size)
     span.label, span.frame, span.start, span.end = label, span_log.frame, start, end
-    span.items, span.units = items, units
+    span.items, span.units, span.rounds, span.serial = items, units, rounds, serial
     log.size += size_of(SpanRecord)
 
 
@@ -62,10 +74,9 @@ class SpanBuffers:
         if log.size >= self.span_log.limit:
             self.lost[0] += 1
         else:
-            frame = self.span_log.frame
-            log.append(
-                bytes(SpanRecord(label=label, frame=frame, start=start, end=end, items=items, units=1))
-            )
+            span = SpanRecord(label=label, frame=self.span_log.frame, start=start, end=end, items=items)
+            span.units = span.rounds = 1
+            log.append(bytes(span))
 
     def by_worker(self) -> dict[int, np.ndarray]:
         return {worker: log.items(SPAN) for worker, log in enumerate(self._logs.run) if log.size}

@@ -17,7 +17,7 @@ from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, callin
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, put, words_at
 from ecsjobs.native.system import move_bytes
-from ecsjobs.params.journal import JournalRecord, claim, enter_journal
+from ecsjobs.params.journal import claim, enter_journal
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.params.rng import Seed, load_seed
 from ecsjobs.schema import terms
@@ -26,6 +26,7 @@ from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands import encoding, shapes
 from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, CommandShape, shape_of
+from ecsjobs.storage.journals import JournalRecord
 from ecsjobs.storage.turns import writes
 from ecsjobs.world.ids import one_id
 from ecsjobs.world.permissions import as_stored
@@ -72,7 +73,7 @@ def _write_command(
     """Returns the address of its payload."""
     words = ir.Constant(ir.ArrayType(I64, len(shape.words)), shape.words.tolist())
     constant = cgutils.global_constant(builder, "shape", words)
-    constant.align = 8
+    constant.align, constant.unnamed_addr = 8, True  # equal shapes then share an address, and a batch
     lists, size = [], I64(shape.payload_size)
     for layout, record in zip(shape.offsets, values, strict=True):
         for field, items in records.buffer_items(context, builder, layout, record):

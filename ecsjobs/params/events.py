@@ -14,43 +14,18 @@ from ecsjobs.kernels.values.buffers import Indexed
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
-from ecsjobs.native.log import Log, extend, reserve
-from ecsjobs.native.structs import Many, Struct, address_of, at, fetch, offset
-from ecsjobs.params.journal import LOG, JournalRecord, Mark, claim, enter_journal
+from ecsjobs.native.log import Log
+from ecsjobs.native.structs import address_of, fetch, offset
+from ecsjobs.params.journal import LOG, claim, enter_journal
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import Layout, layout_of
-from ecsjobs.storage.events.queues import ChannelRecord, QueueRecord, event_dtype
+from ecsjobs.storage.events.queues import QueueRecord, event_dtype
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import writes
 from ecsjobs.world.permissions import as_stored
-
-
-class Delivery(Struct):
-    """Senders' journals, in the order of their systems."""
-
-    journals: Many[int]
-    count: int
-
-
-@entry
-def deliver(delivery: Delivery, worker: int, begin: int, end: int) -> int:
-    """A job of one unit: move what has been sent into every inbox."""
-    for number in range(delivery.count):
-        entries = at(JournalRecord, delivery.journals[number])
-        topic, marks = at(ChannelRecord, entries.topic), at(Mark, entries.marks.data)
-        for receiver in range(topic.count + 1):
-            log = at(QueueRecord, topic.queues[receiver]).log if receiver < topic.count else topic.recent
-            for unit in range(entries.units):
-                size = marks[unit].end - marks[unit].start
-                if size:
-                    if not reserve(log, size):
-                        return -1
-                    extend(log, entries.worker_logs[marks[unit].worker_log].data + marks[unit].start, size)
-        entries.units = 0
-    return 0
 
 
 class _SenderType(Value):

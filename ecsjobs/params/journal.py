@@ -1,8 +1,4 @@
-"""What a system appends as it runs, commands or events, put back into the order of its rows.
-
-Each worker appends to its own log. Each call of the kernel marks what it appended under its first unit, so
-reading the marks in order gives the same bytes whoever ran what.
-"""
+"""The writing side of a journal: where a body's commands or events go. See `storage.journals`."""
 
 from __future__ import annotations
 
@@ -14,25 +10,12 @@ from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.native.compiler import allocating, inline, invoke
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, Logs, OwnedLog, reserve
-from ecsjobs.native.structs import Many, Pointer, Struct, address_of, at, fetch, size_of
+from ecsjobs.native.structs import Pointer, address_of, at, fetch, size_of
 from ecsjobs.native.system import zero_bytes
+from ecsjobs.storage.journals import JournalRecord, Mark
 from ecsjobs.systems.system import System
 
 LOG = Pointer(Log)
-
-
-class Mark(Struct):
-    worker_log: int
-    start: int
-    end: int  # 0 if nothing was appended
-
-
-class JournalRecord(Struct):
-    worker_logs: Many[Log]
-    worker_count: int
-    marks: Log
-    units: int  # 0 once it has been read
-    topic: int  # for events, where they go
 
 
 @entry
@@ -42,7 +25,7 @@ def open_journal(entries: JournalRecord, units: int) -> int:
     if not reserve(entries.marks, units * size_of(Mark)):
         return -1
     zero_bytes(entries.marks.data, units * size_of(Mark))
-    entries.units = units
+    entries.units, entries.unit = units, 0
     return 0
 
 
@@ -94,7 +77,7 @@ class Journal:
     def python_end(self) -> None:
         self._marks.size = 0
         self._marks.append(bytes(Mark(end=self.worker_log.size)))
-        self._marks.size, self.native.units = 0, 1
+        self._marks.size, self.native.units, self.native.unit = 0, 1, 0
 
     def discard(self) -> None:
         self.native.units = 0

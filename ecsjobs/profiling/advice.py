@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 
 from ecsjobs.planning.conflicts import clashes
 from ecsjobs.planning.ordering import LISTED_SYNC, Loop, Phase
-from ecsjobs.profiling import writes
+from ecsjobs.profiling import replay, writes
 from ecsjobs.profiling.capture import name_of
 from ecsjobs.profiling.replay import Model
 from ecsjobs.profiling.timings import Timings
@@ -22,11 +22,12 @@ TABLE_NS = 25  # about what a system pays to enter a table
 FEW_ROWS, MANY_TABLES = 32, 16
 EDGES_TRIED = 8  # in each phase
 _HELD = "it runs on one worker"
+_BY_EVENTS = " Otherwise make the query read-only, send the changes as events, and apply them in a job."
 
 
 @dataclass(frozen=True)
 class Advice:
-    kind: str  # "write", "sync", "serial", "tables", "python", "job", "edge" or "commands"
+    kind: str  # "write", "sync", "serial", "tables", "python", "job", "edge", "commands" or "chunks"
     systems: tuple[str, ...]
     problem: str
     fix: str
@@ -35,10 +36,14 @@ class Advice:
 
 
 class Adviser:
-    def __init__(self, timings: Timings, models: list[Model], paths: list[list[int]], workers: int) -> None:
+    """`frame_ns` is the frame against which a stake is large or small."""
+
+    def __init__(
+        self, timings: Timings, models: list[Model], paths: list[list[int]], workers: int, frame_ns: float
+    ) -> None:
         self.timings, self.models, self.paths, self.workers = timings, models, paths, workers
         self.plan, self.frames = timings.plan, len(timings.frames)
-        self.frame_ns = float(timings.frame_ns.mean())
+        self.frame_ns = frame_ns
         self.totals = [model.total_ns(workers) for model in models]
 
     def advice(self) -> list[Advice]:
@@ -51,7 +56,7 @@ class Adviser:
             others = self._serial(number, freed), self._edges(number, explained), self._tables(number)
             found += needless + [
                 advice
-                for advice in itertools.chain(*others, self._commands(number))
+                for advice in itertools.chain(*others, self._commands(number), self._chunks(number))
                 if advice.stake_ns >= self.frame_ns * (WORTH_A_REDESIGN if advice.redesign else WORTH_AN_EDIT)
             ]
         return sorted(found, key=lambda advice: (advice.redesign, -advice.stake_ns))
@@ -81,7 +86,7 @@ class Adviser:
             effects = [f"it cannot run beside {listed(others)}"] if others else []
             is_held = system.serial_reason and system.kind != "job" and not system.python  # by a parameter
             if is_held and not suspect.rewritten.serial_reason:
-                place = model.ends[system.name][1]
+                place = model.place_of(system.name)
                 changed = changed.spread(place, self.timings.phases[number].units[:, place])
                 effects.append(_HELD)
             if not effects:
@@ -134,13 +139,15 @@ class Adviser:
                 yield Advice("python", job.systems, problem, fix, stake, True)
             elif system.kind == "job":
                 problem = f"`{system.name}` is a job, so it runs on one worker while others wait."
-                fix = "If it treats each entity by itself, make it a `@system`."
+                ways = dict.fromkeys(term.parallel_advice() for term in system.terms if term.serial_reason())
+                fix = " ".join(["If it treats each entity by itself, make it a `@system`.", *ways])
                 stake = self._saving(model.spread(place, self.workers), number)
                 yield Advice("job", job.systems, problem, fix, stake, True)
             else:
                 problem = f"`{system.name}` runs on one worker, because {system.serial_reason}."
                 stake = self._saving(model.spread(place, times.units[:, place]), number)
-                fix = next(term for term in system.terms if term.serial_reason()).parallel_advice()
+                held = next(term for term in system.terms if term.serial_reason())
+                fix = held.parallel_advice() + _BY_EVENTS * held.writes_other_entities()
                 yield Advice("serial", job.systems, problem, fix, stake)
 
     def _edges(self, number: int, explained: set[str]) -> Iterator[Advice]:
@@ -199,12 +206,28 @@ class Adviser:
         times, systems = self.timings.phases[number], self.plan.phases[number].systems
         if times.commands:
             givers = [system.name for system in systems if system.gives_commands]
+            work = times.sync_work
+            share = work.serial_ns / max(work.serial_ns + work.shared_ns, 1)
+            where = f"and {share:.0%} of that work is on one worker" if work.shared_ns else "on one worker"
             problem = (
                 f"`{name_of(times.sync)}` applies {counted(times.commands / self.frames, 'command')} a frame "
-                f"from {listed(givers)}, on one worker."
+                f"from {listed(givers)}, {where}."
             )
             fix = (
                 'Declare components that come and go with `storage="sparse"` or `enableable=True`, and reset '
                 "an entity in place of despawning it and spawning another."
             )
-            yield Advice("commands", tuple(givers), problem, fix, times.applying / self.frames, True)
+            stake = replay.sync_ns(work, self.workers) if share > 0.5 else work.serial_ns
+            yield Advice("commands", tuple(givers), problem, fix, stake / self.frames, True)
+
+    def _chunks(self, number: int) -> Iterator[Advice]:
+        model, times = self.models[number], self.timings.phases[number]
+        for place, job in enumerate(model.jobs):
+            chunks, rows = int(times.units[:, place].max()), int(times.items[:, place].max())
+            if job.kind != "systems" or job.serial or not 0 < chunks < min(self.workers, rows):
+                continue
+            if times.work[:, place].sum() >= WORTH_A_REDESIGN * self.frame_ns * self.frames:
+                problem = f"`{name_of(job)}` visits {counted(chunks, 'chunk')}, and a chunk has one worker."
+                fix = "Give the world a smaller `chunk_bytes`."
+                stake = self._saving(model.spread(place, min(rows, self.workers)), number)
+                yield Advice("chunks", job.systems, problem, fix, stake, True)

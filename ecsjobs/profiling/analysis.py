@@ -24,7 +24,7 @@ class Span:
     entities: int
     start_ns: int
     end_ns: int
-    kind: str  # "systems" or "sync"; or "copy", "grid" or "deliver", which precede a system
+    kind: str  # "systems", "sync" or "playback"; or that of a job that goes with a system, such as "grid"
     name: str
     commands: int  # that a sync point applied
 

@@ -70,5 +70,7 @@ class Capture:
 def name_of(label: Label) -> str:
     if label.kind == "sync":
         return label.plan.sync_name(label.phase)
-    names = " + ".join(label.systems)
-    return names if label.kind == "systems" else f"{names} ({label.kind})"
+    if label.kind == "playback":
+        return f"{label.plan.sync_name(label.phase)} (playback)"
+    names, ordinal = " + ".join(label.systems), f" {label.ordinal}" * (label.ordinal > 1)
+    return names if label.kind == "systems" else f"{names} ({label.kind}{ordinal})"

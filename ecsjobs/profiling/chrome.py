@@ -55,7 +55,7 @@ def _spans(analysis: Analysis, event: Maker) -> Iterator[Event]:
         # A nanosecond short, or rounding `ts + dur` could carry a slice into the next and break nesting.
         length = max(end - start - 1, 0) / 1000
         yield event("X", span.name, worker, start, dur=length, cat=kind, args={"frame": span.frame, **count})
-        if kind == "sync":
+        if kind in ("playback", "sync"):
             awaited = {earlier for job in last for earlier in analysis.capture.labels[job].predecessors}
             causes = [cause for job, cause in last.items() if job not in awaited]
             last.clear()

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ecsjobs.jobs.pool import available_cpus
+from ecsjobs.profiling import caps, replay
 from ecsjobs.profiling.advice import Advice, Adviser
 from ecsjobs.profiling.capture import name_of
 from ecsjobs.profiling.replay import Model
@@ -78,12 +79,14 @@ def profile(timings: Timings) -> Profile:
     for phase, path, weights in zip(phases, paths, elapsed, strict=True):
         steps += [(name_of(phase.jobs[place]), weights[place]) for place in path if weights[place]]
         steps.append((name_of(phase.sync), phase.applying / frames))
-    serial_ns = timings.between_jobs_ns() + sum(phase.applying for phase in phases) / frames
     busy = np.bincount(spans["worker"], spans["end"] - spans["start"], timings.workers)
     p50, p90, p99, longest = np.percentile(frame_ns, [50, 90, 99, 100]).tolist()
     # On one worker every order takes as long, so the advice is then for all of the machine's CPUs.
     advice_workers = timings.workers if timings.workers > 1 else max(available_cpus(), 2)
     systems = [row for pair in zip(phases, paths, strict=True) for row in _system_times(*pair, frames)]
+    counts = sorted({*PREDICTED_WORKERS, timings.workers, advice_workers})
+    predicted = {count: replay.frame_ns(timings, models, count) for count in counts}
+    advice = Adviser(timings, models, paths, advice_workers, float(frame_ns.mean())).advice()
     return Profile(
         workers=timings.workers,
         frames=frames,
@@ -94,13 +97,10 @@ def profile(timings: Timings) -> Profile:
         syncs=[_sync_time(phase, frames) for phase in phases],
         critical_path=[name for name, _ in steps],
         critical_ns=sum(ns for _, ns in steps),
-        predicted_ns={
-            count: serial_ns + sum(model.total_ns(count) for model in models) / frames
-            for count in sorted({*PREDICTED_WORKERS, timings.workers, advice_workers})
-        },
-        advice=Adviser(timings, models, paths, advice_workers).advice(),
+        predicted_ns=predicted,
+        advice=[*advice, *caps.advice(timings, models, paths, advice, advice_workers)],
         advice_workers=advice_workers,
-        verdict=_verdict(systems),
+        verdict=caps.verdict(timings, models) or _verdict(systems),
     )
 
 

@@ -1,7 +1,8 @@
 """Predicts a phase's time on any number of workers, as it is or with a change, from its measured work.
 
-The model: workers take jobs in the order that they become ready, a job spreads evenly over its chunks, and
-work costs the same however many workers run. It knows nothing of memory bandwidth or shared cores.
+The model: workers take jobs in the order that they become ready; each round of a job spreads evenly over its
+units, and what lies between rounds does not; and work costs the same however many workers run. It knows
+nothing of memory bandwidth or shared cores.
 """
 
 from __future__ import annotations
@@ -17,7 +18,7 @@ import numpy as np
 
 from ecsjobs.jobs.execute import SPINNING_NS
 from ecsjobs.planning.ordering import Constraints
-from ecsjobs.profiling.timings import PhaseTimes
+from ecsjobs.profiling.timings import PhaseTimes, SyncWork, Timings
 from ecsjobs.runtime.recording import Label
 from ecsjobs.schema.access import Access
 from ecsjobs.schema.layout import Layout
@@ -28,11 +29,21 @@ STRATA = 6  # a phase's runs are replayed as this many means, from the lightest 
 Pair = tuple[int, int]  # an earlier job's place, and a later one's
 
 
+def speed_up(units: float, workers: int, serial_share: float = 0.0) -> float:
+    """Of a job whose rounds have that many units."""
+    return 1 / (serial_share + (1 - serial_share) * math.ceil(units / workers) / math.ceil(units))
+
+
+def sync_ns(work: SyncWork, workers: int) -> float:
+    return work.serial_ns + work.shared_ns / speed_up(work.units, workers)
+
+
 @dataclass(frozen=True)
 class Model:
     jobs: Sequence[Label]
     work: np.ndarray
-    units: np.ndarray
+    units: np.ndarray  # in a round
+    serial_shares: Sequence[float]
     systems: Mapping[str, System]
     asked: Constraints
     dropped: Pair | None = None
@@ -40,13 +51,15 @@ class Model:
     @classmethod
     def of(cls, phase: PhaseTimes) -> Model:
         plan = phase.sync.plan
-        units = np.where([job.serial for job in phase.jobs], 1, phase.units)
-        return cls(phase.jobs, phase.work, units, plan.systems, plan.asked)
+        units = np.where([job.serial for job in phase.jobs], 1, phase.units // phase.rounds.clip(min=1))
+        shares = phase.serial.sum(axis=0) / phase.work.sum(axis=0).clip(min=1)
+        return cls(phase.jobs, phase.work, units, shares.tolist(), plan.systems, plan.asked)
 
     def joined(self, following: Model) -> Model:
         """The two phases as one, without the sync point between them."""
         work, units = np.hstack([self.work, following.work]), np.hstack([self.units, following.units])
-        return replace(self, jobs=[*self.jobs, *following.jobs], work=work, units=units)
+        jobs, shares = [*self.jobs, *following.jobs], [*self.serial_shares, *following.serial_shares]
+        return replace(self, jobs=jobs, work=work, units=units, serial_shares=shares)
 
     def spread(self, place: int, units: np.ndarray | int) -> Model:
         changed = self.units.copy()
@@ -61,6 +74,11 @@ class Model:
             for name in job.systems:
                 found[name] = found.get(name, (place,))[0], place
         return found
+
+    def place_of(self, system: str) -> int:
+        """The job that runs its body."""
+        first, last = self.ends[system]
+        return next(place for place in range(first, last + 1) if self.jobs[place].kind == "systems")
 
     def _awaited(self) -> list[int]:
         """For each job, as bits, every job that it must follow. So dropping one edge frees no other."""
@@ -118,7 +136,10 @@ class Model:
             free, rates = workers, {}
             for place in ready[:workers]:
                 if taken := min(free, units[place]):
-                    free, rates[place] = free - taken, units[place] / math.ceil(units[place] / taken)
+                    free, rates[place] = (
+                        free - taken,
+                        speed_up(units[place], taken, self.serial_shares[place]),
+                    )
             ended = min(rates, key=lambda place: left[place] / rates[place])
             step = left[ended] / rates[ended]
             clock += step
@@ -139,3 +160,10 @@ class Model:
                 if length >= paths[later][0]:
                     paths[later] = length, path
         return max(paths, key=lambda found: found[0])[1]
+
+
+def frame_ns(timings: Timings, models: Sequence[Model], workers: int) -> float:
+    """The predicted mean frame."""
+    syncs = sum(sync_ns(phase.sync_work, workers) for phase in timings.phases)
+    jobs = sum(model.total_ns(workers) for model in models)
+    return timings.between_jobs_ns + (syncs + jobs) / len(timings.frames)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,15 @@ import numpy as np
 from ecsjobs.planning.plan import Plan
 from ecsjobs.profiling.capture import Capture
 from ecsjobs.runtime.recording import Label, TableUse
+
+
+@dataclass(frozen=True)
+class SyncWork:
+    """A sync point's work in all its runs, summed over the workers."""
+
+    serial_ns: int
+    shared_ns: int
+    units: float  # in the mean round of what is shared
 
 
 @dataclass(frozen=True)
@@ -23,7 +33,10 @@ class PhaseTimes:
     elapsed: np.ndarray  # from its first start to its last end
     units: np.ndarray
     items: np.ndarray
-    applying: int  # in all, at the sync point
+    rounds: np.ndarray
+    serial: np.ndarray  # the part of `work` that comes before, between and after its rounds
+    applying: int  # elapsed in all, at the sync point
+    sync_work: SyncWork
     waiting: float  # in all, for the mean worker, between its last job and the sync point
     commands: int
 
@@ -44,6 +57,7 @@ class Timings:
     def frame_ns(self) -> np.ndarray:
         return self.frames["end"] - self.frames["start"]
 
+    @cached_property
     def between_jobs_ns(self) -> float:
         """The time in a frame during which no worker has a span."""
         reached = np.maximum.accumulate(self.spans["end"])
@@ -103,16 +117,33 @@ def _looked_up(table: dict[int, int], keys: np.ndarray) -> np.ndarray:
 def _phases(labels: list[Label], spans: np.ndarray) -> Iterator[PhaseTimes]:
     first, workers = 0, np.unique(spans["worker"])
     for place, label in enumerate(labels):
-        if label.kind == "sync":
-            own = spans[(spans["label"] >= first) & (spans["label"] < place)]
+        if label.kind == "sync":  # which follows the phase's jobs, and its "playback"
+            own = spans[(spans["label"] >= first) & (spans["label"] < place - 1)]
             own["label"] -= first
             own["worker"] = np.searchsorted(workers, own["worker"])
-            yield _phase(labels[first:place], label, own, spans[spans["label"] == place], len(workers))
+            playback, syncs = spans[spans["label"] == place - 1], spans[spans["label"] == place]
+            work = _sync_work(playback, syncs)
+            np.minimum.at(syncs["start"], _turns(syncs, playback), playback["start"])
+            yield _phase(labels[first : place - 1], label, own, syncs, work, len(workers))
             first = place + 1
 
 
-def _phase(jobs: list[Label], sync: Label, spans: np.ndarray, syncs: np.ndarray, workers: int) -> PhaseTimes:
-    turn = np.searchsorted(syncs["start"], spans["end"]).clip(max=len(syncs) - 1)
+def _turns(syncs: np.ndarray, spans: np.ndarray) -> np.ndarray:
+    """For each span, the run of the phase that it is part of."""
+    return np.searchsorted(syncs["start"], spans["end"]).clip(max=len(syncs) - 1)
+
+
+def _sync_work(playback: np.ndarray, syncs: np.ndarray) -> SyncWork:
+    lengths, rounds = playback["end"] - playback["start"], max(playback["rounds"].sum(), 1)
+    shared = int((lengths - playback["serial"])[playback["units"] > 0].clip(min=0).sum())
+    serial = int(lengths.sum() + (syncs["end"] - syncs["start"]).sum()) - shared
+    return SyncWork(serial, shared, max(float(playback["units"].sum() / rounds), 1.0))
+
+
+def _phase(
+    jobs: list[Label], sync: Label, spans: np.ndarray, syncs: np.ndarray, sync_work: SyncWork, workers: int
+) -> PhaseTimes:
+    turn, lengths = _turns(syncs, spans), spans["end"] - spans["start"]
 
     def gathered(combine: np.ufunc, values: np.ndarray, initial: Any = 0) -> np.ndarray:
         matrix = np.zeros((len(syncs), len(jobs)), np.int64) + initial
@@ -125,11 +156,14 @@ def _phase(jobs: list[Label], sync: Label, spans: np.ndarray, syncs: np.ndarray,
     return PhaseTimes(
         jobs,
         sync,
-        work=gathered(np.add, spans["end"] - spans["start"]),
+        work=gathered(np.add, lengths),
         elapsed=(gathered(np.maximum, spans["end"]) - starts).clip(min=0),
         units=gathered(np.add, spans["units"]),
         items=gathered(np.add, spans["items"]),
+        rounds=gathered(np.add, spans["rounds"]),
+        serial=gathered(np.add, np.minimum(spans["serial"], lengths)),
         applying=int((syncs["end"] - syncs["start"]).sum()),
+        sync_work=sync_work,
         waiting=float((syncs["start"][:, None] - last_ends).sum()) / max(workers, 1),
         commands=int(syncs["items"].sum()),
     )

@@ -81,7 +81,7 @@ def checked_path(path: str | os.PathLike[str]) -> Path:
 def record(spans_per_worker: int = SPANS_PER_WORKER) -> Iterator[Trace]:
     """Record the runs that this thread makes inside the `with` block.
 
-    A span takes 48 bytes. Those past `spans_per_worker` are counted and dropped.
+    A span takes 64 bytes. Those past `spans_per_worker` are counted and dropped.
     """
     if whole_number("spans_per_worker", spans_per_worker, 1) > MOST_SPANS_PER_WORKER:
         raise LimitError(

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from ecsjobs.jobs.pool import available_cpus
+from ecsjobs.profiling.load import OtherLoad
 from ecsjobs.profiling.units import counted, duration, listed, table
 from ecsjobs.runtime import recording
 from ecsjobs.runtime.schedule import Schedule, python_systems
@@ -28,6 +29,7 @@ class Tuning:
     trials: Mapping[int, Sequence[float]]  # by worker count: each trial's nanoseconds a frame
     _frames: int
     _python_systems: tuple[str, ...] = ()
+    _taken_cpus: float = 0.0  # of those that the trials wanted, by other processes
 
     def _quartiles(self) -> dict[int, list[float]]:
         return {count: np.percentile(ns, [25, 50, 75]).tolist() for count, ns in sorted(self.trials.items())}
@@ -54,6 +56,11 @@ class Tuning:
         if self._python_systems:
             names = listed(self._python_systems)
             lines.append(f"Every trial ran {names} in Python, with any side effects outside the world.")
+        if self._taken_cpus:
+            lines.append(
+                f"Warning: other processes disturbed the trials, using {self._taken_cpus:.1f} of the CPUs "
+                "that they needed. Tune again when the machine is quiet."
+            )
         return "\n".join(lines)
 
     def _repr_html_(self) -> str:
@@ -97,12 +104,13 @@ def tune(
     token = recording.active.set(None)
     try:
         trial(counts[-1])  # compiles all that these frames need
+        load = OtherLoad()
         for number in range(trials):
             for count in reversed(counts) if number % 2 else counts:  # so that drift favours none
                 found[count].append(trial(count))
     finally:
         recording.active.reset(token)
-    return Tuning(found, frames, python_systems(schedule))
+    return Tuning(found, frames, python_systems(schedule), load.taken_from(counts[-1]))
 
 
 def default_counts(cpus: int) -> list[int]:

@@ -61,13 +61,13 @@ class BoundSchedule:
             fused = plan.fused[number] if merged_loops is not None else [[system] for system in phase.systems]
             runs = [[bound[system] for system in run] for run in fused]
             made = phase_type(plan, number, runs, gates, merged_loops, workers)
+            made.sync_point.native.link(playback=store.playback.native, strict=int(strict))
             self.phases[made.address] = made
         self._addresses = dict(zip(map(id, plan.phases), self.phases, strict=True))
         self.label = Label("frame", plan)
         dt, elapsed, frame = store.resource(TIME).columns
         self.program = frames.Program(state=store.address, dt=dt, elapsed=elapsed, frame=frame)
-        self.program.link(playback=store.playback.native, events=store.events.native)
-        self.program.link(label=self.label.number, strict=int(strict), pause_at=-1)
+        self.program.link(playback=store.playback.native, events=store.events.native, label=self.label.number)
         self.address, self.advance = address_of(self.program), frames.advance.call
         self.dt: Any = dt.data
         self._follow([word for address in self.phases for word in (0, address)])
@@ -142,7 +142,9 @@ class BoundSchedule:
             for number in sorted({found.system for found in self._failures} - {0}):
                 system = self.systems[number - 1].system
                 error.add_note(f"Ctrl-C stopped {system.kind} `{system.name}` in the middle of a frame.")
-        self.program.link(stage=frames.BEGIN_FRAME, playing=0)
+        for phase in self.phases.values():
+            phase.sync_point.abandon()
+        self.program.stage = frames.BEGIN_FRAME
         ctypes.memset(self._failures, 0, ctypes.sizeof(self._failures))
         for param in (param for bound in self.systems for param in bound.params):
             param.abandon()

@@ -18,6 +18,7 @@ from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.frames import BRIEF, FINISHED, PLAYBACK
 from ecsjobs.runtime.interpreter import interpret
 from ecsjobs.runtime.recording import Recording, active
+from ecsjobs.runtime.sync_points import NEEDS_WINDOW
 from ecsjobs.runtime.workers import acquire_pool
 from ecsjobs.schema.errors import CycleError, DeadEntityError
 from ecsjobs.storage import transfer
@@ -139,9 +140,8 @@ class Driver:
 
     def _catch_up_with_tables(self, status: int) -> None:
         if status == PLAYBACK and self.bound.program.status != statuses.DEFERRED:
-            self.store.playback.native.deferred |= (
-                statuses.REBIND
-            )  # once, as playback ends, not for each new table
+            # Once, as playback ends, and not for each new table.
+            self.store.playback.native.deferred |= statuses.REBIND
         else:
             self.store.turn.allows = READ  # merging loops looks at bodies' globals, handles included
             self.bound.refresh()
@@ -157,6 +157,8 @@ class Driver:
         store, status = self.store, self.bound.program.status
         if status == statuses.DEFERRED:
             changes.do_deferred(store)
+        elif status == NEEDS_WINDOW:
+            self.bound.phase.sync_point.add_window(store.playback.native)
         elif status == statuses.NEEDS_PYTHON:
             self._clone()
         elif status == statuses.NO_MEMORY:
@@ -165,7 +167,7 @@ class Driver:
             try:
                 changes.provide(store, status)
             except (DeadEntityError, CycleError) as error:
-                system = self.bound.phase.commands[self.bound.program.journal].system
+                system = self.bound.phase.commands[self.bound.phase.sync_point.native.journal].system
                 name = shapes.shape_at(store.playback.native.needs_shape).name
                 raise type(error)(
                     f"{system.kind} `{system.name}` gave the command `{name}`. {error}"

@@ -14,13 +14,11 @@ from ecsjobs.jobs.spans import note
 from ecsjobs.jobs.state import CALLER, PoolState
 from ecsjobs.native import ctrl_c
 from ecsjobs.native.compiler import inline
-from ecsjobs.native.entry import entry, long_entry
+from ecsjobs.native.entry import long_entry
 from ecsjobs.native.structs import Many, Struct, at, words_at
 from ecsjobs.native.system import call, now
-from ecsjobs.params.events import Delivery
-from ecsjobs.params.journal import JournalRecord, Mark
+from ecsjobs.runtime.sync_points import SHARE, SyncPoint
 from ecsjobs.storage.commands.records import PlaybackRecord
-from ecsjobs.storage.commands.statuses import DEFERRED, NO_MEMORY
 from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS, ChannelList
 from ecsjobs.storage.records import State
 
@@ -28,21 +26,17 @@ from ecsjobs.storage.records import State
 # BRIEF is FINISHED, for a frame that was too short to be worth a second worker.
 BRIEF, FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK, INTERRUPTED = range(-1, -8, -1)
 # The stages of a frame, from any of which `advance` can go on.
-BEGIN_FRAME, NEXT, JOBS, SYNC = range(4)
-AT_PAUSE = 1  # a status of playback, whose others are negative
+BEGIN_FRAME, NEXT, JOBS, SHARED, SYNC = range(5)
 PAUSE_NS = 20_000_000  # so that Ctrl-C is heard
 
 
 class PhaseRecord(Struct):
     graph: Graph
     versions: int  # by how much the phase advances the world's change version
-    delivery: Delivery  # the events sent in the phase and not yet delivered
-    deliver: int
-    journals: Many[int]  # for each system that takes Commands, the commands that it gave
-    journal_count: int
-    sync: int  # the address of `synchronize`, if there is anything to deliver or play
-    play: int
-    label: int
+    sync_point: SyncPoint
+    synchronize: int  # its address, if there is anything to deliver or play
+    label: int  # the sync point's
+    playback_label: int
 
 
 class Program(Struct):
@@ -55,59 +49,16 @@ class Program(Struct):
     elapsed: Many[float]
     frame: Many[int]
     label: int
-    strict: int
     stage: int
     position: int
     phase: PhaseRecord
-    journal: int  # playback is at this journal, and at this chunk's commands in it
-    unit: int
-    playing: int  # `playback.cursor` lies in a run of commands that is not finished
-    status: int  # of playback
+    status: int  # of `synchronize`
     frames_left: int
     returns_each_frame: int
-    pause_at: int  # for stepping: playback pauses before the journal of this number, or -1
     frame_start: int
     sync_start: int
     played: int
     cost: float  # of this frame's graphs, as last measured, in nanoseconds
-
-
-@entry
-def synchronize(program: Program, phase: PhaseRecord) -> int:
-    """Deliver events and play commands, from where the last call stopped. Returns playback's status."""
-    playback = program.playback
-    if phase.delivery and call(phase.deliver, phase.delivery, CALLER, 0, 1) < 0:
-        return NO_MEMORY
-    while phase.journal_count:
-        if program.playing:
-            playback.refuses_dead = program.strict
-            status = call(phase.play, playback, 0, 0)
-            playback.refuses_dead = 1
-            if status < 0 and status != DEFERRED:
-                return status
-            program.playing = 0
-        if program.journal == program.pause_at:
-            return AT_PAUSE
-        if program.journal == phase.journal_count:
-            break
-        entries = at(JournalRecord, phase.journals[program.journal])
-        marks = at(Mark, entries.marks.data)
-        while program.unit < entries.units and marks[program.unit].end == 0:
-            program.unit += 1
-        if program.unit < entries.units:
-            mark = marks[program.unit]
-            worker_log, end, unit = entries.worker_logs[mark.worker_log].data, mark.end, program.unit + 1
-            # Chunks that one worker took in a row play as one run, so that prefetching gets ahead.
-            while unit < entries.units and (
-                marks[unit].end == 0
-                or (marks[unit].worker_log == mark.worker_log and marks[unit].start == end)
-            ):
-                end, unit = marks[unit].end or end, unit + 1
-            playback.cursor, playback.end = worker_log + mark.start, worker_log + end
-            program.unit, program.playing = unit, 1
-        else:
-            entries.units, program.unit, program.journal = 0, 0, program.journal + 1
-    return DEFERRED if playback.deferred else 0
 
 
 @inline
@@ -121,7 +72,7 @@ def _end_frame(program: Program, pool_state: PoolState) -> int:
     has_backlog = call(program.events.age, program.events, FRAME_ENDS) if program.events.count else 0
     if pool_state.span_log:
         spans = pool_state.span_log
-        note(spans, CALLER, program.label, program.frame_start, now(), state.alive, pool_state.limit)
+        note(spans, CALLER, program.label, program.frame_start, now(), state.alive, pool_state.limit, 0, 0)
         spans.frame += 1
     return has_backlog
 
@@ -156,23 +107,27 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
             else:
                 program.phase, program.stage, state.base = at(PhaseRecord, word), JOBS, state.version
                 state.version += program.phase.versions
-        elif program.stage == JOBS:
-            result = execute(pool_state, phase.graph)
+        elif program.stage != SYNC:
+            graph = phase.graph if program.stage == JOBS else phase.sync_point.shared
+            result = execute(pool_state, graph)
             if ctrl_c.was_stopped() and result < 0:  # even if it is DONE: a body may have caught the error
                 return INTERRUPTED
             if result != DONE:
                 return result if result >= 0 else FAILED
-            program.stage, program.journal, program.unit = SYNC, 0, 0
-            program.cost += phase.graph.cost
-            program.sync_start, program.played = pool_state.last_end, program.playback.played
+            if program.stage == JOBS:
+                phase.sync_point.journal, program.played = 0, program.playback.played
+            program.stage, program.sync_start = SYNC, pool_state.last_end
+            program.cost += graph.cost
         else:
-            program.status = call(phase.sync, program, phase) if phase.sync else 0
-            if program.status:
+            program.status = call(phase.synchronize, phase.sync_point, pool_state) if phase.synchronize else 0
+            shares = program.status == SHARE
+            if program.status and not shares:
                 return PLAYBACK
             if pool_state.span_log:
-                played = program.playback.played - program.played
-                note(pool_state.span_log, CALLER, phase.label, program.sync_start, now(), played, 1)
-            program.stage = NEXT
+                label, start, end = phase.playback_label if shares else phase.label, program.sync_start, now()
+                played = 0 if shares else program.playback.played - program.played
+                note(pool_state.span_log, CALLER, label, start, end, played, 0, 0, end - start)
+            program.stage = SHARED if shares else NEXT
 
 
 @long_entry

@@ -71,6 +71,7 @@ class JobBuilder:
         self._visitors: dict[Table, list[Kernel]] = {}
         self.native = table_jobs.SystemJob(
             state=self.store.address,
+            tiled=int(any(bound.system.gives_commands for bound in systems)),
             actions=table_jobs.RUN | table_jobs.STAMP * (not first.setup.stamps_late),
         )
         for moment in ("before", "after"):

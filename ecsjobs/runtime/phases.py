@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
+import collections
 import itertools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 from ecsjobs.jobs.graph import Job, build_graph
-from ecsjobs.native.structs import address_of, pointers_to
-from ecsjobs.params.events import Delivery, deliver
+from ecsjobs.native.structs import address_of
 from ecsjobs.params.journal import Journal
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.job_builder import JobBuilder, MergedLoops
 from ecsjobs.runtime.recording import Label
+from ecsjobs.runtime.sync_points import BoundSyncPoint, synchronize
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage.commands.playback import play
+from ecsjobs.storage.events.delivery import deliver, delivery_of
 from ecsjobs.systems.system import System
-
-
-def _delivery(journals: Sequence[Journal]) -> Delivery:
-    return Delivery(journals=pointers_to([journal.native for journal in journals]), count=len(journals))
 
 
 class BoundPhase:
@@ -40,6 +37,7 @@ class BoundPhase:
         self.builders: list[JobBuilder] = []
         self.in_python: dict[int, BoundSystem] = {}  # by job
         self._jobs: list[Job] = []
+        self._counts: collections.Counter[tuple[str, tuple[str, ...]]] = collections.Counter()
         self._edges: set[tuple[int, int]] = set()
         self._first: dict[System, int] = {}  # the jobs with which a system starts and ends
         self._last: dict[System, int] = {}
@@ -53,25 +51,26 @@ class BoundPhase:
         for earlier, later in edges:
             self.labels[later].predecessors.append(self.labels[earlier].number)
         self.graph = build_graph(self._jobs, edges, workers)
-        self.labels.append(Label("sync", plan, number))
+        playback, sync = Label("playback", plan, number), Label("sync", plan, number)
+        self.labels += playback, sync
         self.commands = [bound.setup.commands for bound in self.systems if bound.setup.commands]
-        self.native = frames.PhaseRecord(
-            graph=self.graph, versions=len(self._last) + 1, label=self.labels[-1].number
+        unsent = [journal.native for journals in self._unsent.values() for journal in journals]
+        self.sync_point = BoundSyncPoint(
+            unsent, [each.native for each in self.commands], playback.number, workers
         )
+        self.native = frames.PhaseRecord(graph=self.graph, versions=len(self._last) + 1, label=sync.number)
+        self.native.link(sync_point=self.sync_point.native, playback_label=playback.number)
         self.address = address_of(self.native)
-        if unsent := [journal for journals in self._unsent.values() for journal in journals]:
-            self.native.link(delivery=_delivery(unsent), deliver=deliver.address)
-        if self.commands:
-            journals = pointers_to([journal.native for journal in self.commands])
-            self.native.link(journals=journals, journal_count=len(journals), play=play.address)
         if unsent or self.commands:
-            self.native.sync = frames.synchronize.address
+            self.native.synchronize = synchronize.address
 
     def _add(self, kind: str, systems: Sequence[BoundSystem], after: Sequence[int], **fields: Any) -> int:
         """Add a job that waits for those in `after`, and return its number."""
         names = tuple(bound.system.name for bound in systems)
         spreads = fields.get("staged") and not fields.get("serial")
         label = Label(kind, self._plan, self._number, names, python=not fields["run"], serial=not spreads)
+        self._counts[kind, names] += 1
+        label.ordinal = self._counts[kind, names]
         self._edges.update((earlier, len(self._jobs)) for earlier in after)
         self._jobs.append(Job(label=label.number, **fields))
         self.labels.append(label)
@@ -108,7 +107,8 @@ class BoundPhase:
         for layout in received:
             if journals := self._unsent.pop(layout, None):
                 senders = [self._last[journal.system] for journal in journals]
+                delivery = delivery_of([journal.native for journal in journals])
                 self._delivered[layout] = self._add(
-                    "deliver", [bound], senders, run=deliver.address, context=_delivery(journals)
+                    "deliver", [bound], senders, run=deliver.address, staged=1, context=delivery
                 )
         return [self._delivered[layout] for layout in received if layout in self._delivered]

@@ -27,15 +27,17 @@ class Label:
     """What a span was spent on. `items` and `units` are the span's.
 
     "systems": a system, or a fused run; items are the entities visited, units the chunks.
-    "copy", "grid", "deliver": a job that precedes `systems[0]`.
+    "playback": the work of a sync point up to the last that it shares. Spans with no units are the caller's.
     "sync": the sync point that ends `phase`; items are the commands applied.
     "frame": a whole frame; items are the entities alive at its end, units the most workers allowed.
+    Any other kind is a job that goes with `systems[0]`, such as "grid" or "fold".
     """
 
     kind: str
     plan: Plan
     phase: int = -1
     systems: tuple[str, ...] = ()
+    ordinal: int = 1  # among the jobs of its kind that go with its systems
     python: bool = False
     serial: bool = False  # its units cannot be spread over workers
     predecessors: list[int] = field(default_factory=list)  # the numbers of the jobs that it waits for

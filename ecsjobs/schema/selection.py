@@ -241,8 +241,7 @@ class QueryTerm(terms.Term):
     def parallel_advice(self) -> str:
         name = self.selection.written[0].name
         return (
-            f"To add to them or compete for them, take `Query[AddTo[{name}]]` or `Query[ArgMax[{name}]]`. "
-            "Otherwise make the query read-only, send the changes as events, and apply them in a job."
+            f"To add to other entities, take `Query[AddTo[{name}]]`; to claim them, `Query[ArgMax[{name}]]`."
         )
 
     def serial_reason(self) -> str | None:

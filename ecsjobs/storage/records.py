@@ -92,6 +92,15 @@ def is_alive(state: State, entity: int) -> bool:
 
 
 @inline
+def live_slot(slots: Many[Slot], slot_count: int, entity: int) -> Slot:
+    """The slot of an entity that is alive, else null. `entity` is not negative."""
+    index = entity & INDEX_MASK
+    if entity and index < slot_count and slots[index].generation == entity >> INDEX_BITS:
+        return slots[index]
+    return at(Slot, 0)
+
+
+@inline
 def find(state: State, entity: int) -> Slot:
     """The slot of an entity that is alive or awaits cleanup, else null."""
     index = entity & INDEX_MASK

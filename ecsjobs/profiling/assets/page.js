@@ -21,7 +21,7 @@ function showProfile(number) {
   const hues = new Map(); // a system's copy or grid has the system's colour
   let job = 0;
   for (const label of view.labels) {
-    if (label.kind === "sync") label.colour = SYNC_COLOUR;
+    if (!label.systems.length) label.colour = SYNC_COLOUR;
     else {
       if (!hues.has(label.systems[0])) hues.set(label.systems[0], PALETTE[hues.size % PALETTE.length]);
       Object.assign(label, profile.systems[job++], { colour: hues.get(label.systems[0]) });

@@ -66,7 +66,7 @@ function drawTable(table, rows, columns, sortedBy, descending = true) {
 }
 
 function drawTables(view, profile) {
-  const jobs = view.labels.filter((label) => label.kind !== "sync");
+  const jobs = view.labels.filter((label) => label.systems.length);
   const total = sum(jobs.map((job) => job.work_ns)) || 1;
   const time = (ns) => duration(ns);
   const meter = (ns, job) =>

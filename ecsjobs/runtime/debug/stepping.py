@@ -20,6 +20,7 @@ from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.driver import Driver
 from ecsjobs.runtime.phases import BoundPhase
+from ecsjobs.runtime.sync_points import AT_PAUSE
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError
 from ecsjobs.storage.store import FRAME
@@ -46,6 +47,7 @@ class _PausingPhase(BoundPhase):
         self.sync_name = plan.sync_name(number)
         self.pauses: dict[int, System] = {}  # by job, the system that has just run
         super().__init__(plan, number, *arguments)
+        self.sync_point.native.pause_at = 0
 
     def _add_run(self, run: Sequence[BoundSystem], gate: Any, merged_loops: Any) -> None:
         super()._add_run(run, gate, merged_loops)
@@ -55,7 +57,7 @@ class _PausingPhase(BoundPhase):
 class _Stepper(Driver):
     def __init__(self, bound: BoundSchedule, dt: float) -> None:
         super().__init__(bound)
-        bound.is_simple, bound.program.pause_at = False, 0
+        bound.is_simple = False
         self._dt, self._pool, self._frame = dt, Pool(1), 0
         self._step: Step | None = None
         self._played: int | None = None  # the count of commands as the latest system's began to be applied
@@ -78,7 +80,7 @@ class _Stepper(Driver):
         phase = cast(_PausingPhase, self.bound.phase)
         if status in phase.pauses:
             self._step = Step(self._frame, phase.pauses[status].name)
-        elif status == frames.PLAYBACK and self.bound.program.status == frames.AT_PAUSE:
+        elif status == frames.PLAYBACK and self.bound.program.status == AT_PAUSE:
             self._between_commands(phase)
         else:
             super().serve(world, status, recording)
@@ -86,16 +88,16 @@ class _Stepper(Driver):
 
     def _between_commands(self, phase: _PausingPhase) -> None:
         """Pause if the last system's commands did anything; else let playback go on to the next system's."""
-        program, played = self.bound.program, self.store.playback.native.played
+        point, played = phase.sync_point.native, self.store.playback.native.played
         before, self._played = self._played, None
         if before not in (None, played):
-            self._step = Step(self._frame, phase.commands[program.journal - 1].system.name, phase.sync_name)
-        elif program.journal == len(phase.commands):
-            program.pause_at = 0
+            self._step = Step(self._frame, phase.commands[point.journal - 1].system.name, phase.sync_name)
+        elif point.journal == len(phase.commands):
+            point.pause_at = 0
         elif len(self.store.pins) > 1:
             raise BusyError("Commands are due, and a query is being iterated. Use `query.entities()`.")
         else:
-            self._played, program.pause_at = played, program.journal + 1
+            self._played, point.pause_at = played, point.journal + 1
 
 
 def steps(

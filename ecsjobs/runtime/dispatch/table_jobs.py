@@ -66,6 +66,7 @@ class SystemJob(Struct):
     after: Many[int]
     after_count: int
     actions: int  # RUN, and STAMP unless the chunks are stamped when all have run
+    tiled: int  # it gives commands, and playback can only divide them between calls of the kernel
     by_chunk: int  # the address of `visit_by_chunk`, if any call needs it
     gather: int  # the address of `gathered_rows.gather`, likewise
     scratch: Many[Log]
@@ -148,9 +149,8 @@ def _prepare(job: SystemJob) -> int:
                 active = job.active_tables[count]
                 active.work, active.first_unit = work, units
                 active.rows, active.shift = table.count, table.chunk_shift
-                active.kernel = (
-                    kernel_call.kernel if work.call_count == 1 and kernel_call.granularity == ANY_RANGE else 0
-                )
+                at_once = work.call_count == 1 and kernel_call.granularity == ANY_RANGE and not job.tiled
+                active.kernel = kernel_call.kernel if at_once else 0
                 units += ((table.count - 1) >> table.chunk_shift) + 1
                 count += 1
         job.active_count, job.units = count, units
@@ -173,7 +173,7 @@ def _walk(job: SystemJob, worker: int, unit: int, last_unit: int, actions: int) 
                 return -1
             visited += end - begin
         else:
-            tile = end if active.work.call_count == 1 else 1 << (active.shift + TILE_SHIFT)
+            tile = end if active.work.call_count == 1 and not job.tiled else 1 << (active.shift + TILE_SHIFT)
             while begin < end:
                 count = visit(job, active.work, worker, begin, min(begin + tile, end), unit, actions)
                 if count < 0:

@@ -11,16 +11,17 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import Many, address, at, words_at
 from ecsjobs.native.system import prefetch
-from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
+from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.storage.commands.attachments import is_attached, may_have_attached
 from ecsjobs.storage.commands.records import BATCH_BLOCK, PlaybackRecord, Transition, lookup
 from ecsjobs.storage.commands.shapes import DESPAWN, FIRST_OF_CALL, HEADER, SPAWN, ShapeHeader
 from ecsjobs.storage.records import (
     AHEAD,
     Column,
-    Slot,
     TableRecord,
     copy_item,
     free_slot,
+    live_slot,
     new_entity,
     place,
     prefetch_slot,
@@ -60,14 +61,6 @@ def _entity_ahead(cursor: int, size: int, end: int) -> int:
     """A guess at a later command's entity, good enough to prefetch by."""
     prefetch(cursor + 3 * AHEAD * size)
     return words_at(min(cursor + AHEAD * size, end - HEADER))[1]
-
-
-@inline
-def _live_slot(slots: Many[Slot], slot_count: int, entity: int) -> Slot:
-    index = entity & INDEX_MASK
-    if entity and index < slot_count and slots[index].generation == entity >> INDEX_BITS:
-        return slots[index]
-    return at(Slot, 0)
 
 
 @inline
@@ -115,14 +108,16 @@ def move_rows(playback: PlaybackRecord, transition: Transition, cursor: int) -> 
     source, target, slots = transition.source, transition.target, state.slots
     size, slot_count, number = at(ShapeHeader, transition.shape).size, state.slot_count, source.number
     count = BATCH_BLOCK
-    while count == BATCH_BLOCK and (target or playback.relations.count == 0):
+    asks = not target and may_have_attached(playback, source)
+    while count == BATCH_BLOCK:
         first, last, begin, count = target.count if target else 0, source.count - 1, cursor, 0
         end = _block_end(playback, transition, cursor, target.capacity - first if target else BATCH_BLOCK)
         while cursor < end:
             entity = _entity(transition, cursor)
-            prefetch_slot(slots, _entity_ahead(cursor, size, playback.end))
-            slot = _live_slot(slots, slot_count, entity)
-            if not slot or slot.table != number:
+            later = _entity_ahead(cursor, size, playback.end)
+            prefetch_slot(slots, later)
+            slot = live_slot(slots, slot_count, entity)
+            if not slot or slot.table != number or (asks and is_attached(playback, entity, later)):
                 break
             prefetch_slot(slots, source.ids[max(last - count - AHEAD, 0)])
             rows[count], moved = slot.row, source.ids[last - count]
@@ -160,10 +155,10 @@ def _place_sized(data: int, size: int, rows: Many[int], sources: Many[int], coun
 
 @inline
 def _plain_despawn(playback: PlaybackRecord, table: TableRecord, shape: int) -> bool:
-    if at(ShapeHeader, shape).operation != DESPAWN or playback.relations.count:
+    if at(ShapeHeader, shape).operation != DESPAWN:
         return False
     transition = at(Transition, lookup(playback, address(table), shape))
-    return bool(transition) and bool(transition.onward)
+    return bool(transition) and transition.only_moves_bytes != 0
 
 
 @entry
@@ -173,6 +168,7 @@ def spawn_and_despawn(playback: PlaybackRecord, transition: Transition, cursor: 
     # For each of `rows`: the address of a payload, or ~(the row that moves there).
     sources = words_at(address(rows) + 8 * BATCH_BLOCK)
     shape, despawn_shape, ahead, count = at(ShapeHeader, transition.shape), 0, 0, BATCH_BLOCK
+    asks = False
     while count == BATCH_BLOCK and reserve(spawned, 8 * BATCH_BLOCK):
         count, held, ids = 0, table.count, table.ids
         while cursor < playback.end and count < BATCH_BLOCK:
@@ -190,8 +186,11 @@ def spawn_and_despawn(playback: PlaybackRecord, transition: Transition, cursor: 
             else:
                 if word != despawn_shape and not _plain_despawn(playback, table, word & ~FIRST_OF_CALL):
                     break
-                slot, despawn_shape = _live_slot(state.slots, state.slot_count, max(entity, 0)), word
+                asks = asks if despawn_shape else may_have_attached(playback, table)
+                slot, despawn_shape = live_slot(state.slots, state.slot_count, max(entity, 0)), word
                 if not slot or slot.table != table.number:
+                    break
+                if asks and is_attached(playback, entity, entity):
                     break
                 ahead = prefetch_ahead(playback, ahead, cursor)
                 if word & FIRST_OF_CALL:
@@ -230,7 +229,7 @@ def put_sparse(playback: PlaybackRecord, transition: Transition, cursor: int) ->
             later = _entity_ahead(cursor, size, playback.end)
             prefetch_slot(slots, later)
             _prefetch_position(positions, later)
-            if not _live_slot(slots, slot_count, entity):
+            if not live_slot(slots, slot_count, entity):
                 break
             position = positions[entity & INDEX_MASK]
             if position == 0:

@@ -14,6 +14,7 @@ from ecsjobs.schema.entity import INDEX_MASK, Entity
 from ecsjobs.schema.errors import CycleError, DeadEntityError, MissingComponentError
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands import batches, encoding, shapes, side_effects, statuses
+from ecsjobs.storage.commands.parallel.job import play_window
 from ecsjobs.storage.commands.playback import play
 from ecsjobs.storage.commands.records import NO_TABLE, Transition
 from ecsjobs.storage.commands.shapes import HEADER, CommandShape
@@ -78,9 +79,9 @@ def provide(store: Store, status: int) -> None:
 
 
 def load_playback() -> list[int]:
-    """Bring in now the compiled code that `provide` would fetch when first needed."""
+    """Bring in now the compiled code that playback would fetch when first needed."""
     batched = batches.spawn_and_despawn, batches.move_rows, batches.put_sparse, batches.drop_sparse
-    return [function.address for function in (side_effects.apply_effects, *batched)]
+    return [function.address for function in (side_effects.apply_effects, play_window, *batched)]
 
 
 def _action(shape: CommandShape) -> str:

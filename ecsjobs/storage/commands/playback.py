@@ -13,13 +13,13 @@ from ecsjobs.native.structs import address, at, size_of, words_at
 from ecsjobs.native.system import call
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.commands import statuses
+from ecsjobs.storage.commands.attachments import holds_sparse
 from ecsjobs.storage.commands.batches import prefetch_ahead
 from ecsjobs.storage.commands.records import NO_TABLE, PlaybackRecord, Transition, lookup
 from ecsjobs.storage.commands.shapes import CLONE, DESPAWN, FIRST_OF_CALL, HEADER, RELATE, SPAWN, ShapeHeader
 from ecsjobs.storage.commands.side_effects import ARRIVE, CHECK, LEAVE
 from ecsjobs.storage.commands.statuses import DEAD, OK
 from ecsjobs.storage.records import (
-    Component,
     TableRecord,
     close_gap,
     copy_item,
@@ -72,14 +72,6 @@ def _vacate(playback: PlaybackRecord, table: TableRecord, row: int) -> None:
         playback.deferred |= statuses.RETIRE_TABLES
 
 
-@native
-def _holds_sparse(playback: PlaybackRecord, entity: int) -> bool:
-    for number in range(playback.sparse_count):
-        if at(Component, playback.sparse[number]).positions[entity & INDEX_MASK]:
-            return True
-    return False
-
-
 @inline
 def _check(playback: PlaybackRecord, transition: Transition, entity: int, payload: int) -> int:
     source, operation = transition.source, at(ShapeHeader, transition.shape).operation
@@ -92,7 +84,7 @@ def _check(playback: PlaybackRecord, transition: Transition, entity: int, payloa
             return statuses.NEEDS_SLOTS
         if not reserve(playback.spawned, 8):
             return statuses.NO_MEMORY
-        if operation == CLONE and (transition.in_python or _holds_sparse(playback, entity)):
+        if operation == CLONE and (transition.in_python or holds_sparse(playback, entity)):
             return statuses.NEEDS_PYTHON
     status = OK
     if transition.effect_count:
@@ -151,7 +143,7 @@ def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: i
         copy_item(write.target.data + new_row * size, payload + write.offset, size)
     if transition.effect_count:
         call(playback.effects_function, playback, transition, ARRIVE, entity, payload)
-    if target and target.sparse_only and not _holds_sparse(playback, entity):
+    if target and target.sparse_only and not holds_sparse(playback, entity):
         _vacate(playback, target, new_row)
         free_slot(state, slot, entity)
     return entity

@@ -53,6 +53,7 @@ class Transition(Struct):
     relation: Relation
     refused: int  # the entity is dead, and this is not a removal of cleanup components
     in_python: int
+    only_moves_bytes: int  # into a table, out of one or between two; see `attachments` for a despawn
     batch: int  # the address of a function in `batches`, once it has been repeated enough
     repeats: int  # how many more times before that; 0 if it can have none
     onward: Many[int]  # for each column of the source, the target's `Column`, or 0

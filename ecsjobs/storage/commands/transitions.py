@@ -49,7 +49,9 @@ def _can_batch(
     if source.dead or shape.operation not in (shapes.ADD, shapes.REMOVE, shapes.DESPAWN):
         return False
     if target is not source:
-        return not (effects or source.values or (target and (target.dead or target.values)))
+        # A despawn drops every sparse component, and a batch stops at an entity that has one.
+        droppable = sum(not layout.cleanup for layout in store.sparse) if target is None else 0
+        return not (len(effects) > droppable or source.values or (target and (target.dead or target.values)))
     if len(shape.layouts) != 1 or not shape.layouts[0].sparse or not effects:
         return False
     component = store.component(shape.layouts[0])
@@ -59,7 +61,7 @@ def _can_batch(
 def batch_function(transition: Transition) -> int:
     if not transition.raw("source"):
         return batches.spawn_and_despawn.address
-    if not transition.effect_count:
+    if transition.only_moves_bytes:
         return batches.move_rows.address
     adds = SideEffect.from_address(transition.raw("effects")).action == shapes.PUT
     return (batches.put_sparse if adds else batches.drop_sparse).address
@@ -123,9 +125,9 @@ def plan_transition(
                     add_effect(shapes.COPY, layout, source)
     transition = Transition(source=source and source.native, target=target and target.native)
     if operation == shapes.SPAWN and not effects and not shape.shared_words:
-        transition.repeats = BATCH_AFTER
+        transition.link(repeats=BATCH_AFTER, only_moves_bytes=1)
     elif source and _can_batch(store, source, target, shape, effects):
-        transition.link(repeats=BATCH_AFTER, onward=onward)
+        transition.link(repeats=BATCH_AFTER, onward=onward, only_moves_bytes=int(target is not source))
     transition.link(in_python=int(operation == shapes.CLONE and any(c.buffers or c.is_object for c in kept)))
     transition.link(copies=run_of(ColumnCopy, copies), copy_count=len(copies))
     transition.link(writes=run_of(ColumnWrite, writes), write_count=len(writes))
