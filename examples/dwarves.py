@@ -7,20 +7,18 @@ import argparse
 
 import ecsjobs as ecs
 from ecsjobs import (
+    AddTo,
     Commands,
     Entity,
     Links,
     Not,
     Query,
     Read,
-    Receive,
     Rng,
-    Send,
     Transitive,
     With,
     Without,
     World,
-    Write,
     i32,
 )
 
@@ -72,13 +70,6 @@ class Attacks: ...
 
 @ecs.relation(acyclic=True)
 class LocatedIn: ...
-
-
-@ecs.event
-class Blow:
-    attacker: Entity
-    victim: Entity
-    damage: i32
 
 
 @ecs.resource
@@ -145,18 +136,12 @@ def strike(
     long: Query[With[Long]],
     flying: Query[With[Flying]],
     rng: Rng,
-    blows: Send[Blow],
+    bodies: Query[AddTo[Health]],
 ) -> None:
     for victim in attacks.targets(entity):
         for held in wields.targets(entity):
             if victim not in flying or held in long:
-                blows.send(Blow(entity, victim, weapons[held].damage + rng.integers(0, 3)))
-
-
-@ecs.job
-def wound(blows: Receive[Blow], bodies: Query[Write[Health]]) -> None:
-    for blow in blows:
-        bodies[blow.victim].points -= blow.damage
+                bodies[victim].points -= weapons[held].damage + rng.integers(0, 3)
 
 
 @ecs.system(With[Wings], Without[Flying], python=True)
@@ -173,7 +158,7 @@ def fall(entity: Entity, own: Read[Name], health: Read[Health], commands: Comman
         commands.despawn(entity)  # which cuts its links, so its attackers are idle again
 
 
-schedule = ecs.Schedule(rearm, choose_targets, strike, wound, take_off, fall)
+schedule = ecs.Schedule(rearm, choose_targets, strike, take_off, fall)
 
 
 def muster(seed: int) -> World:

@@ -13,15 +13,15 @@ from numpy.typing import NDArray
 
 import ecsjobs as ecs
 from ecsjobs import (
+    AddTo,
+    ArgMax,
     Buffer,
     Commands,
     Entity,
     Grid,
     Query,
     Read,
-    Receive,
     Rng,
-    Send,
     Time,
     With,
     Write,
@@ -47,9 +47,16 @@ class Animal:
 
 
 @ecs.component
-class Sheep:
-    hunter: Entity
-    best_bid: f32
+class Sheep: ...
+
+
+@ecs.component
+class Claim:
+    """The strongest bid for a sheep in this frame."""
+
+    strength: f32
+    wolf: Entity
+    gain: f32
 
 
 @ecs.component
@@ -66,13 +73,6 @@ class Meadow:
 class Census:
     sheep: Buffer[i32]
     wolves: Buffer[i32]
-
-
-@ecs.event
-class Bid:
-    wolf: Entity
-    sheep: Entity
-    strength: f32
 
 
 Flock = Annotated[Query[Read[Position], With[Sheep]], Grid(Position, cell=2.0, wrap=(SIDE, SIDE))]
@@ -93,29 +93,26 @@ def graze(pos: Read[Position], animal: Write[Animal], meadow: Write[Meadow], tim
         animal.energy += GRASS_GAIN
 
 
-@ecs.system(With[Wolf])
-def hunt(wolf: Entity, pos: Read[Position], animal: Read[Animal], flock: Flock, bids: Send[Bid]) -> None:
+@ecs.system
+def hunt(
+    wolf: Entity,
+    own: Read[Wolf],
+    pos: Read[Position],
+    animal: Read[Animal],
+    flock: Flock,
+    bids: Query[ArgMax[Claim]],
+) -> None:
     # Two wolves may pick one sheep. Each only bids for it, so they all hunt in parallel.
     sheep = flock.nearest(pos.x, pos.y, REACH)
     if sheep != ecs.NO_ENTITY:
-        bids.send(Bid(wolf, sheep, animal.energy))
-
-
-@ecs.job
-def settle(bids: Receive[Bid], flock: Query[Write[Sheep]]) -> None:
-    for bid in bids:  # in the same order on any number of workers, so a tie goes the same way
-        sheep = flock[bid.sheep]
-        if sheep.hunter == ecs.NO_ENTITY or bid.strength > sheep.best_bid:
-            sheep.hunter, sheep.best_bid = bid.wolf, bid.strength
+        bid = bids[sheep]
+        bid.strength, bid.wolf, bid.gain = animal.energy, wolf, own.gain
 
 
 @ecs.system
-def devour(
-    entity: Entity, sheep: Read[Sheep], pack: Query[Write[Animal], Read[Wolf]], commands: Commands
-) -> None:
-    if sheep.hunter != ecs.NO_ENTITY:
-        animal, wolf = pack[sheep.hunter]
-        animal.energy += wolf.gain
+def devour(entity: Entity, claim: Read[Claim], pack: Query[AddTo[Animal]], commands: Commands) -> None:
+    if claim.wolf != ecs.NO_ENTITY:
+        pack[claim.wolf].energy += claim.gain
         commands.despawn(entity)
 
 
@@ -129,12 +126,12 @@ def starve_or_breed(entity: Entity, animal: Write[Animal], rng: Rng, commands: C
 
 
 @ecs.job
-def count(flock: Query[Read[Sheep]], pack: Query[Read[Wolf]], census: Write[Census]) -> None:
+def count(flock: Query[Entity, With[Sheep]], pack: Query[Read[Wolf]], census: Write[Census]) -> None:
     census.sheep.append(len(flock))
     census.wolves.append(len(pack))
 
 
-schedule = ecs.Schedule(wander, graze, hunt, settle, devour, ecs.sync, starve_or_breed, ecs.sync, count)
+schedule = ecs.Schedule(wander, graze, hunt, devour, ecs.sync, starve_or_breed, ecs.sync, count)
 
 
 def new_world(seed: int, gain: float) -> ecs.World:
@@ -142,12 +139,12 @@ def new_world(seed: int, gain: float) -> ecs.World:
     world.set_resource(
         Meadow(random.integers(-REGROWTH_FRAMES, REGROWTH_FRAMES, (SIDE, SIDE)).astype(np.int32))
     )
-    for kind, number, meal, fertility in (
-        (Sheep, 1000, GRASS_GAIN, SHEEP_FERTILITY),
-        (Wolf(gain), 200, gain, WOLF_FERTILITY),
+    for kinds, number, meal, fertility in (
+        ((Sheep, Claim), 1000, GRASS_GAIN, SHEEP_FERTILITY),
+        ((Wolf(gain),), 200, gain, WOLF_FERTILITY),
     ):
         position = Position(*random.uniform(0, SIDE, (2, number)))
-        world.spawn_batch(number, kind, position, Animal(random.uniform(0, 2 * meal, number), fertility))
+        world.spawn_batch(number, *kinds, position, Animal(random.uniform(0, 2 * meal, number), fertility))
     return world
 
 

@@ -7,11 +7,13 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 import ecsjobs as ecs
+from ecsjobs.runtime import sync_points
 from ecsjobs.storage.commands import transitions
 
 # Test worlds are small, so left to itself the pool would run them all on the caller.
 os.environ["ECSJOBS_EAGER"] = "1"
 transitions.BATCH_AFTER = 2  # and would never play commands in batches
+sync_points.SHARED_BYTES, sync_points.PIECE_BYTES, sync_points.MOST_SKIPPED = 1, 1, 0  # or on many workers
 for name in ("ECSJOBS_DEBUG", "ECSJOBS_WORKERS"):
     os.environ.pop(name, None)
 

@@ -40,6 +40,11 @@ class Aim:
 
 
 @ecs.component
+class Spark:
+    left: i32
+
+
+@ecs.component
 class Marked: ...
 
 
@@ -423,9 +428,19 @@ def barter(
     commands.relate(entity, Trades(score.value * 0.5), aim.at)
 
 
+@ecs.system
+def flicker(entity: Entity, spark: Write[Spark], commands: Commands):
+    """Commands that can be played in parallel."""
+    spark.left -= 1
+    if spark.left <= 0:
+        commands.despawn(entity)
+        for _ in range((1, 1, 0, 2, 1)[(entity + (entity >> 32)) % 5]):
+            commands.spawn(Spark(1 + entity % 4))
+
+
 SYSTEMS = [value for value in list(globals().values()) if isinstance(value, type(drift))]
 TYPES = [Place, Drift, Score, Aim, Marked, History, Rash, Team, Guard, Lease, Diary]
-TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals, Bid, Champion, Scent, Traffic, Trades]
+TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals, Bid, Champion, Scent, Traffic, Trades, Spark]
 
 
 def is_odd_frame(world):
@@ -469,6 +484,7 @@ def random_world(seed, count=300):
     world.set_resource(Scent(rng.random((9, 11))))
     world.set_resource(Traffic(np.zeros(5000)))
     world.spawn(Prefab, Place(3, 3), Score(5), Guard, History([1]), Orbit((1, 2, 3)))
+    world.spawn_batch(count // 2, Spark(rng.integers(1, 5, count // 2)))
     return world
 
 

@@ -20,6 +20,7 @@ import ecsjobs as ecs
 from benchmarks.harness.resident import resident_bytes
 from ecsjobs import Entity, Read, Time
 from ecsjobs.jobs import pool
+from ecsjobs.runtime import sync_points
 from tests import schedules
 from tests.stress_threads import require, share_changes, share_frames
 
@@ -159,6 +160,7 @@ def main():
     if options.frames < 10 or options.cases < 1 or not options.patience > 0:
         parser.error("--frames is at least 10, --cases at least 1, and --patience above 0")
     os.environ["ECSJOBS_EAGER"] = "1"  # or such small worlds would run on the caller alone
+    sync_points.SHARED_BYTES, sync_points.PIECE_BYTES, sync_points.MOST_SKIPPED = 1, 1, 0
     signal.signal(signal.SIGINT, signal.default_int_handler)
     signal.signal(signal.SIGALRM, press_ctrl_c)
     faulthandler.enable()

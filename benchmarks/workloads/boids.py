@@ -83,6 +83,6 @@ def measure(bench: Bench) -> None:
     many, few = bench.size((100_000, 2_000), (300, 300))
     large, small = Flock(many), Flock(few)
     race = bench.race(f"{amount(many)} boids", side(large), prange_boids.side(large))
-    bench.within(race, prange.NAME, 1.25)
+    bench.within(race, prange.NAME, 1.15)
     race = bench.race(f"{amount(few)} boids", side(small), bench.peer(mesa_boids.side, small))
     bench.faster_than(race, mesa_boids.NAME, 100)

@@ -14,7 +14,7 @@ from ecsjobs.native.system import call, now
 SPINNING_NS, PARKED_NS, CROWDED_NS = 6_000.0, 50_000.0, 500_000.0
 # If several workers keep being slower than one, as when another process has the CPU, the caller goes alone.
 MOST_LOSSES, ALONE_NS = 6, 10_000_000
-FEW_UNITS = 8  # a trace reads the clock around a round only if it has more
+FEW_UNITS = 8  # reading the clock around a smaller round would slow a traced frame
 
 
 @native
@@ -40,7 +40,7 @@ def _run_alone(pool_state: PoolState, graph: Graph, start: int) -> int:
             items = total = rounds = spread = 0
             while units >= 0:
                 if units:
-                    began = now() if pool_state.span_log and units > FEW_UNITS else 0
+                    began = now() if pool_state.span_log and (job.timed or units > FEW_UNITS) else 0
                     result = call(job.run, job.context, CALLER, 0, units)
                     if result < 0:
                         return FAILED

@@ -33,6 +33,7 @@ class Job(Struct):
     staged: int  # if 0, it is one unit, and is not called to prepare or finish
     context: int
     label: int  # what spans call it
+    timed: int  # a trace times its rounds apart from what lies between them, however few units they have
     serial: int  # its units run on one worker, in order
     gate: Many[int]  # if set, the job is skipped while this holds 0
     predecessors: int

@@ -31,7 +31,7 @@ PARAMETERS = {
 _ROW = r"(?:Read|Write)\[(\w+)\]"
 _FIELDS = "Name a field, as in `pos.x`. For arithmetic on pairs, declare one `Vec2` field."
 _UNPACK = "A query gives its data terms in order, and bare when there is one. Add `Entity` to it for the id."
-_LOOP = "Loop over it, as in `for item in ...:`."
+_LOOP = "KernelLoop over it, as in `for item in ...:`."
 _ARRAYS = "In a chunk system fields are arrays: use `np.{0}`, or `@system` for one entity at a time."
 
 # A pattern in the complaint, then the problem and the fix, into which the pattern's groups are put.

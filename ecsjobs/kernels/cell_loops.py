@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba.core import cgutils
 
 from ecsjobs.kernels.convention import Context
-from ecsjobs.kernels.loops import Key, Loop, LoopScope, Member, word
+from ecsjobs.kernels.loops import KernelLoop, Key, LoopScope, Member, word
 from ecsjobs.native import linker
 from ecsjobs.native.extension import BYTES, I32, I64
 from ecsjobs.native.structs import fetch
@@ -28,7 +28,7 @@ MARGIN = 2  # how far a body may reach from its cell, and still be vectorized
 DOUBLED = "doubled"  # the kernel exports `doubled(number)`: whether that array needs a spare buffer
 
 
-class CellLoop(Loop):
+class CellLoop(KernelLoop):
     def __init__(self, module: linker.Module, members: Sequence[Member]) -> None:
         (self._member,) = members
         used, self._each = self._member.fields_used, self._member.system.each_terms

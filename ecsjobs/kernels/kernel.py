@@ -119,7 +119,7 @@ def merged(kernels: Sequence[Kernel]) -> int | None:
 
 
 def _emit(module: linker.Module, kernels: Sequence[Kernel]) -> None:
-    (CellLoop if kernels[0].system.each_terms else loops.Loop)(module, kernels).export()
+    (CellLoop if kernels[0].system.each_terms else loops.KernelLoop)(module, kernels).export()
     for kernel in kernels:
         module.referents += [kernel._translator.large_arrays, kernel._fingerprint.reached]
         module.is_reusable &= kernel._is_as_fingerprinted

@@ -84,7 +84,7 @@ def is_set(builder: Any, pointer: Any) -> Any:
 class LoopScope:
     """One system inside the kernel being emitted, as its parameters see it."""
 
-    def __init__(self, loop: Loop, member: Member, number: int) -> None:
+    def __init__(self, loop: KernelLoop, member: Member, number: int) -> None:
         self.loop, self.system, self.member = loop, member.system, member
         self.context, self.builder = loop.context, loop.builder
         self.selection, self.worker, self.unit = member.system.selection, loop.worker, loop.unit
@@ -182,7 +182,7 @@ class LoopScope:
                 finish()
 
 
-class Loop:
+class KernelLoop:
     """The inner function of a kernel. `cell_loops` has a subclass for the cells of arrays."""
 
     def __init__(self, module: linker.Module, members: Sequence[Member]) -> None:

@@ -2,14 +2,17 @@
 
 from __future__ import annotations
 
+import itertools
 import weakref
 from collections.abc import Iterable
 
 from ecsjobs.jobs.graph import PREPARE
 from ecsjobs.native.entry import entry
-from ecsjobs.native.structs import Many, Struct, address_of, run_of, words_at
+from ecsjobs.native.log import Log, OwnedLog
+from ecsjobs.native.structs import Struct, address_of, at, size_of, words_at
 from ecsjobs.native.system import copy_bytes
 from ecsjobs.params.protocol import ExtraJob
+from ecsjobs.schema.layout import Layout
 from ecsjobs.storage import buffers
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.records import Column, TableRecord
@@ -24,16 +27,15 @@ class Copy(Struct):
 
 
 class Copies(Struct):
-    copies: Many[Copy]
-    count: int
+    copies: Log
 
 
 @entry
 def _copy(copies: Copies, worker: int, begin: int, end: int) -> int:
     if worker == PREPARE:
-        return copies.count
+        return copies.copies.size // size_of(Copy)
     for number in range(begin, end):
-        copy = copies.copies[number]
+        copy = at(Copy, copies.copies.data)[number]
         if copy.item_size == 0:
             copy_bytes(copy.target.data, copy.source.data, copy.rows.count * copy.source.size)
         for row in range(copy.rows.count if copy.item_size else 0):
@@ -51,25 +53,39 @@ def _free_buffers(copies: Iterable[Table]) -> None:
 
 class ColumnCopies:
     def __init__(self, view: BoundView) -> None:
-        self.view, self.native = view, Copies()
+        self.view, self._copies = view, OwnedLog()
+        self.native = Copies(copies=self._copies)
+        # The store's compactions, its resized tables and the view's copies, as counted at the last refresh.
+        self._seen = -1, 0, 0
         self.preparing_job = ExtraJob("copy", _copy.address, address_of(self.native))
         weakref.finalize(self, _free_buffers, view.copies.values()).atexit = False
 
     def refresh(self) -> None:
-        copies = []
-        for (layout, live), copy in list(self.view.copies.items()):
-            if live.native.retired:
-                _free_buffers([self.view.copies.pop((layout, live))])
-                continue
-            if copy.capacity < live.capacity:
-                _free_buffers([copy])
-                copy.resize(live.capacity)
-                for field in layout.buffers:
-                    copy.columns[layout][field.column][:] = 0
+        store, copies = self.view.store, self.view.copies
+        (compactions, resized, count), self._seen = self._seen, (-1, 0, 0)
+        if compactions != store.compactions:
+            for key in [key for key in copies if key[1].native.retired]:
+                _free_buffers([copies.pop(key)])
+            resized, count, self._copies.size = len(store.resized), 0, 0
+        for layout, live in reversed(list(itertools.islice(reversed(copies), len(copies) - count))):
+            self._fit(layout, live)
             item_sizes = {field.column: field.type.dtype.itemsize for field in layout.buffers}
             for column in range(len(layout.columns)):
-                source, target = (table.column_address(layout, column) for table in (live, copy))
-                copies.append(
-                    Copy(rows=live.address, source=source, target=target, item_size=item_sizes.get(column, 0))
+                source, target = (
+                    table.column_address(layout, column) for table in (live, copies[layout, live])
                 )
-        self.native.link(copies=run_of(Copy, copies), count=len(copies))
+                copy = Copy(
+                    rows=live.address, source=source, target=target, item_size=item_sizes.get(column, 0)
+                )
+                self._copies.append(bytes(copy))
+        for layout, live in itertools.product(self.view.copied, store.resized[resized:]):
+            if (layout, live) in copies:
+                self._fit(layout, live)
+        self._seen = store.compactions, len(store.resized), len(copies)
+
+    def _fit(self, layout: Layout, live: Table) -> None:
+        if (copy := self.view.copies[layout, live]).capacity != live.capacity:
+            _free_buffers([copy])
+            copy.resize(live.capacity)
+            for field in layout.buffers:
+                copy.columns[layout][field.column][:] = 0

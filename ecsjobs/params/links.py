@@ -63,9 +63,9 @@ def _find_entries(linked: Linked, entity: int, side: int, found: Entries) -> Non
     found.first = found.end = found.live = 0
     found.slots = linked.state.slots
     if is_alive(linked.state, entity):
-        span = adjacency.span_of(relation, entity, side)
-        found.first, found.live = relation.adjacency.entries.data + span.start, span.live
-        found.end = found.first + span.used * adjacency.entry_size(relation)
+        extent = adjacency.span_of(relation, entity, side)
+        found.first, found.live = relation.adjacency.entries.data + extent.start, extent.live
+        found.end = found.first + extent.used * adjacency.entry_size(relation)
 
 
 @inline

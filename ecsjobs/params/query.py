@@ -33,7 +33,7 @@ from ecsjobs.systems import misuse
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import query_over
 
-INDEX, HITS = Pointer(cells.Index), Pointer(search.Hits)
+INDEX, HITS = Pointer(cells.GridRecord), Pointer(search.Hits)
 
 
 @native
@@ -86,7 +86,7 @@ class _Nearby(iteration.Iterable):
         pairs = zip(values, kinds, strict=False)
         *place, radius = (numbers.convert(context, builder, *pair, types.float64) for pair in pairs)
         index, xyz = fetch(builder, view, View, "grid", BYTES), [*place, radius.type(0)][:3]
-        points = fetch(builder, fetch(builder, index, cells.Index, "points", BYTES), Log, "data")
+        points = fetch(builder, fetch(builder, index, cells.GridRecord, "points", BYTES), Log, "data")
         return structure(context, builder, self, [view, index, points, *xyz, radius])
 
     def start(self, context: Any, builder: Any, value: Any, cursor: Any) -> None:
@@ -132,7 +132,7 @@ class _QueryType(iteration.Iterable):
         if name in ("entities", "column", "arrays", "to_arrow", "to_pandas"):
             raise Refusal(
                 f"calls `{name}` on a query, which only Python can",
-                "Loop over the query, or add `python=True`.",
+                "KernelLoop over the query, or add `python=True`.",
             )
         return super().attribute(name)
 

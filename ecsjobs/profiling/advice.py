@@ -223,7 +223,10 @@ class Adviser:
     def _chunks(self, number: int) -> Iterator[Advice]:
         model, times = self.models[number], self.timings.phases[number]
         for place, job in enumerate(model.jobs):
-            chunks, rows = int(times.units[:, place].max()), int(times.items[:, place].max())
+            chunks, rows = (
+                int(times.units[:, place].max(initial=0)),
+                int(times.items[:, place].max(initial=0)),
+            )
             if job.kind != "systems" or job.serial or not 0 < chunks < min(self.workers, rows):
                 continue
             if times.work[:, place].sum() >= WORTH_A_REDESIGN * self.frame_ns * self.frames:

@@ -64,6 +64,7 @@ class Profile:
     advice: list[Advice]
     advice_workers: int  # the count for which stakes are predicted
     verdict: str  # what to say when there is no advice
+    cap: str  # what holds the speed-up on many workers down, and how to lift it; or ""
 
     @property
     def predicted_speed_up(self) -> dict[int, float]:
@@ -87,6 +88,7 @@ def profile(timings: Timings) -> Profile:
     counts = sorted({*PREDICTED_WORKERS, timings.workers, advice_workers})
     predicted = {count: replay.frame_ns(timings, models, count) for count in counts}
     advice = Adviser(timings, models, paths, advice_workers, float(frame_ns.mean())).advice()
+    cap = caps.sentence(timings, models, paths)
     return Profile(
         workers=timings.workers,
         frames=frames,
@@ -98,18 +100,20 @@ def profile(timings: Timings) -> Profile:
         critical_path=[name for name, _ in steps],
         critical_ns=sum(ns for _, ns in steps),
         predicted_ns=predicted,
-        advice=[*advice, *caps.advice(timings, models, paths, advice, advice_workers)],
+        advice=advice,
         advice_workers=advice_workers,
-        verdict=caps.verdict(timings, models) or _verdict(systems),
+        verdict=_verdict(systems, cap),
+        cap=cap,
     )
 
 
-def _verdict(systems: list[SystemTime]) -> str:
+def _verdict(systems: list[SystemTime], cap: str) -> str:
     if not (total := sum(row.work_ns for row in systems)):
         return "No system had anything to do."
     top = max(systems, key=lambda row: row.work_ns)
     share = top.work_ns / total
-    return f"Nothing in the schedule stands out. Look at `{top.name}`, with {share:.0%} of the work."
+    look = f"at `{top.name}`, with {share:.0%} of the work."
+    return f"{cap} On few workers, look {look}" if cap else f"Nothing in the schedule stands out. Look {look}"
 
 
 def _system_times(phase: PhaseTimes, path: list[int], frames: int) -> Iterator[SystemTime]:

@@ -93,3 +93,5 @@ def _lines(profile: Profile) -> Iterator[str]:
         yield textwrap.fill(
             f"{advice.problem} {advice.fix}", _WIDTH, initial_indent=stake, subsequent_indent=" " * 11
         )
+    if profile.cap:
+        yield "\n" + textwrap.fill(profile.cap, _WIDTH)

@@ -12,6 +12,8 @@ import numpy as np
 from ecsjobs.planning.plan import Plan
 from ecsjobs.profiling.capture import Capture
 from ecsjobs.runtime.recording import Label, TableUse
+from ecsjobs.runtime.sync_points import PIECES_A_WORKER
+from ecsjobs.storage.commands.parallel.job import ROUNDS
 
 
 @dataclass(frozen=True)
@@ -20,7 +22,7 @@ class SyncWork:
 
     serial_ns: int
     shared_ns: int
-    units: float  # in the mean round of what is shared
+    units: float  # that a round of what is shared can have, given workers for them
 
 
 @dataclass(frozen=True)
@@ -100,7 +102,7 @@ def sort_out(capture: Capture) -> Iterator[Timings]:
             bindings[number],
             capture.without_compiling(own_frames),
             own_spans,
-            list(_phases(bindings[number], own_spans)),
+            list(_phases(bindings[number], own_spans, workers)),
             capture.tables.get(int(own_frames["label"][-1]), []),
         )
 
@@ -114,7 +116,7 @@ def _looked_up(table: dict[int, int], keys: np.ndarray) -> np.ndarray:
     return np.array([table[key] for key in distinct.tolist()], np.int64)[inverse]
 
 
-def _phases(labels: list[Label], spans: np.ndarray) -> Iterator[PhaseTimes]:
+def _phases(labels: list[Label], spans: np.ndarray, most_workers: int) -> Iterator[PhaseTimes]:
     first, workers = 0, np.unique(spans["worker"])
     for place, label in enumerate(labels):
         if label.kind == "sync":  # which follows the phase's jobs, and its "playback"
@@ -122,7 +124,7 @@ def _phases(labels: list[Label], spans: np.ndarray) -> Iterator[PhaseTimes]:
             own["label"] -= first
             own["worker"] = np.searchsorted(workers, own["worker"])
             playback, syncs = spans[spans["label"] == place - 1], spans[spans["label"] == place]
-            work = _sync_work(playback, syncs)
+            work = _sync_work(playback, syncs, most_workers)
             np.minimum.at(syncs["start"], _turns(syncs, playback), playback["start"])
             yield _phase(labels[first : place - 1], label, own, syncs, work, len(workers))
             first = place + 1
@@ -133,11 +135,14 @@ def _turns(syncs: np.ndarray, spans: np.ndarray) -> np.ndarray:
     return np.searchsorted(syncs["start"], spans["end"]).clip(max=len(syncs) - 1)
 
 
-def _sync_work(playback: np.ndarray, syncs: np.ndarray) -> SyncWork:
+def _sync_work(playback: np.ndarray, syncs: np.ndarray, workers: int) -> SyncWork:
     lengths, rounds = playback["end"] - playback["start"], max(playback["rounds"].sum(), 1)
     shared = int((lengths - playback["serial"])[playback["units"] > 0].clip(min=0).sum())
     serial = int(lengths.sum() + (syncs["end"] - syncs["start"]).sum()) - shared
-    return SyncWork(serial, shared, max(float(playback["units"].sum() / rounds), 1.0))
+    units = float(playback["units"].sum() / rounds)
+    if units > 0.75 * PIECES_A_WORKER * workers:  # the windows were full, and more workers get larger ones
+        units = max(units, playback["units"].sum() / (ROUNDS * len(syncs)))
+    return SyncWork(serial, shared, max(units, 1.0))
 
 
 def _phase(

@@ -18,7 +18,7 @@ from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.groups import GroupScheduler
 from ecsjobs.runtime.interpreter import failure
-from ecsjobs.runtime.job_builder import MergedLoops
+from ecsjobs.runtime.merged_loops import MergedLoops
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, TableUse
 from ecsjobs.schema.builtin import TIME

@@ -65,8 +65,9 @@ class BoundSystem:
         by_chunk = self.setup.by_chunk or self.system.kind == "chunk_system" or self.system.selection.changed
         return table_jobs.EACH_CHUNK if by_chunk else table_jobs.ANY_RANGE
 
-    def refresh(self) -> bool:
-        """Catch up with the store's tables. Says whether its own matches changed."""
+    def refresh(self) -> None:
+        """Catch up with the store's tables."""
         for param in self.params:
             param.refresh()
-        return self.system.has_entities and self.view.refresh(random_access=bool(self.needed))
+        if self.system.has_entities:
+            self.view.refresh(random_access=bool(self.needed))

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import collections
-import itertools
-from collections.abc import Iterator, Sequence
+import ctypes
+import operator
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
 
-from ecsjobs.kernels.kernel import Kernel, merged
+from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.native.log import Logs, OwnedLog
 from ecsjobs.native.structs import address_of
 from ecsjobs.runtime.bound_system import BoundSystem
@@ -17,49 +18,9 @@ from ecsjobs.runtime.dispatch import table_jobs
 from ecsjobs.runtime.dispatch.cell_jobs import over_cells
 from ecsjobs.runtime.dispatch.gathered_rows import gather
 from ecsjobs.runtime.dispatch.listed_rows import RowList, over_listed
+from ecsjobs.runtime.merged_loops import MergedLoops, Rows, mergeables
 from ecsjobs.schema.builtin import CHILD_OF
 from ecsjobs.storage.table import Table
-
-# A merged loop is compiled for systems that meet in this many rows; others chain their own kernels.
-MERGE_ROWS = 512
-MERGED_LOOPS = 4
-MERGED_SYSTEMS = 16
-
-
-class MergedLoops:
-    """Kernels that each do several fused systems in one loop. Tables differ, so only a few are made."""
-
-    def __init__(self) -> None:
-        self._loops: dict[tuple[Kernel, ...], int | None] = {}
-
-    @staticmethod
-    def mergeables(kernels: Sequence[Kernel]) -> Iterator[tuple[Kernel, ...]]:
-        """Split kernels, in order, into those that could be merged into one loop."""
-        for merges, grouped in itertools.groupby(kernels, lambda kernel: kernel.merges):
-            run, size = tuple(grouped), MERGED_SYSTEMS if merges else 1
-            yield from (run[start : start + size] for start in range(0, len(run), size))
-
-    def consider(self, visitors: dict[Table, list[Kernel]]) -> bool:
-        """Compile the loops that would cover the most work. Says whether there are new ones."""
-        rows: collections.Counter[tuple[Kernel, ...]] = collections.Counter()
-        for table, kernels in visitors.items():
-            for mergeable in self.mergeables(kernels) if table.capacity and len(kernels) > 1 else ():
-                rows[mergeable] += table.capacity
-        worthy = [
-            s for s, count in rows.items() if len(s) > 1 and count >= MERGE_ROWS and s not in self._loops
-        ]
-        most = MERGED_LOOPS + max(map(len, visitors.values()), default=0) // MERGED_SYSTEMS
-        worthy.sort(key=lambda mergeable: -rows[mergeable] * len(mergeable))
-        chosen = worthy[: max(most - len(self._loops), 0)]
-        self._loops.update({mergeable: merged(mergeable) for mergeable in chosen})
-        return bool(chosen)
-
-    def calls(self, kernels: Sequence[Kernel]) -> Iterator[tuple[int, Sequence[Kernel]]]:
-        for mergeable in self.mergeables(kernels):
-            if address := self._loops.get(mergeable):
-                yield address, mergeable
-            else:
-                yield from ((kernel.address, [kernel]) for kernel in mergeable)
 
 
 class JobBuilder:
@@ -68,12 +29,14 @@ class JobBuilder:
     def __init__(self, systems: Sequence[BoundSystem], loops: MergedLoops) -> None:
         self.systems, self._loops, first = {bound.kernel: bound for bound in systems}, loops, systems[0]
         self.store = first.setup.store
-        self._visitors: dict[Table, list[Kernel]] = {}
+        self._works, self._active_tables = OwnedLog(), OwnedLog()
         self.native = table_jobs.SystemJob(
             state=self.store.address,
             tiled=int(any(bound.system.gives_commands for bound in systems)),
             actions=table_jobs.RUN | table_jobs.STAMP * (not first.setup.stamps_late),
         )
+        self._merged = len(loops)  # those that the works use
+        self._forget()
         for moment in ("before", "after"):
             hooks = [hook for bound in systems for hook in getattr(bound.setup, moment)]
             self.native.link(**{moment: np.array(hooks, np.int64), f"{moment}_count": len(hooks)})
@@ -104,33 +67,78 @@ class JobBuilder:
             **{name: OwnedLog() for name in ("firsts", "spare", "ranges", "rounds")},
         )
 
+    def _forget(self) -> None:
+        self._listed: list[list[Table]] = []  # each view's list, and how many of it have works
+        self._counts = [0] * len(self.systems)
+        self._visitors: dict[Table, dict[Kernel, int]] = {}  # with the address of each one's match
+        self._capacities: dict[Table, int] = {}
+        self._rows: Rows = collections.Counter()
+        self._resized = len(self.store.resized)
+        self._words: list[np.ndarray] = []
+        self._works.size = self.native.work_count = 0
+
     def refresh(self) -> None:
-        changed = [bound.refresh() for bound in self.systems.values()]
+        """Takes time that follows the tables that are new or have grown, but for a rare rebuild."""
+        for bound in self.systems.values():
+            bound.refresh()
         if not self._has_tables:
             return
         if self.store.tracked or any(b.granularity != table_jobs.ANY_RANGE for b in self.systems.values()):
             self.native.by_chunk = table_jobs.visit_by_chunk.address
-        if any(changed):
-            visitors: dict[Table, list[Any]] = collections.defaultdict(list)
-            for kernel, bound in self.systems.items():
-                for table in bound.view.tables:
-                    visitors[table].append(kernel)
-            self._visitors = dict(sorted(visitors.items(), key=lambda item: item[0].serial))
-        if (len(self.systems) > 1 and self._loops.consider(self._visitors)) or any(changed):
-            self._publish([self._work(table, kernels) for table, kernels in self._visitors.items()])
+        listed, before, self._listed = (
+            [bound.view.listed for bound in self.systems.values()],
+            self._listed,
+            [],
+        )
+        if not before or any(map(operator.is_not, listed, before)):
+            self._forget()
+        new = self._new_visitors()
+        self._visitors |= new
+        if len(self.systems) > 1:
+            self._count_rows([*new, *self.store.resized[self._resized :]])
+            self._loops.consider(self._rows, len(self.systems))
+        if self._merged != len(self._loops):
+            self._works.size, self.native.work_count, self._words, new = 0, 0, [], self._visitors
+        if new:
+            self._publish([self._work(table, matches) for table, matches in new.items()])
+        self._counts, self._resized, self._merged = (
+            list(map(len, listed)),
+            len(self.store.resized),
+            len(self._loops),
+        )
+        self._listed = listed  # last, so that a refresh that is cut short is followed by a rebuild
 
-    def _work(self, table: Table, kernels: Sequence[Kernel]) -> list[int]:
-        words, calls = [], list(self._loops.calls(kernels))
+    def _new_visitors(self) -> dict[Table, dict[Kernel, int]]:
+        visitors: dict[Table, dict[Any, int]] = collections.defaultdict(dict)
+        for (kernel, bound), count in zip(self.systems.items(), self._counts, strict=True):
+            for place, table in enumerate(bound.view.listed[count:], count):
+                visitors[table][kernel] = bound.view.match_address(place)
+        return dict(sorted(visitors.items(), key=lambda item: item[0].serial))
+
+    def _count_rows(self, tables: Iterable[Table]) -> None:
+        for table in tables:
+            more, self._capacities[table] = table.capacity - self._capacities.get(table, 0), table.capacity
+            for mergeable in mergeables(self._visitors.get(table, ())) if more else ():
+                self._rows[mergeable] += more
+
+    def _work(self, table: Table, matches: dict[Kernel, int]) -> list[int]:
+        words, calls = [], list(self._loops.calls(matches))
         for address, mergeable in calls:
-            systems = [self.systems[kernel] for kernel in mergeable]
-            words += [address, systems[0].granularity, len(systems)]
+            words += [address, self.systems[mergeable[0]].granularity, len(mergeable)]
             words += [
-                word for bound in systems for word in (bound.address, bound.view.match_addresses[table])
+                word for kernel in mergeable for word in (self.systems[kernel].address, matches[kernel])
             ]
         return [table.address, len(calls), *words]
 
     def _publish(self, works: Sequence[Sequence[int]]) -> None:
-        self._words = np.array([word for work in works for word in work], np.int64)
-        starts = address_of(self._words) + 8 * np.cumsum([0, *map(len, works)], dtype=np.int64)
-        active_tables = (table_jobs.ActiveTable * len(works))()
-        self.native.link(works=starts, work_count=len(works), active_tables=active_tables, epoch=-1)
+        """Add these works after the others."""
+        self._words.append(words := np.array([word for work in works for word in work], np.int64))
+        count = self.native.work_count + len(works)
+        self.native.work_count = 0  # while the logs may move
+        self._works.append(
+            (address_of(words) + 8 * np.cumsum([0, *map(len, works[:-1])], dtype=np.int64)).tobytes()
+        )
+        self._active_tables.room(count * ctypes.sizeof(table_jobs.ActiveTable))
+        self.native.link(
+            works=self._works.data, active_tables=self._active_tables.data, epoch=-1, work_count=count
+        )

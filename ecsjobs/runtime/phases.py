@@ -13,7 +13,8 @@ from ecsjobs.params.journal import Journal
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
-from ecsjobs.runtime.job_builder import JobBuilder, MergedLoops
+from ecsjobs.runtime.job_builder import JobBuilder
+from ecsjobs.runtime.merged_loops import MergedLoops
 from ecsjobs.runtime.recording import Label
 from ecsjobs.runtime.sync_points import BoundSyncPoint, synchronize
 from ecsjobs.schema.layout import Layout

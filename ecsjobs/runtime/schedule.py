@@ -18,15 +18,13 @@ from ecsjobs.runtime.debug import stepping, watching
 from ecsjobs.runtime.driver import Driver
 from ecsjobs.runtime.fast_path import DECLINED, FastPath
 from ecsjobs.runtime.frames import BEGIN_FRAME
-from ecsjobs.runtime.job_builder import MergedLoops
+from ecsjobs.runtime.merged_loops import MergedLoops
 from ecsjobs.runtime.observers import RunRequest, observers, run_observed, steering
 from ecsjobs.runtime.workers import acquire_pool, checked_workers, default_workers
 from ecsjobs.schema.arguments import checked_dt, whole_number
 from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.storage.commands import changes
-from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.store import FRAME
-from ecsjobs.storage.table import Table
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.systems.system import System
 from ecsjobs.world.world import World
@@ -65,15 +63,20 @@ class Schedule:
         return self._plan.explain()
 
     def compile(self, world: World) -> None:
-        """Compile now, not in the first frame. The world is not changed."""
+        """Compile now, so that no frame waits for the compiler. The world is not changed.
+
+        Fused systems are merged for the tables that it has now. Call it again once it has others.
+        """
         _require_world(world)
         if _is_debugging():
             return
         kernels = self._compiled()
         for run in (run for runs in self._plan.fused for run in runs if len(run) > 1):
-            self._merged_loops[run[0]].consider(_visitors(world, [kernels[system] for system in run]))
+            self._merged_loops[run[0]].compile(world._runtime.store, [kernels[system] for system in run])
+        for kernel in kernels.values():
+            kernel.address  # noqa: B018 - its machine code is placed when that is first asked for
         # Binding to a world and starting a pool bring in the runtime's own compiled code.
-        self._bind(World(), 1, fuse=True, compiled=True).bound.refresh()
+        self._bind(_tracking_as(world), 1, fuse=True, compiled=True).bound.refresh()
         pool.idle.append(acquire_pool(default_workers()))
         if any(system.gives_commands for system in self._plan.systems.values()):
             changes.load_playback()
@@ -218,12 +221,12 @@ def python_systems(schedule: Schedule) -> tuple[str, ...]:
 
 
 @reads("world._runtime.store")
-def _visitors(world: World, kernels: list[Kernel]) -> dict[Table, list[Kernel]]:
-    visitors = collections.defaultdict(list)
-    for kernel in kernels:
-        for table in Matcher(world._runtime.store, kernel.system.selection).tables:
-            visitors[table].append(kernel)
-    return visitors
+def _tracking_as(world: World) -> World:
+    """An empty world that keeps versions of the same components, which takes more of the runtime's code."""
+    empty = World()
+    for layout in world._runtime.store.tracked:
+        empty._runtime.store.track_changes(layout)
+    return empty
 
 
 def _is_debugging() -> bool:

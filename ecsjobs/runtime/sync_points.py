@@ -20,13 +20,13 @@ from ecsjobs.storage.commands.playback import play
 from ecsjobs.storage.commands.records import PlaybackRecord
 from ecsjobs.storage.commands.statuses import DEFERRED, NO_MEMORY, OK
 from ecsjobs.storage.events.delivery import Delivery, deliver, delivery_of
-from ecsjobs.storage.journals import JournalRecord, next_run, unread_bytes
+from ecsjobs.storage.journals import JournalRecord, next_run, unit_after, unread_bytes
 
 AT_PAUSE, SHARE, NEEDS_WINDOW = 1, 2, 3  # statuses, beside playback's negative ones
-_SHARED_BYTES = 1 << 18  # of one system's commands, or of a phase's events
-_PIECE_BYTES = 1 << 15
-_PIECES_A_WORKER, _MOST_PIECES = 32, 512  # in a window, so that its later rounds find it in the cache
-_FEW_PIECES, _MOST_SKIPPED = 4, 256
+SHARED_BYTES = 1 << 18  # fewer of one system's commands, or of a phase's events, are left to the caller
+PIECE_BYTES = 1 << 15
+PIECES_A_WORKER, _MOST_PIECES = 4, 512  # in a window, so that its later rounds find it in the cache
+_FEW_PIECES, MOST_SKIPPED = 4, 256
 _BYTE_NS = 0.3  # about what a byte of commands takes to play
 
 
@@ -41,6 +41,8 @@ class Attempts(Struct):
 class SyncPoint(Struct):
     playback: PlaybackRecord
     strict: int
+    shared_bytes: int  # these two are fields so that tests can lower them
+    most_skipped: int
     delivery: Delivery  # the events sent in the phase and not yet delivered
     deliver: int
     delivery_graph: Graph
@@ -53,17 +55,17 @@ class SyncPoint(Struct):
     journal: int  # playback is at this journal
     alone_until: int  # the caller plays it alone up to this unit
     playing: int  # `playback.cursor` lies in a run of commands that is not finished
-    asked: int  # the pieces of the window that has just been shared, or 0
+    has_shared: int  # a window, just now
     pause_at: int  # for stepping: playback pauses before the journal of this number, or -1
     shared: Graph
 
 
 @inline
-def _deliver(point: SyncPoint, pool_state: PoolState) -> int:
+def _deliver(point: SyncPoint) -> int:
     delivery, size = point.delivery, 0
     for number in range(delivery.count):
         size += unread_bytes(at(JournalRecord, delivery.journals[number]))
-    if size >= (1 if pool_state.eager else _SHARED_BYTES):
+    if size >= point.shared_bytes:
         point.shared = point.delivery_graph
         return SHARE
     if size:
@@ -76,47 +78,46 @@ def _deliver(point: SyncPoint, pool_state: PoolState) -> int:
 
 
 @inline
-def _learn(attempts: Attempts, asked: int, accepted: int) -> None:
-    if accepted >= _FEW_PIECES:
+def _learn(point: SyncPoint) -> None:
+    attempts, read, accepted = point.attempts[point.journal], point.window.cut, point.window.count
+    if accepted >= min(read, _FEW_PIECES):
         attempts.back_off = 0
-    if accepted == asked:
-        attempts.pieces = max(attempts.pieces, 2 * accepted)
+    if accepted == read:
+        attempts.pieces = max(attempts.pieces, 2 * (accepted + _FEW_PIECES))
     else:
         attempts.pieces, attempts.skipped = 2 * (accepted + _FEW_PIECES), 1 + attempts.back_off
-        attempts.back_off = min(4 * attempts.skipped, _MOST_SKIPPED)
+        attempts.back_off = min(4 * attempts.skipped, point.most_skipped)
 
 
 @inline
 def _choose_next(point: SyncPoint, entries: JournalRecord, pool_state: PoolState) -> int:
     """Either set how far the caller plays alone, or share a window."""
     size, attempts, window = unread_bytes(entries), point.attempts[point.journal], point.window
-    if entries.units < 2 or size < (1 if pool_state.eager else _SHARED_BYTES):
+    if entries.units < 2 or size < point.shared_bytes:
         point.alone_until = entries.units
         return OK
     if not window:
         return NEEDS_WINDOW
-    units = 1 if pool_state.eager else max(entries.units * _PIECE_BYTES // size, 1)
-    left = (entries.units - entries.unit + units - 1) // units
     if attempts.skipped:
-        pieces = 1 if pool_state.eager else min(attempts.skipped, left)
-        attempts.skipped = 0 if pool_state.eager else attempts.skipped - pieces
-        point.alone_until = min(entries.unit + pieces * units, entries.units)
+        pieces = min(attempts.skipped, size // window.piece_bytes)
+        attempts.skipped -= pieces
+        point.alone_until = unit_after(entries, entries.unit, pieces * window.piece_bytes)
         return OK
-    most = min(_PIECES_A_WORKER * pool_state.limit, _MOST_PIECES)
-    point.asked = window.count = min(attempts.pieces or most, most, left)
-    window.journal, window.piece_units, point.shared = entries, units, point.window_graph
+    most = min(PIECES_A_WORKER * pool_state.limit, _MOST_PIECES)
+    window.journal, window.most = entries, min(attempts.pieces or most, most)
+    point.shared, point.has_shared = point.window_graph, 1
     # Windows differ in size, so the last one's times say little.
-    point.shared.cost, point.shared.alone = _BYTE_NS * size * point.asked * units / entries.units, 0
+    point.shared.cost, point.shared.alone = _BYTE_NS * min(size, window.most * window.piece_bytes), 0
     return SHARE
 
 
 @entry
 def synchronize(point: SyncPoint, pool_state: PoolState) -> int:
     """Go on from where the last call stopped. Returns OK when all is done."""
-    playback, status = point.playback, _deliver(point, pool_state) if point.delivery else OK
-    if point.asked:
-        _learn(point.attempts[point.journal], point.asked, point.window.count)
-        point.asked = 0
+    playback, status = point.playback, _deliver(point) if point.delivery else OK
+    if point.has_shared:
+        _learn(point)
+        point.has_shared = 0
     while status == OK and point.journal_count:
         if point.playing:
             playback.refuses_dead = point.strict
@@ -146,7 +147,7 @@ class BoundSyncPoint:
         self, events: Sequence[JournalRecord], commands: Sequence[JournalRecord], label: int, workers: int
     ) -> None:
         self._label, self._workers = label, workers
-        self.native = SyncPoint(pause_at=-1)
+        self.native = SyncPoint(pause_at=-1, shared_bytes=SHARED_BYTES, most_skipped=MOST_SKIPPED)
         if events:
             delivery = delivery_of(events)
             graph = self._graph(deliver.address, delivery)
@@ -156,12 +157,14 @@ class BoundSyncPoint:
             self.native.link(attempts=(Attempts * len(commands))())
 
     def _graph(self, run: int, context: Struct) -> Graph:
-        return build_graph([Job(run=run, staged=1, context=context, label=self._label)], [], self._workers)
+        job = Job(run=run, staged=1, timed=1, context=context, label=self._label)
+        return build_graph([job], [], self._workers)
 
     def add_window(self, playback: PlaybackRecord) -> None:
         """Most schedules never have enough commands to need this memory, or this code compiled."""
-        window = make_window(playback, min(_PIECES_A_WORKER * self._workers, _MOST_PIECES))
+        window = make_window(playback, min(PIECES_A_WORKER * self._workers, _MOST_PIECES))
+        window.piece_bytes = PIECE_BYTES
         self.native.link(window_graph=self._graph(play_window.address, window), window=window)
 
     def abandon(self) -> None:
-        self.native.link(playing=0, asked=0, alone_until=0)
+        self.native.link(playing=0, has_shared=0, alone_until=0)

@@ -38,6 +38,15 @@ def unread_bytes(entries: JournalRecord) -> int:
 
 
 @inline
+def unit_after(entries: JournalRecord, unit: int, size: int) -> int:
+    """Where the units from `unit` on have come to hold `size` bytes, or have run out."""
+    marks = at(Mark, entries.marks.data)
+    while unit < entries.units and size > 0:
+        unit, size = unit + 1, size - (marks[unit].end - marks[unit].start)
+    return unit
+
+
+@inline
 def next_run(entries: JournalRecord, until: int) -> bool:
     """Read on, short of unit `until`, over what one worker appended in a row. False if there is nothing."""
     marks, unit = at(Mark, entries.marks.data), entries.unit

@@ -48,7 +48,11 @@ class Store:
         self.address = address_of(self.state)
         self.epoch = 0  # advances whenever rows may have moved
         self.tables_epoch = 0  # advances whenever compiled systems must look at the tables again
-        self.retirements = 0
+        # A retired table stays in lists, empty, until there are enough of them to repay a compaction.
+        self.compactions = 0
+        self.made: list[Table] = []  # in order, the retired included
+        self.resized: list[Table] = []  # since the last compaction, once for each time
+        self._unexamined: list[Table] = []  # new tables with a shared value, which may never get a row
         self.turn = Turn()
         self.pins: set[object] = set()  # FRAME, and each loop under way: while there are any, rows stay put
         self.entities = EntityIndex(self.state)
@@ -148,35 +152,45 @@ class Store:
         for layout in layouts:
             self.component(layout).tables.append(table)
         self.tables[key] = table
+        self.made.append(table)
+        self._unexamined += [table] * bool(values)
         self.tables_epoch += 1
         table.serial = self.tables_epoch
         return table
 
     def retire_empty_shared_tables(self) -> None:
         """Free each shared value that has lost its last user."""
-        shared = [storage for layout, storage in self.components.items() if layout.shared]
-        emptied = {table for storage in shared for table in storage.tables if not table.native.count}
+        vacated = [self.numbered[number] for number in self.playback.vacated.items(np.int64).tolist()]
+        emptied = {table for table in (*vacated, *self._unexamined) if not table.native.count}
+        self.playback.vacated.size, self._unexamined = 0, []
         for table in sorted(emptied, key=lambda table: table.number):
             del self.tables[table.key]
             table.native.retired = 1
             table.versions = table.versions[:0, :0]
             table.resize(0)
-            self._retired.append(table)  # transitions still point to it
-        for layout in {layout for table in emptied for layout in table.layouts}:
-            storage = self.components[layout]
-            storage.tables = [table for table in storage.tables if table not in emptied]
+            self._retired.append(table)  # transitions and matches still point to it
+            self.resized.append(table)
         if len(self._retired) > 16 + len(self.tables):
-            self.playback.forget_transitions()
-            for table in self._retired:
-                self.numbered[table.number] = None
-                self._free_numbers.append(table.number)
-            self._retired.clear()
+            self._compact()
         self.tables_epoch += bool(emptied)
-        self.retirements += bool(emptied)
+
+    def _compact(self) -> None:
+        self.playback.forget_transitions()
+        for layout in {layout for table in self._retired for layout in table.layouts}:
+            self.components[layout].tables = self.tables_with(layout)
+        for table in self._retired:
+            self.numbered[table.number] = None
+            self._free_numbers.append(table.number)
+        self.made, self.resized, self._retired = list(self.tables.values()), [], []
+        self.compactions += 1
+
+    def unretired(self, tables: list[Table]) -> list[Table]:
+        return [table for table in tables if not table.native.retired] if self._retired else tables.copy()
 
     def reserve_rows(self, table: Table, extra: int) -> None:
         if len(table) + extra > table.capacity:
             table.resize(grown(table.capacity, len(table) + extra))
+            self.resized.append(table)
             self.tables_epoch += 1
             self.epoch += 1
 
@@ -209,7 +223,7 @@ class Store:
         return (storage.dense.columns[layout], position - 1) if storage and position else None
 
     def tables_with(self, layout: Layout) -> list[Table]:
-        return self.components[layout].tables if layout in self.components else []
+        return self.unretired(self.components[layout].tables) if layout in self.components else []
 
     def by_table(self, ids: np.ndarray) -> Iterator[tuple[Table, np.ndarray, np.ndarray]]:
         """Placed entities as (table, their places in `ids`, their rows), in order of first appearance."""

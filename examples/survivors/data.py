@@ -165,12 +165,3 @@ class Bites:
 @ecs.event
 class Hit:
     weapon: Entity
-
-
-@ecs.event
-class Killed: ...
-
-
-@ecs.event
-class Collected:
-    experience: i32

@@ -15,7 +15,7 @@ PLAYER_SPEED = 150.0
 schedule = ecs.Schedule(
     [motion.steer, enemies.chase, motion.move, motion.follow_player],
     [weapons.whirl, weapons.wound, weapons.spend_bolts, enemies.bite, rewards.bleed],
-    [rewards.die, rewards.collect, rewards.keep_score, motion.expire],
+    [rewards.die, rewards.collect, motion.expire],
     [motion.animate, motion.face_forward, motion.face_player],
     [weapons.fire_wand, weapons.forge_blades, enemies.send_wave],
 )

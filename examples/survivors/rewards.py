@@ -1,16 +1,14 @@
 """Deaths, the gems that they drop, the score and the player's health."""
 
 import ecsjobs as ecs
-from ecsjobs import Commands, Entity, Read, Receive, Rng, Send, Time, Vec2, With, Write
+from ecsjobs import AddTo, Commands, Entity, Read, Rng, Time, Vec2, With, Write
 
 from .data import (
     Bites,
-    Collected,
     Enemy,
     Focus,
     Gem,
     Health,
-    Killed,
     Lifetime,
     Player,
     Pose,
@@ -34,13 +32,13 @@ def die(
     health: Read[Health],
     pos: Read[Position],
     rng: Rng,
-    killed: Send[Killed],
+    score: AddTo[Score],
     commands: Commands,
 ) -> None:
     if health.points > 0:
         return
     commands.despawn(entity)
-    killed.send(Killed())
+    score.kills += 1
     colour = Pose(frame=min(enemy.experience - 1, 2))
     commands.spawn(Gem(enemy.experience), pos, Velocity, Lifetime(GEM_SECONDS), Renderer(Sprite.GEM), colour)
     for _ in range(SPARKS):
@@ -56,22 +54,15 @@ def collect(
     vel: Write[Velocity],
     focus: Read[Focus],
     powers: Read[Powers],
-    collected: Send[Collected],
+    score: AddTo[Score],
     commands: Commands,
 ) -> None:
     towards = Vec2(focus.x - pos.x, focus.y - pos.y)
     pull = towards.normalized() * (GEM_SPEED if towards.length() < powers.magnet else 0.0)
     vel.x, vel.y = pull.x, pull.y
     if towards.length() < PICKUP_RADIUS:
-        collected.send(Collected(gem.experience))
-        commands.despawn(entity)
-
-
-@ecs.job
-def keep_score(killed: Receive[Killed], collected: Receive[Collected], score: Write[Score]) -> None:
-    score.kills += len(killed)
-    for gem in collected:
         score.experience += gem.experience
+        commands.despawn(entity)
 
 
 @ecs.system(With[Player])

@@ -9,11 +9,11 @@ from examples import wolf_sheep as model
 
 def test_the_strongest_wolf_gets_a_contested_sheep_and_the_others_nothing():
     world = ecs.World()
-    near, far = world.spawn_batch(2, model.Sheep, model.Position([0.1, 50], 5))
+    near, far = world.spawn_batch(2, model.Sheep, model.Claim, model.Position([0.1, 50], 5))
     wolves = world.spawn_batch(
         3, model.Wolf(20), model.Position([0, model.SIDE - 0.2, 0.2], 5), model.Animal([3, 9, 4])
     )
-    ecs.Schedule(model.hunt, model.settle, model.devour).run(world, workers=3)
+    ecs.Schedule(model.hunt, model.devour).run(world, workers=3)
     assert [world.get(wolf, model.Animal).energy for wolf in wolves] == [3, 29, 4]
     assert (world.alive(near), world.alive(far)) == (False, True)
 

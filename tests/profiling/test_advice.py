@@ -2,13 +2,14 @@
 
 import dataclasses
 import itertools
+from typing import Annotated
 
 import networkx as nx
 import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kit import Body, Frozen, Health, Material, Position, Tally, Velocity
+from kit import Body, Burning, Frozen, Health, Hit, Material, Position, Tally, Velocity
 from schedules import random_case
 
 import ecsjobs as ecs
@@ -30,7 +31,7 @@ def profile_with(costs, schedule, world, workers=2, **options):
     frame, *spans = rows = capture.rows.copy()
     clock = frame["start"]
     for span in spans:
-        span["start"] = clock
+        span["start"], span["serial"] = clock, 0
         span["end"] = clock = clock + max(int(costs.get(name_of(capture.labels[span["label"]]), 0) * MS), 1)
     frame["end"], frame["units"] = clock, workers
     return Analysis(dataclasses.replace(capture, rows=rows, compiles=[])).summary.profiles[0]
@@ -321,3 +322,90 @@ def test_needless_writes_are_found_through_helpers_arrays_and_queries():
     for system in (ecs.system(reads), ecs.system(reads, python=True), ecs.system(reads_by_helper), first):
         assert needless(system) == ["pos: Read[Position]"]
     assert needless(ecs.job(reads_query)) == ["places: Query[Read[Position], Write[Velocity]]"]
+
+
+@ecs.system
+def tally_up(health: Read[Health], tally: Write[Tally]):
+    tally.value += health.points
+
+
+@ecs.system
+def strike(health: Read[Health], pos: Read[Position], me: Entity, others: Query[Write[Velocity]]):
+    others[me].x += health.points
+
+
+@pytest.mark.parametrize(
+    "system, way",
+    [(tally_up, "`Sum[Tally]`"), (strike, "`Query[AddTo[Velocity]]`"), (nurse, "`Query[AddTo[Health]]`")],
+)
+def test_what_hides_on_two_workers_is_named_as_the_cap_on_sixteen(crowd, system, way):
+    @ecs.system
+    def toil(pos: Write[Position], health: Write[Health], vel: Read[Velocity]):
+        pos.x += vel.x
+        health.points += 1
+
+    profile = profile_with({"toil": 64, system.name: 4}, ecs.Schedule(toil, system), crowd)
+    assert profile.predicted_speed_up[16] == pytest.approx(68 / 8, rel=1e-3)
+    assert profile.cap.startswith(f"On 16 workers the speed-up is capped at 8.5x. `{system.name}` ")
+    assert "47% of the frame" in profile.cap and way in profile.cap
+    assert profile.cap in profile.verdict and "stands out" not in profile.verdict
+
+
+def test_a_schedule_that_spreads_has_no_cap_and_one_with_few_chunks_is_told_so(crowd):
+    profile = profile_with({"move": 64}, ecs.Schedule(move), crowd)
+    assert not profile.cap and profile.verdict.startswith("Nothing in the schedule stands out")
+    small = ecs.World(chunk_bytes=16 * 24)
+    small.spawn_batch(64, Position, Velocity)
+    cap = profile_with({"move": 64}, ecs.Schedule(move), small).cap
+    assert "capped at 4.0x. `move` visits 4 chunks" in cap and "`chunk_bytes`" in cap
+
+
+def test_a_cap_that_no_change_lifts_is_still_named(crowd):
+    cap = profile_with({"move": 64, "sync 1": 12}, ecs.Schedule(move), crowd).cap
+    assert "What spreads worst is `sync 1`, with 75% of the frame" in cap
+
+
+def test_the_prediction_spreads_playback_that_the_runtime_spreads_and_no_other():
+    @ecs.system
+    def replace(me: Entity, health: Read[Health], commands: Commands):
+        if health.points:
+            commands.despawn(me)
+            commands.spawn(Health(1))
+
+    @ecs.system
+    def burn(me: Entity, health: Read[Health], commands: Commands):
+        commands.add(me, Burning)
+
+    shares = []
+    for system in (replace, burn):
+        world = ecs.World()
+        world.spawn_batch(200_000, Health(np.arange(200_000) % 2))
+        ecs.Schedule(system).run(world, frames=2)
+        with ecs.record() as trace:
+            ecs.Schedule(system).run(world, workers=1)
+        capture = trace._analysis().capture
+        rows = capture.rows.copy()
+        rows["serial"] = 0
+        work = Analysis(dataclasses.replace(capture, rows=rows)).timings[0].phases[0].sync_work
+        shares.append(work.units > 16)
+        assert work.shared_ns and work.serial_ns
+    assert shares == [True, False]
+
+
+def test_no_two_rows_have_one_name(crowd):
+    @ecs.event
+    class Ping: ...
+
+    Near = Annotated[Query[Read[Position]], Grid(Position, cell=1.0)]
+    Moving = Annotated[Query[Read[Velocity]], Grid(Velocity, cell=1.0)]
+
+    @ecs.job
+    def send(hits: Send[Hit], pings: Send[Ping]):
+        pings.send(Ping())
+
+    @ecs.job
+    def hear(hits: Receive[Hit], pings: Receive[Ping], near: Near, moving: Moving):
+        pass
+
+    names = [row.name for row in profile_with({}, ecs.Schedule(send, hear), crowd).systems]
+    assert names == ["send", "hear (deliver)", "hear (deliver 2)", "hear (grid)", "hear (grid 2)", "hear"]

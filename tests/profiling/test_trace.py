@@ -57,7 +57,7 @@ def test_spans_count_each_entity_and_command_once(crowd, workers, compiled):
     each_frame = {"move": 500, "heal": 70, "look": 500}
     expected = {(frame, name): count for frame in (0, 1) for name, count in each_frame.items()}
     assert entities_by_frame_and_name(trace) == expected | {(0, "freeze"): 70}
-    assert [(span.frame, span.commands) for span in trace.spans if not span.systems] == [(0, 70), (1, 0)]
+    assert [(span.frame, span.commands) for span in trace.spans if span.kind == "sync"] == [(0, 70), (1, 0)]
     assert all(before <= span.start_ns <= span.end_ns <= after for span in trace.spans)
     assert {span.worker for span in trace.spans} <= set(range(workers))
     assert {span.worker for span in trace.spans if span.systems in ((), ("look",))} == {0}

@@ -1,8 +1,16 @@
+import itertools
+import os
+import subprocess
+import sys
+import time
+from types import SimpleNamespace
+
 import pytest
 from kit import Position, Velocity
 
 import ecsjobs as ecs
 from ecsjobs import *
+from ecsjobs.profiling import load
 from ecsjobs.profiling.tuning import Tuning, default_counts
 
 
@@ -82,3 +90,32 @@ def test_bad_settings_are_named(bad, world):
 def test_swapped_arguments(world):
     with pytest.raises(ecs.DeclarationError, match="a Schedule and then a World"):
         ecs.tune(world, ecs.Schedule(move))
+
+
+@pytest.mark.parametrize(
+    "others, workers, warned", [(0.0, 2, False), (1.5, 2, True), (2.0, 2, False), (3.0, 2, True)]
+)
+def test_it_warns_when_other_processes_took_cpus_that_it_needed(monkeypatch, others, workers, warned):
+    cpus, clock = 2 if others < 2 else 4, itertools.count()
+    monkeypatch.setattr(
+        load, "time", SimpleNamespace(process_time=lambda: 0.0, perf_counter=lambda: next(clock))
+    )
+    readings = iter([[0.0] * cpus, [others / cpus] * cpus])
+    monkeypatch.setattr(load, "_busy_seconds", lambda: next(readings))
+    tuning = ecs.tune(ecs.Schedule(), ecs.World(), frames=1, trials=1, workers=[1, workers])
+    assert ("other processes disturbed the trials" in str(tuning)) == warned
+
+
+def test_busy_processes_are_noticed():
+    spin = [sys.executable, "-c", "print(flush=True)\nwhile True: pass"]
+    spinners = [subprocess.Popen(spin, stdout=subprocess.PIPE) for _ in range(2)]
+    try:
+        for spinner in spinners:
+            spinner.stdout.readline()
+        others = load.OtherLoad()
+        time.sleep(0.5)
+        assert others.taken_from(os.cpu_count()) > 0
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.communicate()

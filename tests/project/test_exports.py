@@ -85,7 +85,7 @@ def test_the_attributes_of_instances_and_results(world):
         (schedule, CLASSES["Schedule"]),
         (given["commands"], CLASSES["Commands"]),
         (given["rng"], CLASSES["Rng"]),
-        (given["links"], "targets sources"),
+        (given["links"], "targets sources outgoing incoming"),
         (world.get(entity, Position), "x y"),
         (columns, "x y"),
         (world.get(entity, Trail).marks, " ".join(name for name in dir(list) if name[0] != "_")),
@@ -105,7 +105,7 @@ def test_the_attributes_of_instances_and_results(world):
         (
             profile,
             """frames workers entities frame_ns worker_use systems syncs critical_path critical_ns
-            predicted_ns predicted_speed_up advice advice_workers verdict""",
+            predicted_ns predicted_speed_up advice advice_workers verdict cap""",
         ),
         (profile.systems[0], "name systems work_ns elapsed_ns entities ns_per_entity critical note"),
         (profile.syncs[0], "name reason commands applying_ns waiting_ns"),

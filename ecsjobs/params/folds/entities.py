@@ -187,16 +187,18 @@ class FoldQueryParam(Param[FoldQuery], serves=FoldQuery):
                 )
             self._bound.append((keys, scatter))
         self._targets = pointers_to([scatter.targets for _, scatter in self._bound])
-        self._tables = 0
+        self._room, self._listed = 0, self.view.listed
         return address_of(self._targets)
 
     def refresh(self) -> None:
         view = self.view
-        if view.refresh(random_access=True) or self._tables < len(view.store.numbered):
-            self._tables = 2 * len(view.store.numbered)
+        view.refresh(random_access=True)
+        if self._room < len(view.store.numbered) + 1 or self._listed is not view.listed:
+            room = 2 * len(view.store.numbered) + 1
             for keys, scatter in self._bound:
-                keys.link(firsts=np.full(self._tables, -1, np.int64))
-                scatter.scatter.link(segments=(Segment * (len(view.tables) + 1))())
+                keys.link(firsts=np.full(room, -1, np.int64))
+                scatter.scatter.link(segments=(Segment * room)())
+            self._room, self._listed = room, view.listed
         for code, (_, scatter) in zip(self._codes, self._bound, strict=False):
             if view.components[code.combiner.layout].version_column:
                 scatter.scatter.stamp = row_keys.stamp_changes.address

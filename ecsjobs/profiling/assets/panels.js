@@ -19,7 +19,7 @@ function drawAdvice(profile) {
   byId("advice-note").textContent = profile.advice.length
     ? `with the time at stake in a frame on ${profile.advice_workers} workers`
     : "";
-  byId("verdict").replaceChildren(...(profile.advice.length ? [] : prose(profile.verdict)));
+  byId("verdict").replaceChildren(...prose(profile.advice.length ? profile.cap : profile.verdict));
   byId("advice").replaceChildren(...profile.advice.map((advice) => element(
     "li",
     { class: advice.redesign ? "redesign" : "" },

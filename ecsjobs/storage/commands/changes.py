@@ -20,6 +20,7 @@ from ecsjobs.storage.commands.records import NO_TABLE, Transition
 from ecsjobs.storage.commands.shapes import HEADER, CommandShape
 from ecsjobs.storage.commands.transitions import batch_function, destination, plan_transition
 from ecsjobs.storage.records import TableRecord
+from ecsjobs.storage.relations import cycles, linking
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.turns import NOTHING
@@ -81,7 +82,8 @@ def provide(store: Store, status: int) -> None:
 def load_playback() -> list[int]:
     """Bring in now the compiled code that playback would fetch when first needed."""
     batched = batches.spawn_and_despawn, batches.move_rows, batches.put_sparse, batches.drop_sparse
-    return [function.address for function in (side_effects.apply_effects, play_window, *batched)]
+    links = linking.change_links, linking.list_links, cycles.reparent, cycles.is_ancestor, cycles.is_reachable
+    return [function.address for function in (side_effects.apply_effects, play_window, *batched, *links)]
 
 
 def _action(shape: CommandShape) -> str:

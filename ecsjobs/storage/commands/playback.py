@@ -68,7 +68,8 @@ def _vacate(playback: PlaybackRecord, table: TableRecord, row: int) -> None:
     moved = close_gap(table, row)
     if moved:
         place(playback.state, table, row, moved)
-    elif table.shared and table.count == 0:
+    elif table.shared and table.count == 0 and reserve(playback.vacated, 8):  # with no memory, it stays
+        push(playback.vacated, table.number)
         playback.deferred |= statuses.RETIRE_TABLES
 
 

@@ -78,6 +78,7 @@ class PlaybackRecord(Struct):
     cascade_cursor: int
     despawn_shape: int
     released: Log  # the keys of objects that Python should let go
+    vacated: Log  # the numbers of tables with a shared value that have lost their last row
     deferred: int  # see `statuses`
     last_transition: Transition
     batch_rows: Many[int]
@@ -106,7 +107,8 @@ class Playback:
         self.spawned, self._cascade, self.released = OwnedLog(), OwnedLog(), OwnedLog()
         self.native = PlaybackRecord(state=state, relations=relations, refuses_dead=1)
         self.native.link(spawned=self.spawned, cascade=self._cascade, released=self.released)
-        self.native.link(despawn_shape=shape_for(DESPAWN).address)
+        self.vacated = OwnedLog()
+        self.native.link(vacated=self.vacated, despawn_shape=shape_for(DESPAWN).address)
         self.native.link(batch_rows=np.zeros(2 * BATCH_BLOCK, np.int64))
         self.address = address_of(self.native)
         self.set_request_size(1024)

@@ -19,7 +19,7 @@ from ecsjobs.storage.journals import JournalRecord, next_run, unread_bytes
 _COPY_BYTES = 1 << 15
 
 
-class Copy(Struct):
+class EventCopy(Struct):
     channel: ChannelRecord
     source: int
     size: int
@@ -52,16 +52,16 @@ def _list_copies(delivery: Delivery) -> int:
         topic, entries.unit = entries.topic, 0
         while next_run(entries, entries.units):
             for source in range(entries.start, entries.end, _COPY_BYTES):
-                if not reserve(copies, size_of(Copy)):
+                if not reserve(copies, size_of(EventCopy)):
                     return -1
-                copy, size = at(Copy, copies.data + copies.size), min(entries.end - source, _COPY_BYTES)
+                copy, size = at(EventCopy, copies.data + copies.size), min(entries.end - source, _COPY_BYTES)
                 copy.channel, copy.source, copy.size, copy.offset = channel, source, size, offset
-                copies.size += size_of(Copy)
+                copies.size += size_of(EventCopy)
                 offset += size
         for reader in range(channel.count + 1):
             if not reserve(_log_of(channel, reader), offset):
                 return -1
-    return max(copies.size // size_of(Copy), 1)
+    return max(copies.size // size_of(EventCopy), 1)
 
 
 @entry
@@ -75,7 +75,7 @@ def deliver(delivery: Delivery, worker: int, begin: int, end: int) -> int:
             _log_of(channel, reader).size += size
         entries.units = 0
     for number in range(begin, end if delivery.copies.size else 0):
-        copy = at(Copy, delivery.copies.data)[number]
+        copy = at(EventCopy, delivery.copies.data)[number]
         for reader in range(copy.channel.count + 1):
             log = _log_of(copy.channel, reader)
             copy_bytes(log.data + log.size + copy.offset, copy.source, copy.size)

@@ -14,7 +14,17 @@ from ecsjobs.schema import selection, terms
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.storage.commands.shapes import padded
 from ecsjobs.storage.grid.building import build
-from ecsjobs.storage.grid.cells import FINEST_CELL, FLOAT, IDS, SIGNED, UNSIGNED, Axis, Index, Packed, Point
+from ecsjobs.storage.grid.cells import (
+    FINEST_CELL,
+    FLOAT,
+    IDS,
+    SIGNED,
+    UNSIGNED,
+    Axis,
+    GridRecord,
+    Packed,
+    Point,
+)
 from ecsjobs.storage.grid.nearest import ask
 from ecsjobs.storage.grid.search import SEARCH_BYTES, Hits, Search, precision
 from ecsjobs.storage.grid.tree import new_tree
@@ -49,11 +59,11 @@ class GridIndex:
         for axis, (field, column), wrap in zip(axes, grid.axes, grid.wrap or [math.inf] * 3, strict=False):
             kind = {"f": FLOAT, "i": SIGNED}.get(field.type.dtype.kind, UNSIGNED)
             axis.link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize, wrap=wrap)
-        self.native = Index(view=view.address, axes=run_of(Axis, axes), axis_count=len(grid.axes))
+        self.native = GridRecord(view=view.address, axes=run_of(Axis, axes), axis_count=len(grid.axes))
         self.native.link(
             component=view.selection.mentioned.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
         )
-        logged = (name for name, kind in Index.__annotations__.items() if kind == "Log")
+        logged = (name for name, kind in GridRecord.__annotations__.items() if kind == "Log")
         self.native.link(tree=new_tree(), **{name: OwnedLog() for name in logged})
         self.native.point_size = ctypes.sizeof(Point)
         self._selection = view.selection

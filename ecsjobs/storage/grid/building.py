@@ -19,8 +19,8 @@ from ecsjobs.storage.grid import reading, sorting
 from ecsjobs.storage.grid.cells import (
     FARTHEST_CELL,
     FINEST_CELL,
-    Block,
-    Index,
+    GridRecord,
+    RowBlock,
     dealt_size,
     extents_of,
     tallies_of,
@@ -35,7 +35,7 @@ _STRIP_POINTS = 1024
 
 
 @inline
-def _make_room(index: Index, rows: int, blocks: int) -> bool:
+def _make_room(index: GridRecord, rows: int, blocks: int) -> bool:
     for number in range(index.axis_count):
         axis = index.axes[number]
         axis.has_wrapped = 0
@@ -47,7 +47,7 @@ def _make_room(index: Index, rows: int, blocks: int) -> bool:
         ):
             return False
     return (
-        reserve(index.blocks, blocks * size_of(Block))
+        reserve(index.blocks, blocks * size_of(RowBlock))
         and reserve(index.extents, 48 * blocks)
         and reserve(index.first_blocks, 8 * index.view.count)
         and reserve(index.rows, 4 * rows)
@@ -59,7 +59,7 @@ def _make_room(index: Index, rows: int, blocks: int) -> bool:
 
 
 @native
-def _cut_blocks(index: Index) -> int:
+def _cut_blocks(index: GridRecord) -> int:
     view, rows, count, first = index.view, 0, 0, 0
     for number in range(view.count):
         rows += at(TableRecord, match_at(view, number)[0]).count
@@ -72,7 +72,7 @@ def _cut_blocks(index: Index) -> int:
             count,
         )
         for begin in range(0, rows, size):
-            block = at(Block, index.blocks.data)[count]
+            block = at(RowBlock, index.blocks.data)[count]
             block.match, block.begin, block.end, block.first = (
                 number,
                 begin,
@@ -86,7 +86,7 @@ def _cut_blocks(index: Index) -> int:
 
 
 @native
-def _choose_sizes(index: Index, budget: int) -> int:
+def _choose_sizes(index: GridRecord, budget: int) -> int:
     axes = index.axes
     for number in range(index.axis_count):
         axis = axes[number]
@@ -108,10 +108,10 @@ def _choose_sizes(index: Index, budget: int) -> int:
 
 
 @native
-def _lay_out_buckets(index: Index) -> int:
+def _lay_out_buckets(index: GridRecord) -> int:
     blocks, index.count = index.block_count, 0
     for number in range(blocks):
-        index.count += at(Block, index.blocks.data)[number].count
+        index.count += at(RowBlock, index.blocks.data)[number].count
     for each in range(index.axis_count):
         axis = index.axes[each]
         axis.lowest, axis.highest = math.inf, -math.inf
@@ -131,9 +131,9 @@ def _lay_out_buckets(index: Index) -> int:
 
 
 @native
-def _add_up_tallies(index: Index) -> int:
+def _add_up_tallies(index: GridRecord) -> int:
     """Turn each count into where those points begin, among all and among their table's."""
-    blocks, count, total = at(Block, index.blocks.data), index.block_count, 0
+    blocks, count, total = at(RowBlock, index.blocks.data), index.block_count, 0
     for number in range(count):
         blocks[number].ordered = blocks[number].first
     for strip in range(index.strip_count):
@@ -149,19 +149,20 @@ def _add_up_tallies(index: Index) -> int:
 
 
 @inline
-def order_of(index: Index, table: TableRecord) -> int:
+def order_of(index: GridRecord, table: TableRecord) -> int:
     """The address of a table's rows in the order of their buckets; or 0, if the grid doesn't hold them."""
     view = index.view
     if view.by_table[table.number] == 0:
         return 0
     number = (view.by_table[table.number] - view.matches) // view.match_size
     return (
-        index.order.data + 4 * at(Block, index.blocks.data)[words_at(index.first_blocks.data)[number]].first
+        index.order.data
+        + 4 * at(RowBlock, index.blocks.data)[words_at(index.first_blocks.data)[number]].first
     )
 
 
 @entry
-def build(index: Index, worker: int, begin: int, end: int) -> int:
+def build(index: GridRecord, worker: int, begin: int, end: int) -> int:
     if worker == PREPARE:
         index.round = READ
         return _cut_blocks(index)

@@ -51,7 +51,7 @@ class Packed(Struct):
     size: int
 
 
-class Block(Struct):
+class RowBlock(Struct):
     """Consecutive rows of one table, which are one unit of a build."""
 
     match: int
@@ -59,10 +59,10 @@ class Block(Struct):
     end: int
     first: int  # the number of its first row among those of all the matches
     count: int  # of its rows that match
-    ordered: int  # scratch, for `Index.order_cursors`
+    ordered: int  # scratch, for `GridRecord.order_cursors`
 
 
-class Index(Struct):
+class GridRecord(Struct):
     view: View
     component: int
     cell: float
@@ -94,27 +94,27 @@ class Index(Struct):
 
 
 @inline
-def extents_of(index: Index, block: int, axis: int) -> Many[float]:
+def extents_of(index: GridRecord, block: int, axis: int) -> Many[float]:
     return float64s_at(index.extents.data + 16 * (3 * block + axis))
 
 
 @inline
-def tallies_of(index: Index, block: int) -> Many[Int32]:
+def tallies_of(index: GridRecord, block: int) -> Many[Int32]:
     return int32s_at(index.tallies.data + 4 * block * index.strip_count)
 
 
 @inline
-def dealt_size(index: Index) -> int:
+def dealt_size(index: GridRecord) -> int:
     return index.point_size + 8 * index.axis_count
 
 
 @inline
-def point_at(index: Index, number: int) -> Point:
+def point_at(index: GridRecord, number: int) -> Point:
     return at(Point, index.points.data + number * index.point_size)
 
 
 @inline
-def entity_of(index: Index, number: int) -> int:
+def entity_of(index: GridRecord, number: int) -> int:
     point = point_at(index, number)
     return at(TableRecord, match_at(index.view, point.match)[0]).ids[point.row]
 

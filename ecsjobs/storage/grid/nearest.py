@@ -12,7 +12,7 @@ from ecsjobs.native.compiler import inline, native, outlined
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.structs import address, at
-from ecsjobs.storage.grid.cells import Index, entity_of, is_a_place, wrapped
+from ecsjobs.storage.grid.cells import GridRecord, entity_of, is_a_place, wrapped
 from ecsjobs.storage.grid.search import (
     LARGEST_SQUARE,
     SINGLE_ERROR,
@@ -35,7 +35,7 @@ _HIT_COST, _LINE_COST, _TREE_COST = 16, 16, 2048  # in distances tested
 
 @outlined
 def _scan(
-    index: Index,
+    index: GridRecord,
     hits: Hits,
     search: Search,
     x: float,
@@ -66,7 +66,7 @@ def _scan(
 
 
 @inline
-def _rounding(index: Index, radius: float) -> float:
+def _rounding(index: GridRecord, radius: float) -> float:
     """More than a search's precision can move the edge of its radius."""
     widest = 0.0
     for number in range(index.axis_count):
@@ -75,7 +75,9 @@ def _rounding(index: Index, radius: float) -> float:
 
 
 @inline
-def _ask_tree(index: Index, found: Nearest, x: float, y: float, z: float, radius: float, exclude: int) -> int:
+def _ask_tree(
+    index: GridRecord, found: Nearest, x: float, y: float, z: float, radius: float, exclude: int
+) -> int:
     """UNSURE if rounding decides: at the edge of the radius, or where squares leave float64's range."""
     build_tree(index)
     axes, rounding = index.axes, _rounding(index, radius)
@@ -89,7 +91,7 @@ def _ask_tree(index: Index, found: Nearest, x: float, y: float, z: float, radius
 
 @native
 def nearest(
-    index: Index,
+    index: GridRecord,
     hits: Hits,
     search: Search,
     x: float,
@@ -119,7 +121,7 @@ def nearest(
 
 
 @entry
-def ask(index: Index, hits: Hits, found: Log, exclude: int, precision: int) -> int:
+def ask(index: GridRecord, hits: Hits, found: Log, exclude: int, precision: int) -> int:
     """For Python, which leaves the place and the radius in the search: the nearest, or with `found`, all."""
     search = hits.search
     if not found:

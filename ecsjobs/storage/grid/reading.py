@@ -16,7 +16,16 @@ from ecsjobs.native.structs import (
     words_at,
 )
 from ecsjobs.native.system import rarely, zero_bytes
-from ecsjobs.storage.grid.cells import FLOAT, UNSIGNED, Axis, Block, Index, cell_of, extents_of, tallies_of
+from ecsjobs.storage.grid.cells import (
+    FLOAT,
+    UNSIGNED,
+    Axis,
+    GridRecord,
+    RowBlock,
+    cell_of,
+    extents_of,
+    tallies_of,
+)
 from ecsjobs.storage.query.views import match_at, own_row, row_matches
 from ecsjobs.storage.records import Column, Component
 
@@ -33,7 +42,7 @@ def _number(place: int, kind: int, size: int) -> float:
 
 
 @inline
-def _read_axis(index: Index, axis: Axis, match: Many[int], block: Block) -> None:
+def _read_axis(index: GridRecord, axis: Axis, match: Many[int], block: RowBlock) -> None:
     column = at(Column, match[1 + index.component])[axis.column]
     data, apart, kind, size, count = column.data, column.size, axis.number_kind, axis.number_size, block.count
     rows, values = (
@@ -52,7 +61,7 @@ def _read_axis(index: Index, axis: Axis, match: Many[int], block: Block) -> None
 
 
 @inline
-def _bound_axis(axis: Axis, block: Block, extent: Many[float]) -> None:
+def _bound_axis(axis: Axis, block: RowBlock, extent: Many[float]) -> None:
     """Bring the coordinates within the axis's wrap, or else find their extent."""
     values, wrap, lowest, highest = float64s_at(axis.unsorted.data), axis.wrap, math.inf, -math.inf
     if wrap < math.inf:
@@ -68,8 +77,8 @@ def _bound_axis(axis: Axis, block: Block, extent: Many[float]) -> None:
 
 
 @native
-def read_block(index: Index, number: int) -> None:
-    view, block = index.view, at(Block, index.blocks.data)[number]
+def read_block(index: GridRecord, number: int) -> None:
+    view, block = index.view, at(RowBlock, index.blocks.data)[number]
     match, rows, count = match_at(view, block.match), int32s_at(index.rows.data + 4 * block.first), 0
     takes_all = view.changed_words == 0 and view.test_words == 0
     for row in range(block.begin, block.end):
@@ -82,9 +91,9 @@ def read_block(index: Index, number: int) -> None:
 
 
 @native
-def find_buckets(index: Index, number: int) -> None:
+def find_buckets(index: GridRecord, number: int) -> None:
     """Also counts the block's points in each strip."""
-    block, nowhere = at(Block, index.blocks.data)[number], index.bucket_count
+    block, nowhere = at(RowBlock, index.blocks.data)[number], index.bucket_count
     buckets, count = int32s_at(index.buckets.data + 4 * block.first), block.count
     zero_bytes(index.buckets.data + 4 * block.first, 4 * count)
     for step in range(index.axis_count):

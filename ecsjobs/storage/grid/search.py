@@ -14,7 +14,7 @@ from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.simd import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps, to_single
 from ecsjobs.native.structs import Struct, address, float64s_at, int32s_at, size_of
 from ecsjobs.native.system import rarely
-from ecsjobs.storage.grid.cells import Axis, Index, cell_of, folded, is_a_place, wrapped
+from ecsjobs.storage.grid.cells import Axis, GridRecord, cell_of, folded, is_a_place, wrapped
 
 BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
@@ -93,14 +93,14 @@ def _squared_gap(axis: Axis, point: int, centre: float, scale: float) -> float:
 
 
 @native
-def distance_squared(index: Index, search: Search, point: int, scale: float) -> float:
+def distance_squared(index: GridRecord, search: Search, point: int, scale: float) -> float:
     axes = index.axes
     square = _squared_gap(axes[0], point, search.x, scale) + _squared_gap(axes[1], point, search.y, scale)
     return square + _squared_gap(axes[2], point, search.z, scale) if index.axis_count == 3 else square
 
 
 @inline
-def _next_run(index: Index, search: Search, axis_count: int) -> bool:
+def _next_run(index: GridRecord, search: Search, axis_count: int) -> bool:
     """Move to the next run of neighbouring buckets, whose points lie side by side."""
     axes, starts = index.axes, int32s_at(index.starts.data)
     if search.x_rest:
@@ -130,7 +130,7 @@ def _lanes(axis: Axis, is_direct: bool, single: bool) -> tuple[int, float]:
 
 @inline
 def _collect(
-    index: Index, search: Search, axis_count: int, is_direct: bool, single: bool, scale: float
+    index: GridRecord, search: Search, axis_count: int, is_direct: bool, single: bool, scale: float
 ) -> int:
     """Test candidates without branching on the outcome, which no processor could predict."""
     hits, found, axes, limit = address(search) + size_of(Search), 0, index.axes, search.limit
@@ -152,7 +152,7 @@ def _collect(
 
 
 @native
-def _next_batch(index: Index, search: Search) -> int:
+def _next_batch(index: GridRecord, search: Search) -> int:
     count, one = index.axis_count, to_single(1.0)
     if search.is_direct and count == 2:  # the usual cases, each compiled with its constants
         if search.is_single:
@@ -168,7 +168,7 @@ def _next_batch(index: Index, search: Search) -> int:
 
 
 @inline
-def _refill(index: Index, hits: Hits) -> bool:
+def _refill(index: GridRecord, hits: Hits) -> bool:
     hits.next = address(hits.search) + size_of(Search)
     hits.end = hits.next + 4 * _next_batch(index, hits.search)
     return hits.next != hits.end
@@ -197,7 +197,9 @@ def _round_limit(search: Search, precision: int, is_unwrapped: bool) -> None:
 
 
 @native
-def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: float, precision: int) -> None:
+def _aim(
+    index: GridRecord, search: Search, x: float, y: float, z: float, radius: float, precision: int
+) -> None:
     axes = index.axes
     if precision & SINGLE_GAPS:
         x, y, z = narrowed(x), narrowed(y), narrowed(z)
@@ -222,7 +224,7 @@ def _aim(index: Index, search: Search, x: float, y: float, z: float, radius: flo
 
 @inline
 def start_search(
-    index: Index, hits: Hits, search: Search, x: float, y: float, z: float, radius: float, precision: int
+    index: GridRecord, hits: Hits, search: Search, x: float, y: float, z: float, radius: float, precision: int
 ) -> None:
     _aim(index, search, x, y, z, radius, precision)
     hits.search = search
@@ -230,7 +232,7 @@ def start_search(
 
 
 @inline
-def has_next(index: Index, hits: Hits) -> bool:
+def has_next(index: GridRecord, hits: Hits) -> bool:
     if not rarely(hits.next == hits.end):
         return True
     # A batch that is not full was the last.

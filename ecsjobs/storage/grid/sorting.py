@@ -15,7 +15,7 @@ from ecsjobs.native.structs import (
     words_at,
 )
 from ecsjobs.native.system import prefetch, zero_bytes
-from ecsjobs.storage.grid.cells import IDS, Block, Index, Point, dealt_size, tallies_of
+from ecsjobs.storage.grid.cells import IDS, GridRecord, Point, RowBlock, dealt_size, tallies_of
 from ecsjobs.storage.query.views import match_at
 from ecsjobs.storage.records import Column, TableRecord, copy_item
 
@@ -32,7 +32,7 @@ def _copy_column(
 
 
 @inline
-def _deal_batch(index: Index, block: Block, tallies: Many[Int32], first: int, count: int) -> None:
+def _deal_batch(index: GridRecord, block: RowBlock, tallies: Many[Int32], first: int, count: int) -> None:
     """A dealt point is its coordinates and then the point, with its bucket in place of its match."""
     places, rows = int32s_at(index.buckets.data + 4 * first), int32s_at(index.rows.data + 4 * first)
     dealt, apart, shift, start = index.dealt.data, dealt_size(index), index.strip_shift, 8 * index.axis_count
@@ -61,17 +61,17 @@ def _deal_batch(index: Index, block: Block, tallies: Many[Int32], first: int, co
 
 
 @native
-def deal_block(index: Index, number: int) -> None:
-    block, tallies = at(Block, index.blocks.data)[number], tallies_of(index, number)
+def deal_block(index: GridRecord, number: int) -> None:
+    block, tallies = at(RowBlock, index.blocks.data)[number], tallies_of(index, number)
     for first in range(block.first, block.first + block.count, _BATCH):
         _deal_batch(index, block, tallies, first, min(_BATCH, block.first + block.count - first))
 
 
 @inline
-def _rank(index: Index, strip: int, begin: int, end: int) -> None:
+def _rank(index: GridRecord, strip: int, begin: int, end: int) -> None:
     """A counting sort. It leaves in `buckets`, for each place, the dealt point that belongs there."""
     blocks, starts, sources = (
-        at(Block, index.blocks.data),
+        at(RowBlock, index.blocks.data),
         int32s_at(index.starts.data),
         int32s_at(index.buckets.data),
     )
@@ -92,7 +92,7 @@ def _rank(index: Index, strip: int, begin: int, end: int) -> None:
 
 
 @inline
-def _gather(index: Index, begin: int, end: int) -> None:
+def _gather(index: GridRecord, begin: int, end: int) -> None:
     """Reading at random and writing in order: only the dealt points are in the cache yet."""
     sources, dealt, apart = int32s_at(index.buckets.data), index.dealt.data, dealt_size(index)
     points, words, skipped = words_at(index.points.data), index.point_size >> 3, index.axis_count
@@ -110,7 +110,7 @@ def _gather(index: Index, begin: int, end: int) -> None:
 
 
 @inline
-def _order_rows(index: Index, strip: int, begin: int, end: int) -> None:
+def _order_rows(index: GridRecord, strip: int, begin: int, end: int) -> None:
     cursors = int32s_at(index.order_cursors.data + 4 * strip * index.block_count)
     order, first_blocks = int32s_at(index.order.data), words_at(index.first_blocks.data)
     points, size = index.points.data, index.point_size
@@ -124,7 +124,7 @@ def _order_rows(index: Index, strip: int, begin: int, end: int) -> None:
 
 
 @native
-def sort_strip(index: Index, strip: int) -> None:
+def sort_strip(index: GridRecord, strip: int) -> None:
     """Each block's points in the strip end where its tally now says."""
     last = tallies_of(index, index.block_count - 1)
     begin, end = last[strip - 1] if strip else 0, last[strip]

@@ -13,14 +13,14 @@ from ecsjobs.native.compiler import inline, native, outlined
 from ecsjobs.native.log import Log, OwnedLog, reserve
 from ecsjobs.native.structs import Atomic, Many, Padding, Struct, address, at, float64s_at, int32s_at, size_of
 from ecsjobs.native.system import held_lock, park_for, pause, zero_bytes
-from ecsjobs.storage.grid.cells import Index, entity_of
+from ecsjobs.storage.grid.cells import GridRecord, entity_of
 
 _LEAF_POINTS = 16
 _SHARED_LEVELS = 6  # each node above this level is a task, and so is each subtree at it
 _BUILD_COST = 128  # for each point, in distances tested by a search
 
 
-class Entry(Struct):
+class TreePoint(Struct):
     x: float
     y: float
     z: float
@@ -72,7 +72,7 @@ def new_tree() -> Tree:
 
 
 @inline
-def forget_tree(index: Index) -> bool:
+def forget_tree(index: GridRecord) -> bool:
     """For a new build of the grid. The memory is reserved now, and not touched unless the tree is built."""
     tree, leaves = at(Tree, index.tree), 1
     while leaves * _LEAF_POINTS < index.count:
@@ -84,13 +84,13 @@ def forget_tree(index: Index) -> bool:
     if not reserve(tree.flags, 8 * (tree.tasks + 1)):
         return False
     zero_bytes(tree.flags.data, 8 * (tree.tasks + 1))
-    return reserve(tree.entries, index.count * size_of(Entry)) and reserve(
+    return reserve(tree.entries, index.count * size_of(TreePoint)) and reserve(
         tree.nodes, 2 * leaves * _NODE_BYTES
     )
 
 
 @inline
-def is_worth_building(index: Index) -> bool:
+def is_worth_building(index: GridRecord) -> bool:
     return at(Tree, index.tree).wasted.load() > _BUILD_COST * index.count
 
 
@@ -105,7 +105,7 @@ def _box(node: Node) -> Many[float]:
 
 
 @inline
-def _select(entries: Many[Entry], axis: int, low: int, high: int, middle: int) -> None:
+def _select(entries: Many[TreePoint], axis: int, low: int, high: int, middle: int) -> None:
     """Put the entries from `low` to `high`, inclusive, on their sides of the one that belongs at `middle`."""
     values = float64s_at(address(entries) + 8 * axis)
     while low < high:
@@ -134,7 +134,7 @@ def _select(entries: Many[Entry], axis: int, low: int, high: int, middle: int) -
 
 @native
 def _split(tree: Tree, number: int) -> None:
-    node, entries, widest = _node(tree, number), at(Entry, tree.entries.data), 0
+    node, entries, widest = _node(tree, number), at(TreePoint, tree.entries.data), 0
     box = _box(node)
     for axis in range(3):
         values, lowest, highest = float64s_at(tree.entries.data + 8 * axis), math.inf, -math.inf
@@ -153,11 +153,11 @@ def _split(tree: Tree, number: int) -> None:
 
 
 @inline
-def _fill_root(index: Index, tree: Tree) -> None:
+def _fill_root(index: GridRecord, tree: Tree) -> None:
     root, axes = _node(tree, 1), index.axes
     root.begin, root.end = 0, int32s_at(index.starts.data)[index.bucket_count]
     for number in range(root.end):
-        entry = at(Entry, tree.entries.data)[number]
+        entry = at(TreePoint, tree.entries.data)[number]
         entry.x, entry.y = float64s_at(axes[0].sorted.data)[number], float64s_at(axes[1].sorted.data)[number]
         entry.z = float64s_at(axes[2].sorted.data)[number] if index.axis_count == 3 else 0.0
         entry.entity = entity_of(index, number)
@@ -173,7 +173,7 @@ def _wait(tree: Tree, turns: int) -> int:
 
 
 @outlined
-def build_tree(index: Index) -> None:
+def build_tree(index: GridRecord) -> None:
     """Take tasks while there are any, and return when all are done. A task waits only for earlier ones."""
     tree, turns = at(Tree, index.tree), 0
     while tree.done.load() < tree.tasks:
@@ -205,7 +205,7 @@ def _squared_gap(centre: float, lowest: float, highest: float, wrap: float) -> f
 
 
 @inline
-def _box_square(index: Index, node: Node, found: Nearest) -> float:
+def _box_square(index: GridRecord, node: Node, found: Nearest) -> float:
     box, axes = _box(node), index.axes
     square = _squared_gap(found.x, box[0], box[1], axes[0].wrap) + _squared_gap(
         found.y, box[2], box[3], axes[1].wrap
@@ -214,7 +214,7 @@ def _box_square(index: Index, node: Node, found: Nearest) -> float:
 
 
 @outlined
-def search_tree(index: Index, found: Nearest) -> None:
+def search_tree(index: GridRecord, found: Nearest) -> None:
     """Depth first, the nearer child first. A bit of `pending` says that a level's other child is due."""
     tree, axes, number, pending = at(Tree, index.tree), index.axes, 1, 0
     while True:
@@ -226,7 +226,7 @@ def search_tree(index: Index, found: Nearest) -> None:
                 pending = 2 * pending + 1
                 continue
             for place in range(node.begin, node.end):
-                entry = at(Entry, tree.entries.data)[place]
+                entry = at(TreePoint, tree.entries.data)[place]
                 square = _squared_gap(found.x, entry.x, entry.x, axes[0].wrap)
                 square += _squared_gap(found.y, entry.y, entry.y, axes[1].wrap)
                 square += _squared_gap(found.z, entry.z, entry.z, axes[2].wrap)

@@ -28,24 +28,29 @@ class Matcher:
         self.store, self.selection = store, selection
         self.components = {layout: store.component(layout) for layout in selection.mentioned}
         self._tables: list[Table] = []
-        self._tables_epoch = self._retirements = -1
-        self._examined = 0
+        self._tables_epoch = -1
+        # The store's compactions, how many candidates were examined and how many found, and those.
+        self._found: tuple[int, int, int, list[Table]] = (-1, 0, 0, [])
         needed = [self.components[layout] for layout in selection.required if not layout.sparse]
         self._rarest = min(needed, key=lambda each: len(each.tables), default=None)
 
     @property
     def tables(self) -> list[Table]:
-        """The same list for as long as the matches stay the same."""
-        store = self.store
-        if self._tables_epoch != store.tables_epoch:
-            stale = self._retirements != store.retirements
-            tables, examined = ([], 0) if stale else (self._tables, self._examined)
-            candidates = self._rarest.tables if self._rarest else list(store.tables.values())
-            found = [table for table in candidates[examined:] if self.matches(table)]
-            # Stored together, since Ctrl-C or a signal handler's own query may come at any call.
-            self._tables, self._examined = tables + found if found else tables, len(candidates)
-            self._tables_epoch, self._retirements = store.tables_epoch, store.retirements
+        if self._tables_epoch != self.store.tables_epoch:
+            self._tables, self._tables_epoch = self.store.unretired(self.found()), self.store.tables_epoch
         return self._tables
+
+    def found(self) -> list[Table]:
+        """With retired tables among them. It is one list, that only grows, until the store is compacted."""
+        store = self.store
+        compactions, examined, count, tables = self._found
+        if compactions != store.compactions:
+            examined, count, tables = 0, 0, []
+        candidates = self._rarest.tables if self._rarest else store.made
+        # Safe to repeat, since Ctrl-C or a signal handler's own query may come at any call.
+        tables[count:] = [table for table in candidates[examined:] if self.matches(table)]
+        self._found = store.compactions, len(candidates), len(tables), tables
+        return tables
 
     def matches(self, table: Table) -> bool:
         """Whether any row of the table could match."""

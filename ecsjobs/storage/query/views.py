@@ -6,6 +6,8 @@ its first `Column` record, or 0. So a column that grows rebinds nothing. `index`
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from ecsjobs.native.compiler import inline, native
@@ -132,9 +134,10 @@ class BoundView(Matcher):
         self.copied: frozenset[Layout] = frozenset()
         self.native = View(state=store.address, system_state=system_state, position=position)
         self.address = address_of(self.native)
-        self._listed: list[Table] | None = None
+        self.listed: list[Table] = []  # the tables that have matches. A new list means that all have moved
+        self._found_list: list[Table] | None = None
+        self._matches = np.zeros((0, 1 + len(self.components)), np.int64)
         self._by_table = np.zeros(0, np.int64)
-        self.match_addresses: dict[Table, int] = {}
         index = selection.mentioned.index
         tests: list[int] = []
         for clause in selection.row_clauses:
@@ -170,21 +173,31 @@ class BoundView(Matcher):
         assert source is not None
         return source.columns[layout]
 
-    def refresh(self, random_access: bool) -> bool:
-        """Catch up with the store's tables. Says whether the matches changed."""
-        tables = self.tables
-        changed = tables is not self._listed
-        if changed:
-            matches = np.array([self._match(table) for table in tables], np.int64)
-            size, start = 8 * (1 + len(self.components)), address_of(matches)
-            self.match_addresses = {table: start + size * number for number, table in enumerate(tables)}
-            self.native.link(matches=matches, match_size=size, count=len(tables))
-            self._listed = tables
-        if random_access and (changed or len(self._by_table) < len(self.store.numbered)):
-            self._by_table = np.zeros(2 * len(self.store.numbered), np.int64)
-            self._by_table[[table.number for table in tables]] = list(self.match_addresses.values())
-            self.native.link(by_table=self._by_table)
-        return changed
+    def refresh(self, random_access: bool) -> None:
+        """Catch up with the store's tables, in time that follows the new ones."""
+        found, numbers = self.found(), len(self.store.numbered)
+        is_full = len(found) > len(self._matches) or (random_access and numbers > len(self._by_table))
+        if is_full or found is not self._found_list:
+            self._found_list, self.listed, self.native.count = None, [], 0
+            self._matches = np.zeros((2 * len(found), self._matches.shape[1]), np.int64)
+            self._by_table = np.zeros(2 * numbers * random_access, np.int64)
+            self.native.link(
+                matches=self._matches, match_size=8 * self._matches.shape[1], by_table=self._by_table
+            )
+            self._found_list = found
+        first = len(self.listed)
+        if new := found[first:]:
+            self._matches[first : len(found)] = [self._match(table) for table in new]
+            if random_access:
+                self._by_table[[table.number for table in new]] = self.match_address(
+                    np.arange(first, len(found))
+                )
+            self.native.count = len(found)
+            self.listed += new
+
+    def match_address(self, place: Any) -> Any:
+        """That of the table at this place in `listed`."""
+        return self.native.matches + place * self.native.match_size
 
     def _match(self, table: Table) -> list[int]:
         sources = {layout: self.table_for(layout, table) for layout in self.components}

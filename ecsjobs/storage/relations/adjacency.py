@@ -18,7 +18,7 @@ from ecsjobs.native.log import reserve
 from ecsjobs.native.structs import words_at
 from ecsjobs.native.system import copy_bytes, free, pause, reallocate
 from ecsjobs.schema.entity import INDEX_MASK
-from ecsjobs.storage.relations.records import CUT, REWRITTEN, Relation, Span, first_link, next_link
+from ecsjobs.storage.relations.records import CUT, REWRITTEN, Extent, Relation, first_link, next_link
 
 AHEAD = 16  # a walk may read so many entries past the last, to prefetch
 
@@ -29,39 +29,39 @@ def entry_size(relation: Relation) -> int:
 
 
 @inline
-def span_of(relation: Relation, entity: int, side: int) -> Span:
+def span_of(relation: Relation, entity: int, side: int) -> Extent:
     """A symmetric relation has the same list on both sides, and keeps one."""
-    return relation.adjacency.spans[2 * (entity & INDEX_MASK) + (0 if relation.symmetric else side)]
+    return relation.adjacency.extents[2 * (entity & INDEX_MASK) + (0 if relation.symmetric else side)]
 
 
 @inline
-def _entry_of(relation: Relation, span: Span, link: int, side: int) -> int:
+def _entry_of(relation: Relation, extent: Extent, link: int, side: int) -> int:
     lists = relation.adjacency
-    return lists.entries.data + span.start + lists.places[2 * link + side] * entry_size(relation)
+    return lists.entries.data + extent.start + lists.places[2 * link + side] * entry_size(relation)
 
 
 @inline
-def _write(relation: Relation, span: Span, link: int, side: int) -> None:
-    place = _entry_of(relation, span, link, side)
+def _write(relation: Relation, extent: Extent, link: int, side: int) -> None:
+    place = _entry_of(relation, extent, link, side)
     words_at(place)[0] = relation.ends[2 * link + 1 - side]
     copy_bytes(place + 8, relation.data + link * relation.data_size, relation.data_size)
 
 
 @inline
-def _append(relation: Relation, span: Span, link: int, side: int) -> None:
-    relation.adjacency.places[2 * link + side] = span.used
-    span.used += 1
-    span.live += 1
-    _write(relation, span, link, side)
+def _append(relation: Relation, extent: Extent, link: int, side: int) -> None:
+    relation.adjacency.places[2 * link + side] = extent.used
+    extent.used += 1
+    extent.live += 1
+    _write(relation, extent, link, side)
 
 
 @native
-def _fill(relation: Relation, span: Span, entity: int, side: int) -> None:
+def _fill(relation: Relation, extent: Extent, entity: int, side: int) -> None:
     """Write a list afresh from its ring."""
-    span.used = span.live = 0
+    extent.used = extent.live = 0
     link = first_link(relation, entity, side)
     while link:
-        _append(relation, span, link, side)
+        _append(relation, extent, link, side)
         link = next_link(relation, link, side)
 
 
@@ -71,14 +71,14 @@ def _room_for(count: int) -> int:
 
 
 @native
-def _move_to_end(relation: Relation, span: Span) -> bool:
+def _move_to_end(relation: Relation, extent: Extent) -> bool:
     """False if memory ran out, or if most of it is unused because no system prepares the lists any more."""
-    lists, room, size = relation.adjacency, _room_for(span.live), entry_size(relation)
+    lists, room, size = relation.adjacency, _room_for(extent.live), entry_size(relation)
     if lists.entries.size > 8 * size * (relation.count + lists.slots):
         return False
     if not reserve(lists.entries, (room + AHEAD) * size):
         return False
-    span.start, span.room = lists.entries.size, room
+    extent.start, extent.room = lists.entries.size, room
     lists.entries.size += room * size
     return True
 
@@ -88,18 +88,18 @@ def follow(relation: Relation, link: int, change: int) -> None:
     """Copy a change that the rings already show. A link that was cut still has its ends."""
     for side in range(2 - relation.symmetric):
         entity = relation.ends[2 * link + side]
-        span = span_of(relation, entity, side)
+        extent = span_of(relation, entity, side)
         if change == REWRITTEN:
-            _write(relation, span, link, side)
+            _write(relation, extent, link, side)
         elif change == CUT:
-            words_at(_entry_of(relation, span, link, side))[0] = 0
-            span.live -= 1
-            if span.used > span.live + span.live // 4:
-                _fill(relation, span, entity, side)
-        elif span.used < span.room:
-            _append(relation, span, link, side)
-        elif span.room > span.live + span.live // 4 or _move_to_end(relation, span):
-            _fill(relation, span, entity, side)
+            words_at(_entry_of(relation, extent, link, side))[0] = 0
+            extent.live -= 1
+            if extent.used > extent.live + extent.live // 4:
+                _fill(relation, extent, entity, side)
+        elif extent.used < extent.room:
+            _append(relation, extent, link, side)
+        elif extent.room > extent.live + extent.live // 4 or _move_to_end(relation, extent):
+            _fill(relation, extent, entity, side)
         else:
             relation.on_change = 0
             return
@@ -111,24 +111,24 @@ def _lay_out(relation: Relation) -> bool:
     lists, size, sides = relation.adjacency, entry_size(relation), 2 - relation.symmetric
     total = 0 if relation.on_change else sides * relation.count
     for number in range(2 * lists.slots if relation.on_change else 0):
-        total += min(lists.spans[number].room, _room_for(lists.spans[number].used))
+        total += min(lists.extents[number].room, _room_for(lists.extents[number].used))
     entries, old, block = lists.entries, lists.entries.data, reallocate(0, (total + AHEAD) * size)
     if block == 0:
         return False
     entries.data, entries.size, entries.capacity = block, 0, (total + AHEAD) * size
     for side in range(sides):
         for slot in range(lists.slots):
-            span = span_of(relation, slot, side)
-            if span.room == 0 and first_link(relation, slot, side) == 0:
+            extent = span_of(relation, slot, side)
+            if extent.room == 0 and first_link(relation, slot, side) == 0:
                 continue  # so that the pages of entities with no links are never committed
-            before, span.start = old + span.start, entries.size
+            before, extent.start = old + extent.start, entries.size
             if relation.on_change:
-                copy_bytes(block + span.start, before, span.used * size)
-                span.room = min(span.room, _room_for(span.used))
+                copy_bytes(block + extent.start, before, extent.used * size)
+                extent.room = min(extent.room, _room_for(extent.used))
             else:
-                _fill(relation, span, slot, side)
-                span.room = span.used
-            entries.size += span.room * size
+                _fill(relation, extent, slot, side)
+                extent.room = extent.used
+            entries.size += extent.room * size
     free(old)
     lists.ordered_size, relation.on_change = entries.size, lists.follow
     return True

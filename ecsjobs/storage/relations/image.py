@@ -151,13 +151,13 @@ def _check_adjacency(relation: RelationStorage) -> None:
     links, claim = relation.live_links(), f"the adjacency lists of {relation.layout} agree with its rings"
     entries = relation.entries.items([("other", np.int64), ("data", np.uint8, (relation.layout.size,))])
     for side in (OUT,) if relation.symmetric else (OUT, IN):
-        spans, places = relation.spans[:, side], relation.places[:, side]
-        owners, starts = relation.ends[links, side] & INDEX_MASK, spans["start"] // entries.itemsize
-        invariant(spans["live"] == np.bincount(owners, minlength=len(spans)), claim)
-        invariant((spans["used"] <= spans["room"]) & (starts + spans["room"] <= len(entries)), claim)
+        extents, places = relation.extents[:, side], relation.places[:, side]
+        owners, starts = relation.ends[links, side] & INDEX_MASK, extents["start"] // entries.itemsize
+        invariant(extents["live"] == np.bincount(owners, minlength=len(extents)), claim)
+        invariant((extents["used"] <= extents["room"]) & (starts + extents["room"] <= len(entries)), claim)
         filled = np.cumsum(np.append(0, entries["other"] != 0))
-        invariant(filled[starts + spans["used"]] - filled[starts] == spans["live"], claim)
-        invariant(places[links] < spans["used"][owners], claim)
+        invariant(filled[starts + extents["used"]] - filled[starts] == extents["live"], claim)
+        invariant(places[links] < extents["used"][owners], claim)
         held, following = entries[starts[owners] + places[links]], relation.rings[links, 2 * side]
         invariant(held["other"] == relation.ends[links, 1 - side], claim)
         invariant(held["data"] == _bytes_of(relation, links), claim)

@@ -11,7 +11,7 @@ OUT, IN = 0, 1  # the sides of a link: out of its source, and into its target
 JOINED, CUT, REWRITTEN = range(3)  # what can happen to a link
 
 
-class Span(Struct):
+class Extent(Struct):
     """Where one entity's adjacency list lies. The counts are of entries."""
 
     start: int  # in bytes, from the first of all entries
@@ -23,7 +23,7 @@ class Span(Struct):
 class Adjacency(Struct):
     """The adjacency lists of a relation; see `adjacency`."""
 
-    spans: Many[Span]  # [2 * entity index + side]
+    extents: Many[Extent]  # [2 * entity index + side]
     slots: int
     places: Many[Int32]  # [2 * link + side] is the link's place in that side's list
     entries: Log  # each is the id at the far end, or 0 if the link was cut, and then the link's data

@@ -14,7 +14,7 @@ from ecsjobs.schema.errors import CycleError
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.relations import adjacency, cycles
 from ecsjobs.storage.relations.linking import list_links, undo
-from ecsjobs.storage.relations.records import IN, OUT, Adjacency, Relation, Span
+from ecsjobs.storage.relations.records import IN, OUT, Adjacency, Extent, Relation
 from ecsjobs.storage.table import extended, grown
 
 
@@ -40,7 +40,7 @@ class RelationStorage:
         self.data = np.zeros(0, layout.dtype)
         self.heads, self._forest = np.zeros((0, 2), np.int32), np.zeros((0, 3), np.int32)
         self.adjacency: Adjacency | None = None
-        self.spans, self.places = np.zeros((0, 2), np.dtype(Span)), np.zeros((0, 2), np.int32)
+        self.extents, self.places = np.zeros((0, 2), np.dtype(Extent)), np.zeros((0, 2), np.int32)
         self.entries = OwnedLog()
         self.reserve(1)
         self.fit_slots(slot_capacity)
@@ -75,12 +75,12 @@ class RelationStorage:
 
     def _fit_adjacency(self, lists: Adjacency | None, links: int, slots: int) -> None:
         if lists is not None:
-            places, spans = (
+            places, extents = (
                 array if len(array) >= length else extended(array, length)
-                for array, length in ((self.places, links), (self.spans, slots))
+                for array, length in ((self.places, links), (self.extents, slots))
             )
-            self.places, self.spans = places, spans
-            lists.link(places=places, spans=spans, slots=slots)
+            self.places, self.extents = places, extents
+            lists.link(places=places, extents=extents, slots=slots)
 
     def restore_forest(self) -> None:
         """After the links were written from Python: each entity is a path of its own."""

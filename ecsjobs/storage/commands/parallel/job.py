@@ -32,9 +32,11 @@ from ecsjobs.storage.commands.parallel.records import (
     lowest,
 )
 from ecsjobs.storage.commands.records import PlaybackRecord, Transition
+from ecsjobs.storage.journals import unit_after
 from ecsjobs.storage.records import TableRecord
 
-READ, MOVE, WRITE = range(3)
+ROUNDS = 3
+READ, MOVE, WRITE = range(ROUNDS)
 
 
 def make_window(playback: PlaybackRecord, most_pieces: int) -> Window:
@@ -45,6 +47,18 @@ def make_window(playback: PlaybackRecord, most_pieces: int) -> Window:
         addresses[:] = address_of(parts) + np.arange(count) * (memoryview(parts).nbytes // count)
     pieces.parts = stacks, memory  # type: ignore[attr-defined]
     return Window(playback=playback, pieces=pieces)
+
+
+@inline
+def _cut_pieces(window: Window) -> int:
+    entries, count = window.journal, 0
+    unit = window.pieces[0].first_unit = entries.unit
+    while count < window.most and unit < entries.units:
+        count += 1
+        unit = window.pieces[count].first_unit = unit_after(entries, unit, window.piece_bytes)
+    window.round, window.cut, window.count = READ, count, count
+    window.first_unfit.store(count)
+    return count
 
 
 @inline
@@ -122,7 +136,7 @@ def _accept(window: Window) -> int:
 
 @native
 def _set_counts(window: Window) -> None:
-    playback, entries = window.playback, window.journal
+    playback = window.playback
     state, ends = playback.state, window.pieces[window.count].stacks
     for kind in range(FREE):
         table = _table_of(window, kind)
@@ -135,15 +149,13 @@ def _set_counts(window: Window) -> None:
     state.epoch += 1
     for number in range(window.count):
         playback.played += window.pieces[number].leaver_count + window.pieces[number].spawn_count
-    entries.unit = min(entries.unit + window.count * window.piece_units, entries.units)
+    window.journal.unit = window.pieces[window.count].first_unit
 
 
 @entry
 def play_window(window: Window, worker: int, begin: int, end: int) -> int:
     if worker == PREPARE:
-        window.round = READ
-        window.first_unfit.store(window.count)
-        return window.count
+        return _cut_pieces(window)
     if worker == FINISH:
         window.round += 1
         if window.round <= WRITE:

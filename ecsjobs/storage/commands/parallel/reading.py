@@ -145,8 +145,8 @@ def _find_rows(playback: PlaybackRecord, piece: Piece) -> bool:
 @inline
 def read_piece(window: Window, number: int) -> None:
     piece, entries = window.pieces[number], window.journal
-    first, marks, size = entries.unit + number * window.piece_units, at(Mark, entries.marks.data), 0
-    last = min(first + window.piece_units, entries.units)
+    first, last = piece.first_unit, window.pieces[number + 1].first_unit
+    marks, size = at(Mark, entries.marks.data), 0
     for unit in range(first, last):
         size += marks[unit].end - marks[unit].start
     piece.leaving = piece.spawning = at(Transition, 0)

@@ -27,6 +27,7 @@ class Stack(Struct):
 class Piece(Struct):
     """The commands of some consecutive units of a journal. Its lists lie in `memory`."""
 
+    first_unit: int
     fits: int
     leaving: Transition
     spawning: Transition
@@ -56,9 +57,11 @@ class Window(Struct):
 
     playback: PlaybackRecord
     journal: JournalRecord
-    piece_units: int
-    pieces: Many[Piece]  # one more than `count`, whose stacks hold the heights at the end
-    count: int  # those asked for; after the first round, those accepted
+    piece_bytes: int
+    pieces: Many[Piece]  # one more than `count`, which says how the window ends
+    most: int
+    cut: int  # how many pieces were read
+    count: int  # those, and after the first round the ones accepted
     round: int
     leaving: Transition
     spawning: Transition
