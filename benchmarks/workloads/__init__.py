@@ -14,6 +14,8 @@ WORKLOADS = {
     "commands": "churn with ten and a hundred times the commands",
     "add_remove": "A component added to a tenth of the entities, and removed in the next frame",
     "boids": "Flocking through a Grid, with about 20 neighbours each",
+    "functions": "sin, exp and log of 100k values, on one worker",
+    "normal": "100k normal draws, on one worker",
     "stencil": "A five-point stencil over 2048 x 2048 cells, through Each",
     "scatter": "1M entities add to other entities and to an array, through folds",
     "links": "A weighted sum over 100k nodes with 20 links each",

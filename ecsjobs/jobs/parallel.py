@@ -10,7 +10,7 @@ from __future__ import annotations
 from ecsjobs.jobs.graph import FINISH, PREPARE, Graph, Job
 from ecsjobs.jobs.spans import expect_note, note
 from ecsjobs.jobs.state import CALLER, PoolState, signal, wait
-from ecsjobs.native import ctrl_c
+from ecsjobs.native import ctrl_c, float_mode
 from ecsjobs.native.compiler import native, outlined
 from ecsjobs.native.entry import long_entry
 from ecsjobs.native.structs import address, at
@@ -263,6 +263,7 @@ def take_part(pool_state: PoolState, worker: int, graph_address: int) -> int:
         pool_state.stop.store(1)
         signal(pool_state, 1, pool_state.size, pool_state.size)
     else:
+        float_mode.make_standard()  # a new thread has the mode of the one that started it
         ctrl_c.join_pool(address(pool_state))
         _serve(pool_state, worker)
     return DONE

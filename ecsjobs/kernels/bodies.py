@@ -30,6 +30,7 @@ from ecsjobs.kernels.passes.field_views import keep_views
 from ecsjobs.kernels.passes.inference import BODY_TYPING, infer_types
 from ecsjobs.kernels.passes.rewriting import rewrite, rewrite_calls
 from ecsjobs.kernels.passes.unbound import check_unbound
+from ecsjobs.kernels.twins import Twin
 from ecsjobs.kernels.values import vectors
 from ecsjobs.kernels.values.records import RecordClass, RecordConstant
 from ecsjobs.native import compiler
@@ -78,6 +79,8 @@ class Translator:
             return numbers.UnsignedInt(value) if 0 < value < 2**64 else Primitive(operators.HugeType(value))
         if type(value) is Entity:
             return int(value)
+        if isinstance(value, Twin):
+            return self(value.function)
         if isinstance(value, tuple | list):  # a list is read once like any global, so it is a tuple
             items = [self(item) for item in value]
             return value._make(items) if hasattr(value, "_make") else tuple(items)
@@ -138,6 +141,14 @@ class Translator:
                     made.compile(signature)
                 made.disable_compile()
         return self._helpers[function]
+
+    def views_floats(self) -> bool:
+        """Whether any code compiled so far takes the bits of floats, as `array.view(np.int32)` does."""
+        compiled = (each for helper in self._helpers.values() for each in helper.overloads.values())
+        kinds = (kind for each in compiled for kind in each.type_annotation.typemap.values())
+        methods = (kind for kind in kinds if isinstance(kind, types.BoundFunction))
+        owners = (method.this for method in methods if str(method.typing_key).endswith(".view"))
+        return any(isinstance(getattr(owner, "dtype", owner), types.Float) for owner in owners)
 
     def _with_weak_defaults(self, function: Any) -> Callable[..., Any]:
         defaults = function.__defaults__ and tuple(map(self, function.__defaults__))

@@ -118,6 +118,12 @@ def compile_error(system: System, error: BaseException) -> CompileError:
     return _error(system, problem, path, number, fix)
 
 
+def hidden_random(system: System) -> CompileError:
+    code, problem = system.function.__code__, "calls a compiled helper that uses `random` or `np.random`"
+    fix = "They differ from thread to thread. Take a parameter `rng: Rng`, and pass its draws to the helper."
+    return _error(system, problem, code.co_filename, code.co_firstlineno, fix)
+
+
 def check_printing(system: System, compiled: Any) -> None:
     """numba compiles these, and then prints a placeholder or an ignored exception."""
     typed = compiled.type_annotation

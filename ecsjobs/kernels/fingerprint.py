@@ -86,6 +86,7 @@ class Fingerprint:
         # False if it reaches something that we cannot see into.
         self.is_complete = not self._extensions.are_hidden
         self.straight = True  # no loops, raises or costly calls: it would vectorize beside others
+        self.uses_libraries = False  # it may reach NumPy, or compute with complex numbers
         self.exceptions: dict[str, type[BaseException]] = {}
         self.reached: list[Any] = []
         self._hash = hashlib.sha256()
@@ -100,6 +101,7 @@ class Fingerprint:
         # `raise Error(settings)` pickles the whole object into the code.
         if (self._raises and self._has_instances) or self._names & self._extensions.attributes:
             self.is_complete = False
+        self.uses_libraries |= not self._names.isdisjoint(("dot", "view"))
         self.text = self._hash.hexdigest()
 
     def _write(self, *parts: Any) -> None:
@@ -135,6 +137,7 @@ class Fingerprint:
             self._write(kind.__name__, hex(value))
         elif kind in (float, complex):  # by its bits, since all NaNs print alike
             self._write(kind.__name__, struct.pack("2d", value.real, value.imag))
+            self.uses_libraries |= kind is complex
         elif kind in (tuple, frozenset, Vec2, Vec3):
             self._add_items(value)
         elif kind is slice:
@@ -198,6 +201,7 @@ class Fingerprint:
         home = str(getattr(value, "__module__", ""))
         name = getattr(value, "__qualname__", getattr(value, "__name__", ""))
         self._write(type(value).__name__, home, name)
+        self.uses_libraries |= value is complex or home.startswith(("numpy", "cmath")) or name == "matmul"
         self.straight &= any(value is cheap for cheap in _CHEAP_CALLS) or home.startswith("ecsjobs")
 
     def _add_code(self, code: CodeType) -> None:
@@ -211,6 +215,7 @@ class Fingerprint:
                 self._names.add(instruction.argval)
             self._raises |= name == "RAISE_VARARGS"
             self.is_complete &= name != "IMPORT_NAME"
+            self.uses_libraries |= name == "BINARY_OP" and instruction.argrepr.startswith("@")
             costly_operator = name == "BINARY_OP" and instruction.argrepr.startswith(_COSTLY_OPERATORS)
             if costly_operator or any(word in name for word in _COSTLY_OPCODES):
                 self.straight = False

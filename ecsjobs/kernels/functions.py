@@ -122,7 +122,7 @@ def _on_numbers(function: Any, *given: Any) -> Emitter | None:
     if function in _ROUNDINGS and len(given) == 1:
         return _to_integer(_ROUNDINGS[function], given[0])
     if function is math.log and len(given) == 2:
-        return calling_helper(python_builtins.logarithm, *map(types.unliteral, given))
+        return _logarithm(*given)
     if function is round and len(given) == 2:
         return _rounded(*given)
     return _math(function, *given) if is_math and function not in (math.gcd, math.ldexp) else None
@@ -146,9 +146,22 @@ def _rounded(number: Any, digits: Any) -> Emitter:
     return composed(rounding, [unchanged(number), operators.as_index(digits)])
 
 
+def _float_for(*given: Any) -> Any:
+    return types.float32 if numbers.promoted(*given) == types.float32 else WEAK
+
+
+def _logarithm(*given: Any) -> Emitter:
+    logarithms = [numbers.converting(WEAK, [kind], scalars.elementary("closest_log", WEAK)) for kind in given]
+    return numbers.giving(
+        _float_for(*given), composed(scalars.binary(operator.truediv, WEAK, WEAK), logarithms)
+    )
+
+
 def _math(function: Any, *given: Any) -> Emitter:
     """Python's `math` gives a Python float. For float32 arguments ours stays in float32, which is faster."""
-    kind = types.float32 if numbers.promoted(*given) == types.float32 else WEAK
+    kind = _float_for(*given)
+    if function is math.cbrt and len(given) == 1:
+        return numbers.converting(kind, given, scalars.elementary("cbrt", kind))
     emitter = calling(function, *[numbers.strong(kind)] * len(given))
     result = {numbers.strong(kind): kind, types.boolean: PYTHON_BOOL}.get(emitter.result, emitter.result)
     return numbers.converting(kind, given, Emitter(result, emitter.emit))

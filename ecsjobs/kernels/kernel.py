@@ -12,7 +12,7 @@ import numpy as np
 from numba.core import config
 from numba.core.errors import NumbaWarning
 
-from ecsjobs.kernels import diagnosis, foreign, loops
+from ecsjobs.kernels import diagnosis, foreign, loops, portable
 from ecsjobs.kernels.bodies import Translator
 from ecsjobs.kernels.cell_loops import CellLoop
 from ecsjobs.kernels.fingerprint import Fingerprint
@@ -40,7 +40,12 @@ class Kernel:
         self._is_as_fingerprinted = True
         self._merged: list[linker.Loaded] = []  # the loops that it begins, whose code lives as long as it
         build = functools.partial(self._build, shows_numba=bool(config.FULL_TRACEBACKS))
-        self.code = linker.load(system.name, self.identity, build, self.is_self_contained, permanent=False)
+        try:
+            self.code = linker.load(
+                system.name, self.identity, build, self.is_self_contained, permanent=False
+            )
+        except portable.RandomStateError:
+            raise diagnosis.hidden_random(system) from None
         if not self.code.is_reusable:  # then neither is a loop that it is merged into
             self.identity, self._is_as_fingerprinted = uuid.uuid4().hex, False
 
@@ -120,6 +125,7 @@ def merged(kernels: Sequence[Kernel]) -> int | None:
 
 def _emit(module: linker.Module, kernels: Sequence[Kernel]) -> None:
     (CellLoop if kernels[0].system.each_terms else loops.KernelLoop)(module, kernels).export()
+    module.rewriter = portable.Portable(any(kernel._translator.views_floats() for kernel in kernels))
     for kernel in kernels:
         module.referents += [kernel._translator.large_arrays, kernel._fingerprint.reached]
         module.is_reusable &= kernel._is_as_fingerprinted

@@ -43,10 +43,6 @@ def backwards(items: Any) -> Any:
     return listed(items)[::-1]
 
 
-def logarithm(number: Any, base: Any) -> Any:
-    return math.log(number) / math.log(base)
-
-
 def joined(first: Any, second: Any) -> Any:
     items = [item for item in first]
     items.extend(second)

@@ -82,8 +82,10 @@ class _MembersModel(models.StructModel):
 class Value(types.Type):
     """A compiled type whose behaviour is its methods, so that a new one registers nothing with numba.
 
-    A method named `call_x` types `value.x(...)`; `op_x` types the operator or builtin `x`. For `value.x`,
-    override `attribute`. To hold more than one address, override `members`, and build it with `structure`.
+    A method named `call_x` types `value.x(...)`; `op_x` types the operator or builtin `x`. Each takes the
+    arguments' types, and returns an emitter that takes this value and then theirs. For `value.x`, override
+    `attribute`, and leave other names to `super()`. To hold more than one address, override `members`, and
+    build it with `structure`.
     """
 
     def __init__(self, name: str, *identity: Any) -> None:

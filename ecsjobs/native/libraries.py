@@ -56,6 +56,12 @@ class Library(codegen.JITCodeLibrary):
         return module
 
 
+def link_text(module: Any, text: str) -> None:
+    added = llvm.parse_assembly(text, module._context)
+    added.triple, added.data_layout = module.triple, module.data_layout
+    module.link_in(added)
+
+
 def link(module: Any, libraries: Iterable[Any]) -> None:
     """Add libraries, and all that they call, to a module."""
     found = list(dict.fromkeys(libraries))

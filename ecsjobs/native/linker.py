@@ -16,7 +16,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
-from typing import Any, TypeVar, cast
+from typing import Any, Protocol, TypeVar, cast
 
 import llvmlite.binding as llvm
 from llvmlite import ir
@@ -30,6 +30,7 @@ from ecsjobs.native import cache, engines, libraries, toolchain
 
 F = TypeVar("F", bound=Callable[..., Any])
 _EXPORT = "ecsjobs.export."
+KEEPER = f"{_EXPORT}keeper"  # a global that keeps declarations from being dropped while optimizing
 _ENVIRONMENT = "_ZN08NumbaEnv"
 # An address in this process. Left weak, it is dropped if unused and is never folded out of sight.
 _ADDRESS = "numba.dynamic.globals"
@@ -59,6 +60,19 @@ def _unlocking_after_ctrl_c(function: F) -> F:
     return cast(F, unlocking)
 
 
+class Rewriter(Protocol):
+    """Changes a module's code around its optimization."""
+
+    def rewritten(self, text: str) -> Sequence[str]:
+        """Modules to link and optimize in place of this linked one; or none, to keep it."""
+
+    def definitions(self, declared: Sequence[str]) -> str | None:
+        """A module that defines some of the functions that the optimized code calls."""
+
+    def caveats(self, needs: Sequence[str]) -> list[str]:
+        """What is to be known about the finished code, which calls these functions of the process."""
+
+
 @dataclass
 class Module:
     """LLVM functions under construction, and the numba libraries that they call."""
@@ -68,6 +82,7 @@ class Module:
     libraries: list[Any] = field(default_factory=list)
     referents: list[Any] = field(default_factory=list)  # objects whose addresses the code may hold
     is_reusable: bool = True  # false if the key turns out not to cover the code
+    rewriter: Rewriter | None = None
 
     def add_linking_library(self, library: Any) -> None:  # numba calls this
         self.libraries.append(library)
@@ -82,6 +97,7 @@ class Loaded:
 
     key: str
     engine: engines.Engine
+    caveats: Sequence[str]
     referents: Sequence[Any] = ()
     is_reusable: bool = True
 
@@ -118,7 +134,7 @@ def load(
             start, persistent = time.perf_counter_ns(), persistent and toolchain.BUILD is not None
             payload = cache.read(key) if persistent else None
             if payload is not None and (engine := _install(key, payload, permanent)):
-                code = Loaded(key, engine)
+                code = Loaded(key, engine, _header(payload)["caveats"])
                 cache.statistics.loaded += 1
             else:
                 rtsys.initialize(numba_context())  # the user's code shares this, so it gets their settings
@@ -153,12 +169,21 @@ def _compile(key: str, build: Callable[[Module], None], persistent: bool, perman
     module = Module(key)
     with numba_context().push_code_library(module):
         build(module)
-    with libraries.parsed(str(module.code)) as linked:
+    with contextlib.ExitStack() as stack:
+        linked = stack.enter_context(libraries.parsed(str(module.code)))
+        libraries.link(linked, module.libraries)
+        if module.rewriter and (parts := module.rewriter.rewritten(str(linked))):
+            linked = stack.enter_context(libraries.parsed(parts[0]))
+            for part in parts[1:]:
+                libraries.link_text(linked, part)
         _optimize(module, linked)
-        needs = [f.name for f in linked.functions if f.is_declaration and not f.name.startswith("llvm.")]
+        if module.rewriter:
+            _add_definitions(module.rewriter, linked)
+        needs = _declared(linked)
         variables = [variable.name for variable in linked.global_variables]
         text = _narrowed(str(linked))
     header = {"needs": needs, "environments": [name for name in variables if name.startswith(_EXPORT)]}
+    header["caveats"] = module.rewriter.caveats(needs) if module.rewriter else []
     with libraries.parsed(text) as final:
         payload = json.dumps(header).encode() + b"\0" + toolchain.machine().emit_object(final)
     # To hand Python an array, as `print` and `raise` may, numba takes its dtype from a list in this process.
@@ -170,12 +195,13 @@ def _compile(key: str, build: Callable[[Module], None], persistent: bool, perman
     is_portable = not (has_addresses or environments) and _TRACING.isdisjoint(needs)
     if persistent and module.is_reusable and is_portable:
         cache.write(key, payload)
-    return Loaded(key, engine, module.referents if has_addresses else (), module.is_reusable)
+    return Loaded(
+        key, engine, header["caveats"], module.referents if has_addresses else (), module.is_reusable
+    )
 
 
 def _optimize(module: Module, linked: Any) -> None:
-    """Make `linked`, which is the module's own code, self-contained, with only the exports visible."""
-    libraries.link(linked, module.libraries)
+    """Make `linked` self-contained, with only the exports visible."""
     counts_references = any(function.name.startswith("NRT_") for function in linked.functions)
     if counts_references:
         libraries.link(linked, [rtsys.library])
@@ -194,15 +220,42 @@ def _optimize(module: Module, linked: Any) -> None:
         builder = create_pass_builder(toolchain.machine(), opt=level, loop_vectorize=level == 3)
         passes = builder.getModulePassManager()
         passes.add_refprune_pass()
-        passes.run(linked, builder)
-        llvm.NewPassManager._dispose(passes)  # llvmlite's `close` doesn't reach this, and leaks them
-        passes.detach()
+        _run(passes, builder, linked)
     for value in linked.functions:
         if value.name.startswith("NRT_") and not value.is_declaration:
             value.linkage = "internal"
     for value in linked.global_variables:
         if value.name.startswith(_ENVIRONMENT):
             value.name, value.linkage = _symbol(module.key, value.name), "external"
+
+
+def _run(passes: Any, builder: Any, linked: Any) -> None:
+    passes.run(linked, builder)
+    llvm.NewPassManager._dispose(passes)  # llvmlite's `close` doesn't reach this, and leaks them
+    passes.detach()
+
+
+def _run_named(linked: Any, *names: str) -> None:
+    passes = llvm.create_new_module_pass_manager()
+    for name in names:
+        getattr(passes, f"add_{name}_pass")()
+    _run(passes, create_pass_builder(toolchain.machine()), linked)
+
+
+def _declared(linked: Any) -> list[str]:
+    return [f.name for f in linked.functions if f.is_declaration and not f.name.startswith("llvm.")]
+
+
+def _add_definitions(rewriter: Rewriter, linked: Any) -> None:
+    for keeper in [variable for variable in linked.global_variables if variable.name == KEEPER]:
+        keeper.linkage = "internal"
+        _run_named(linked, "global_dead_code_eliminate")
+    if text := rewriter.definitions(declared := _declared(linked)):
+        libraries.link_text(linked, text)
+        for function in linked.functions:
+            if function.name in declared and not function.is_declaration:
+                function.linkage = "internal"
+        _run_named(linked, "always_inliner", "sccp", "simplify_cfg", "global_dead_code_eliminate")
 
 
 def _narrowed(text: str) -> str:
@@ -215,10 +268,13 @@ def _unresolved(names: Iterable[str]) -> list[str]:
     return [name for name in names if not llvm.address_of_symbol(name)]
 
 
+def _header(payload: bytes) -> dict[str, list[str]]:
+    return json.loads(payload[: payload.index(b"\0")])
+
+
 def _install(key: str, payload: bytes, permanent: bool, **environments: Any) -> engines.Engine | None:
     """Add a module to the process. LLVM aborts on a missing symbol, so those are looked for first."""
-    text, _, machine_code = payload.partition(b"\0")
-    header, engine = json.loads(text), engines.permanent()
+    header, machine_code, engine = _header(payload), payload.partition(b"\0")[2], engines.permanent()
     if _unresolved(header["needs"]):
         rtsys.initialize(numba_context())
         with toolchain.default_settings():

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import ctypes
 import functools
+import sys
 import typing
 from collections.abc import Sequence
 from typing import Any, Generic, NoReturn, TypeAlias, TypeVar
@@ -56,7 +57,8 @@ class Padding:
     """A cache line of nothing, between fields that different threads write."""
 
 
-_C_TYPES = {"float": ctypes.c_double, "Int32": ctypes.c_int32, "Padding": ctypes.c_int64 * 8}
+_LINE_WORDS = 16 if sys.platform == "darwin" else 8  # Apple's cache lines are 128 bytes
+_C_TYPES = {"float": ctypes.c_double, "Int32": ctypes.c_int32, "Padding": ctypes.c_int64 * _LINE_WORDS}
 _NUMBERS = {int: types.int64, float: types.float64, np.int32: types.int32, np.uint8: types.uint8}
 
 

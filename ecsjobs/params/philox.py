@@ -10,8 +10,11 @@ import hashlib
 import math
 from typing import Any
 
+from ecsjobs.kernels.twins import Twin
+
 LOW = 0xFFFFFFFF
 LARGEST = 2**63 - 1
+log, cos = Twin(math.log), Twin(math.cos)
 
 
 def stream_key(seed: int, system: str) -> int:
@@ -59,5 +62,5 @@ def integers(stream: Any, a: int, b: int) -> int:
 
 def normal(stream: Any, mean: float = 0.0, sd: float = 1.0) -> float:
     first, second = _draw(stream)
-    radius = math.sqrt(-2.0 * math.log(((first >> 10) + 1) * 2.0**-53))
-    return mean + sd * (radius * math.cos(math.tau * (second >> 10) * 2.0**-53))
+    radius = math.sqrt(-2.0 * log(((first >> 10) + 1) * 2.0**-53))
+    return mean + sd * (radius * cos(math.tau * (second >> 10) * 2.0**-53))

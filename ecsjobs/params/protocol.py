@@ -57,7 +57,7 @@ class SystemSetup:
     commands: Journal | None = None
     events: dict[Any, Journal] = field(default_factory=dict)
     receivers: list[EventQueue] = field(default_factory=list)
-    remembers: bool = False  # set it in `bind`, or `system_state` may not advance
+    remembers: bool = False  # set it in `bind` to read `system_state`, which otherwise stands still
     by_chunk: bool = False  # its kernel must be called for one chunk at a time
     stamps_late: bool = False  # its writes must not show as changes until it ends
 
@@ -77,7 +77,8 @@ class Visit:
     unit: int = 0
     table: Table | None = None
     rows: np.ndarray = field(default_factory=lambda: np.zeros(0, np.int64))
-    entities: list[int] = field(default_factory=lambda: [0])  # each call's, its chunk's first, or cell
+    # One for each call of the body: the entity, a chunk's first entity, a cell's number, or 0 in a job.
+    entities: list[int] = field(default_factory=lambda: [0])
     afterwards: list[Callable[[], None]] = field(default_factory=list)
 
 

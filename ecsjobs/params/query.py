@@ -29,7 +29,7 @@ from ecsjobs.storage.grid import building, cells, search
 from ecsjobs.storage.grid.nearest import nearest
 from ecsjobs.storage.query.views import BoundView, View, match_at, row_matches
 from ecsjobs.storage.records import TableRecord
-from ecsjobs.systems import misuse
+from ecsjobs.systems import body_warnings
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import query_over
 
@@ -254,7 +254,7 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             self.copies = ColumnCopies(self.view)
             setup.preparing_jobs.append(self.copies.preparing_job)
         if self.term.grid:
-            misuse.check_grid(self.system, self.term)
+            body_warnings.check_grid(self.system, self.term)
             self.index = grid.GridIndex(self.view, self.term.grid)
             self.index.pack_values()
             self.index.native.orders_rows = self._orders_rows

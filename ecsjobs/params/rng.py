@@ -20,12 +20,12 @@ from ecsjobs.storage.store import SystemState
 
 class Seed(Struct):
     key: int
-    memory: SystemState
+    system_state: SystemState
 
     @classmethod
     def of(cls, setup: SystemSetup) -> Seed:
         setup.remembers = True
-        return cls(key=philox.stream_key(setup.seed, setup.system.name), memory=setup.system_state)
+        return cls(key=philox.stream_key(setup.seed, setup.system.name), system_state=setup.system_state)
 
 
 class Stream(Struct):
@@ -37,8 +37,8 @@ class Stream(Struct):
 
 def load_seed(builder: Any, seed: Any) -> tuple[Any, Any]:
     """The key and the run number."""
-    memory = fetch(builder, seed, Seed, "memory", BYTES)
-    return fetch(builder, seed, Seed, "key"), fetch(builder, memory, SystemState, "runs")
+    state = fetch(builder, seed, Seed, "system_state", BYTES)
+    return fetch(builder, seed, Seed, "key"), fetch(builder, state, SystemState, "runs")
 
 
 class Rng:

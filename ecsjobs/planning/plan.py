@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import html
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -101,8 +101,8 @@ class Plan:
 class PlanView:
     """A schedule's plan. It prints as `schedule.explain()` does."""
 
-    def __init__(self, plan: Plan) -> None:
-        self._plan = plan
+    def __init__(self, plan: Plan, explain: Callable[[], str]) -> None:
+        self._plan, self._explain = plan, explain
 
     @property
     def graph(self) -> nx.DiGraph:
@@ -115,7 +115,7 @@ class PlanView:
         return self._plan.stages
 
     def __repr__(self) -> str:
-        return self._plan.explain()
+        return self._explain()
 
     def _repr_html_(self) -> str:
         return f"<pre>{html.escape(repr(self))}</pre>"

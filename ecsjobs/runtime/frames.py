@@ -12,7 +12,7 @@ from ecsjobs.jobs.graph import Graph
 from ecsjobs.jobs.parallel import DONE
 from ecsjobs.jobs.spans import note
 from ecsjobs.jobs.state import CALLER, PoolState
-from ecsjobs.native import ctrl_c
+from ecsjobs.native import ctrl_c, float_mode
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.entry import long_entry
 from ecsjobs.native.structs import Many, Struct, at, words_at
@@ -133,6 +133,8 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
 @long_entry
 def advance(program: Program, pool_state: PoolState, workers: int, frames: int) -> int:
     """Start `frames` frames; or, given 0, go on from where the last call returned."""
+    mode = float_mode.make_standard()
     status = _advance(program, pool_state, workers, frames)
+    float_mode.restore(mode)
     ctrl_c.give_back()
     return status

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import collections
+import functools
 import math
 import os
 from collections.abc import Generator
 from typing import Any
 
 from ecsjobs.jobs import pool
+from ecsjobs.kernels.caveats import caveats
 from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.params.protocol import Param
 from ecsjobs.planning.items import flatten
@@ -56,11 +58,22 @@ class Schedule:
 
     @property
     def plan(self) -> PlanView:
-        return PlanView(self._plan)
+        return PlanView(self._plan, self.explain)
 
     def explain(self) -> str:
-        """The stages, the reason for each edge, what is fused, and what runs on one worker and why."""
-        return self._plan.explain()
+        """The stages, the reason for each edge, what is fused, and what runs on one worker and why.
+
+        It ends with the compiled systems that may give other bits on another machine.
+        """
+        lines = [self._plan.explain()]
+        for system in (each for each in self._plan.systems.values() if not (each.python or _is_debugging())):
+            for reason in caveats(system, functools.partial(self._kernel_now, system)):
+                lines.append(f"{system.name} may give other bits on another machine: {reason}")
+        return "\n".join(lines)
+
+    def _kernel_now(self, system: System) -> Kernel:
+        """Not kept, so that globals are still read at the first frame."""
+        return self._kernels.get(system) or Kernel(system, Param.all_of(system))
 
     def compile(self, world: World) -> None:
         """Compile now, so that no frame waits for the compiler. The world is not changed.

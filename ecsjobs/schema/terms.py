@@ -27,7 +27,7 @@ class Term:
     kinds: ClassVar[tuple[str, ...]] = ("system", "chunk_system", "job")  # who may take it; a filter has none
     selects: ClassVar[bool] = False  # it helps to decide which entities its system visits
     in_queries: ClassVar[bool] = False  # it may stand inside `Query[...]`
-    only_once: ClassVar[bool] = False  # two would each keep their own order, or share one random stream
+    only_once: ClassVar[bool] = False  # a system may take one: two would share an order or a random stream
     fuses: ClassVar[bool] = True  # its system may pass over rows together with its neighbours
     vectorizes: ClassVar[bool] = False  # its value is plain loads, so that fused systems may share one loop
     is_record: ClassVar[bool] = False  # a body uses its class's fields as the parameter's attributes

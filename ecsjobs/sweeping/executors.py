@@ -71,6 +71,12 @@ def _caused(error: BaseException, cause: BaseException | None) -> BaseException:
     return error
 
 
+def _next_done(done: queue.SimpleQueue[Future[Any]]) -> Future[Any]:
+    while True:
+        with contextlib.suppress(queue.Empty):
+            return done.get(timeout=0.1)  # on Windows, Ctrl-C is heard only when a wait ends
+
+
 def _all_at_once(runs: dict[int, Arguments], submit: Submit) -> Outcomes:
     pending: dict[Future[Any], int] = {}
     done: queue.SimpleQueue[Future[Any]] = queue.SimpleQueue()
@@ -79,7 +85,7 @@ def _all_at_once(runs: dict[int, Arguments], submit: Submit) -> Outcomes:
             pending[future := _started(submit, run)] = position
             future.add_done_callback(done.put)
         while pending:
-            future = done.get()
+            future = _next_done(done)
             yield _outcome(pending.pop(future), future)
     finally:
         for future in pending:
@@ -168,7 +174,7 @@ def _on_own_processes(
         for number in range(count):
             start_next(number)
         while running:
-            number, position = running.pop(future := done.get())
+            number, position = running.pop(future := _next_done(done))
             outcome = _, reply, failure = _outcome(position, future)
             if isinstance(failure, BrokenExecutor):
                 processes[number].shutdown(kill_workers=True)

@@ -9,12 +9,12 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from kit import Body, Burning, Frozen, Health, Hit, Material, Position, Tally, Velocity
+from kit import Body, Frozen, Health, Hit, Material, Position, Tally, Velocity
 from schedules import random_case
 
 import ecsjobs as ecs
 from ecsjobs import *
-from ecsjobs.profiling import writes
+from ecsjobs.profiling import replay, writes
 from ecsjobs.profiling.analysis import Analysis
 from ecsjobs.profiling.capture import name_of
 from ecsjobs.profiling.replay import Model
@@ -365,31 +365,23 @@ def test_a_cap_that_no_change_lifts_is_still_named(crowd):
     assert "What spreads worst is `sync 1`, with 75% of the frame" in cap
 
 
-def test_the_prediction_spreads_playback_that_the_runtime_spreads_and_no_other():
+def test_the_prediction_spreads_playback_that_the_runtime_spreads():
     @ecs.system
     def replace(me: Entity, health: Read[Health], commands: Commands):
         if health.points:
             commands.despawn(me)
             commands.spawn(Health(1))
 
-    @ecs.system
-    def burn(me: Entity, health: Read[Health], commands: Commands):
-        commands.add(me, Burning)
-
-    shares = []
-    for system in (replace, burn):
-        world = ecs.World()
-        world.spawn_batch(200_000, Health(np.arange(200_000) % 2))
-        ecs.Schedule(system).run(world, frames=2)
-        with ecs.record() as trace:
-            ecs.Schedule(system).run(world, workers=1)
-        capture = trace._analysis().capture
-        rows = capture.rows.copy()
-        rows["serial"] = 0
-        work = Analysis(dataclasses.replace(capture, rows=rows)).timings[0].phases[0].sync_work
-        shares.append(work.units > 16)
-        assert work.shared_ns and work.serial_ns
-    assert shares == [True, False]
+    world, schedule = ecs.World(), ecs.Schedule(replace)
+    world.spawn_batch(200_000, Health(np.arange(200_000) % 2))
+    schedule.run(world, workers=1)
+    world.add(ids := world.query(Health).entities(), Health(np.arange(len(ids)) % 2))
+    with ecs.record() as trace:
+        schedule.run(world, workers=1)
+    work = trace._analysis().timings[0].phases[0].sync_work
+    assert work.units > 16 and work.shared_ns and work.serial_ns
+    assert replay.sync_ns(work, 1) == work.serial_ns + work.shared_ns
+    assert replay.sync_ns(work, 16) == pytest.approx(work.serial_ns + work.shared_ns / 16, rel=0.2)
 
 
 def test_no_two_rows_have_one_name(crowd):

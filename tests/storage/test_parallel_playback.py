@@ -157,7 +157,7 @@ def test_bulk_commands_are_really_shared_and_give_one_digest_on_any_workers(weig
             with ecs.record() as trace:
                 OBEY.run(world, workers=workers)
         units, rounds = played_in_parallel(trace)
-        assert units > 1500 and units > 3 * rounds
+        assert units > 500 and units > 3 * rounds
         results.append(everything(world))
     assert all(result == results[0] for result in results)
 

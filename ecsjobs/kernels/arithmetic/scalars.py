@@ -17,9 +17,11 @@ from numba.core import imputils, types
 from numba.core.extending import overload_method
 from numba.core.typing import templates
 
+from ecsjobs.kernels import portable
 from ecsjobs.kernels.arithmetic import integers, numbers
 from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, Union, computing, convert, converting
 from ecsjobs.native.extension import I1, Emitter, Refusal, calling, primitive
+from ecsjobs.native.system import call_symbol
 
 COMPARISONS = {
     operator.lt: "<",
@@ -135,6 +137,13 @@ def unary(operation: Any, given: Any) -> Emitter:
     if operation is abs:
         return Emitter(given, calling(abs, numbers.strong(given)).emit)
     return Emitter(given, lambda c, b, value: b.fneg(value) if operation is operator.neg else value)
+
+
+def elementary(name: str, kind: Any) -> Emitter:
+    """One of `kernels.elementary`'s functions, of one float."""
+    return Emitter(
+        kind, lambda c, b, value: call_symbol(b, portable.symbol(name, kind.bitwidth), value.type, value)
+    )
 
 
 def truth(given: Any) -> Emitter:

@@ -17,7 +17,7 @@ from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loo
 
 from ecsjobs.kernels.arithmetic import arrays, integers, numbers, scalars
 from ecsjobs.kernels.arithmetic.arrays import is_array, item_of
-from ecsjobs.native.extension import Emitter, Refusal, calling, chained, composed, unchanged
+from ecsjobs.native.extension import I64, Emitter, Refusal, calling, chained, composed, unchanged
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,
@@ -39,6 +39,7 @@ UFUNCS: dict[Any, np.ufunc] = {
     operator.eq: np.equal,
     operator.ne: np.not_equal,
 }
+_SHIFTS = {np.left_shift: operator.lshift, np.right_shift: operator.rshift}
 _COMPARISONS = (np.less, np.less_equal, np.greater, np.greater_equal, np.equal, np.not_equal)
 
 
@@ -110,9 +111,8 @@ def ufunc(function: np.ufunc, *given: Any) -> Emitter:
     operands = _operands(function, inputs, *outputs)
     kinds = [numbers.strong(emitter.result) for emitter in operands]
     fresh = calling(function, *kinds)
-    operation = _operator_in_place_of(function, inputs, item_of(fresh.result))
-    if operation:
-        fresh = _item_by_item(operation, kinds)
+    own = _in_place_of(function, inputs, kinds, item_of(fresh.result))
+    fresh = own or fresh
     if not outputs:
         return composed(fresh, operands)
     (output,) = outputs
@@ -124,7 +124,7 @@ def ufunc(function: np.ufunc, *given: Any) -> Emitter:
             f"puts the {made} result of `{function.__name__}` into an array of {wanted}",
             "NumPy refuses that in place. Assign it, as in `a = a / 2`, or use `//` for integers.",
         )
-    if wraps or operation:
+    if wraps or own:
         return chained(composed(fresh, operands), len(operands), _copying(fresh.result, output))
     sources = [arrays.unaliased(emitter, output) for emitter in operands]
     into = calling(function, *kinds, numbers.strong(output))
@@ -139,24 +139,34 @@ def ufunc(function: np.ufunc, *given: Any) -> Emitter:
     return Emitter(output, emit)
 
 
-def _operator_in_place_of(function: Any, given: Sequence[Any], item: Any) -> Any:
-    """Our own operator, where numba's ufunc is wrong.
+def _in_place_of(function: Any, given: Sequence[Any], kinds: Sequence[Any], item: Any) -> Emitter | None:
+    """Our own, where numba's ufunc is wrong.
 
-    Its 2.5 // 0.1 is 25, its remainder of zero may have the wrong sign, and its long shifts wrap round.
+    Its 2.5 // 0.1 is 25, its remainder of zero may have the wrong sign, and its long shifts wrap round. Its
+    `cbrt` has `fastmath`, and its `signbit` reads the sign of a NaN, which differs between processors.
     """
+    if function is np.cbrt:
+        return _item_by_item(np.sqrt, kinds, item, scalars.elementary("cbrt", item))
+    if function is np.signbit:
+        return _item_by_item(np.isnan, kinds, types.float64, Emitter(types.boolean, _is_signed))
+    operation = None
     if function in (np.floor_divide, np.remainder) and isinstance(item, types.Float):
-        return operator.mod if function is np.remainder else operator.floordiv
-    shift = {np.left_shift: operator.lshift, np.right_shift: operator.rshift}.get(function)
-    is_short = shift and 0 <= getattr(given[1], "literal_value", -1) < item.bitwidth
-    return None if is_short else shift
+        operation = operator.mod if function is np.remainder else operator.floordiv
+    elif function in _SHIFTS and not 0 <= getattr(given[1], "literal_value", -1) < item.bitwidth:
+        operation = _SHIFTS[function]
+    if operation is None:
+        return None
+    return _item_by_item(np.add, kinds, item, numbers.giving(item, scalars.binary(operation, item, item)))
 
 
-def _item_by_item(operation: Any, kinds: Sequence[Any]) -> Emitter:
-    """numba's `np.add` checks the shapes and makes the result, whose items are then overwritten."""
-    numbas = calling(np.add, *kinds)
-    item = item_of(numbas.result)
-    scalar = numbers.converting(item, [*map(item_of, kinds)], scalars.binary(operation, item, item))
-    compute = numbers.giving(item, scalar)
+def _is_signed(context: Any, builder: Any, value: Any) -> Any:
+    has_sign = builder.icmp_signed("<", builder.bitcast(value, I64), I64(0))
+    return builder.and_(has_sign, builder.fcmp_ordered("==", value, value))
+
+
+def _item_by_item(model: np.ufunc, kinds: Sequence[Any], item: Any, scalar: Emitter) -> Emitter:
+    """numba's `model` checks the shapes and makes the result, which `scalar` of `item`s overwrites."""
+    numbas, compute = calling(model, *kinds), numbers.converting(item, [*map(item_of, kinds)], scalar)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         result = numbas.emit(context, builder, *values)

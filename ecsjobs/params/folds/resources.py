@@ -25,7 +25,7 @@ from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.folds import Fold
 from ecsjobs.storage.records import Column
-from ecsjobs.systems import misuse
+from ecsjobs.systems import body_warnings
 from ecsjobs.systems.system import System
 from ecsjobs.world.handles import loose_handle
 
@@ -78,7 +78,7 @@ class FoldParam(Param[Fold], serves=Fold):
         ]
 
     def bind(self, setup: SystemSetup) -> int:
-        misuse.check_fold(self.system, self.term)
+        body_warnings.check_fold(self.system, self.term)
         combiner, self.resource = self._combiner, setup.store.resource(self.term.layout)
         self._scatters = []
         if setup.code is None:

@@ -1,0 +1,1 @@
+"""The elementary functions: their derivation, their tests, and a check of every float32."""
