@@ -25,6 +25,7 @@ from numba.core.dispatcher import Dispatcher
 
 from ecsjobs.kernels import foreign
 from ecsjobs.kernels.bodies import is_users_function
+from ecsjobs.kernels.elementary import library
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.layout import Layout, find_layout
 from ecsjobs.schema.vectors import Vec2, Vec3
@@ -87,6 +88,7 @@ class Fingerprint:
         self.is_complete = not self._extensions.are_hidden
         self.straight = True  # no loops, raises or costly calls: it would vectorize beside others
         self.uses_libraries = False  # it may reach NumPy, or compute with complex numbers
+        self.calls_elementary = False  # `sin` and its kin
         self.exceptions: dict[str, type[BaseException]] = {}
         self.reached: list[Any] = []
         self._hash = hashlib.sha256()
@@ -102,6 +104,7 @@ class Fingerprint:
         if (self._raises and self._has_instances) or self._names & self._extensions.attributes:
             self.is_complete = False
         self.uses_libraries |= not self._names.isdisjoint(("dot", "view"))
+        self.calls_elementary |= "normal" in self._names
         self.text = self._hash.hexdigest()
 
     def _write(self, *parts: Any) -> None:
@@ -202,6 +205,7 @@ class Fingerprint:
         name = getattr(value, "__qualname__", getattr(value, "__name__", ""))
         self._write(type(value).__name__, home, name)
         self.uses_libraries |= value is complex or home.startswith(("numpy", "cmath")) or name == "matmul"
+        self.calls_elementary |= name.replace("arc", "a") in library.NAMES
         self.straight &= any(value is cheap for cheap in _CHEAP_CALLS) or home.startswith("ecsjobs")
 
     def _add_code(self, code: CodeType) -> None:

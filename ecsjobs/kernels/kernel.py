@@ -21,6 +21,7 @@ from ecsjobs.native.entry import exception_from, loaded_once, rethrower
 from ecsjobs.native.extension import Refusal
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.terms import RandomStream
 from ecsjobs.systems.system import System
 
 
@@ -93,6 +94,12 @@ class Kernel:
         shapes = {field.type.shape for term in selection.components for field in term.layout.fields.values()}
         dense = not selection.changed and not any(layout.sparse for layout in selection.mentioned)
         return simple and dense and shapes <= {Shape.SCALAR, Shape.VECTOR} and self._fingerprint.straight
+
+    @property
+    def is_math(self) -> bool:
+        """Whether it calls functions such as `sin`, and reaches nothing but its own row and resources."""
+        terms = (term for term in self.system.terms if not isinstance(term, RandomStream))
+        return self._fingerprint.calls_elementary and all(term.vectorizes for term in terms)
 
     def is_reproducible(self) -> bool:
         """False once a global that it read has changed, unless the body compiled before is at hand."""

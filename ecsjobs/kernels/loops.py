@@ -31,6 +31,7 @@ from ecsjobs.systems.system import System
 
 Key = tuple[Layout, int]  # a column
 _ROWS_AHEAD, _LISTED_AHEAD = 4, 16
+_MATH_ROWS = 16  # a polynomial waits for each term, so the processor needs several vectors to work on
 _FAILURE_BYTES = 8 * len(Failure.__annotations__)
 
 
@@ -52,6 +53,9 @@ class Member(Protocol):
 
     @property
     def fields_used(self) -> set[Field]: ...
+
+    @property
+    def is_math(self) -> bool: ...
 
 
 def word(builder: Any, base: Any, index: Any, item: Any = BYTES) -> Any:
@@ -182,6 +186,18 @@ class LoopScope:
                 finish()
 
 
+def _features() -> str:
+    return linker.numba_context().codegen()._tm_features
+
+
+def _vectorize_by(back_branch: Any, rows: int) -> None:
+    module = back_branch.module
+    width = module.add_metadata(["llvm.loop.vectorize.width", I32(rows)])
+    loop = module.add_metadata([f"loop {len(module.metadata)}"])
+    loop.operands = loop, width  # LLVM wants a loop's node to name itself first
+    back_branch.set_metadata("llvm.loop", loop)
+
+
 class KernelLoop:
     """The inner function of a kernel. `cell_loops` has a subclass for the cells of arrays."""
 
@@ -189,6 +205,7 @@ class KernelLoop:
         self.module, self.kind, self.member_count = module, members[0].system.kind, len(members)
         self.context = linker.numba_context().subtarget(enable_nrt=True)
         self.sources: dict[Key, tuple[int, int]] = {}  # the member, and the index in its match
+        self._is_math = all(member.is_math for member in members)
         self.sure: set[Layout] = set()
         self.written: set[Key] = set()
         for number, member in enumerate(members):
@@ -269,6 +286,9 @@ class KernelLoop:
                 yield word(builder, rows, number, I64)
             else:
                 yield number
+                latch = builder.block
+        if first.row_order is None and listed is None and self._is_math and "+avx2" in _features():
+            _vectorize_by(latch.terminator, _MATH_ROWS)
 
     def _later(self, number: Any, ahead: int, end: Any) -> Any:
         later = self.builder.add(number, I64(ahead))
@@ -316,7 +336,7 @@ class KernelLoop:
 
     def export(self) -> None:
         kernel = self.module.export("kernel", ir.FunctionType(I64, [BYTES, I64, I64, I64, I64]))
-        if self.member_count > 1 and "+avx512vbmi2" in linker.numba_context().codegen()._tm_features:
+        if self.member_count > 1 and "+avx512vbmi2" in _features():
             # A merged loop is all arithmetic, and since Ice Lake 512-bit vectors hardly slow the clock.
             set.add(kernel.attributes, '"prefer-vector-width"="512"')  # llvmlite's `add` knows only keywords
         builder = ir.IRBuilder(kernel.append_basic_block())

@@ -16,7 +16,7 @@ TWO_OVER_PI_BITS = 1161  # the largest exponent of a whole significand, 971, and
 def fit(function, low, high, terms):
     """Interpolation at Chebyshev's nodes, which is within a bit of the best polynomial."""
     nudge = mp.mpf(2) ** -60  # so that no node falls on a 0 / 0
-    return [float(term) for term in reversed(mp.chebyfit(function, [low + nudge, high], terms))]
+    return [float(term) for term in mp.chebyfit(function, [low + nudge, high], terms, asc=True)]
 
 
 def parts(value, *widths):

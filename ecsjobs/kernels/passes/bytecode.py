@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import functools
+from collections.abc import Iterator
 from typing import Any
 
 from numba.core import inline_closurecall, interpreter, ir, ir_utils, postproc
@@ -12,7 +13,22 @@ from ecsjobs.kernels.passes.editing import assigns, compiler_pass, drop_unused, 
 from ecsjobs.kernels.passes.unbound import PUT_ASIDE
 
 
+class _SortedSet(frozenset[Any]):
+    def __iter__(self) -> Iterator[Any]:
+        return iter(sorted(super().__iter__(), key=repr))
+
+
+def _in_fixed_order(constant: Any) -> Any:
+    """The order of a set of strings follows the process's hash seed."""
+    is_salted = type(constant) is frozenset and not all(isinstance(item, int | float) for item in constant)
+    return _SortedSet(constant) if is_salted else constant
+
+
 class _Interpreter(interpreter.Interpreter):
+    @functools.cached_property
+    def code_consts(self) -> tuple[Any, ...]:
+        return tuple(map(_in_fixed_order, super().code_consts))
+
     def _remove_unused_temporaries(self) -> None:
         """numba folds `$t = f(); x = $t` into `x = f()` even if `$t` is read again, as in `(x := f()) > 0`.
 

@@ -1,0 +1,1 @@
+"""Runs the project on five platforms, and compares its results there."""
