@@ -6,7 +6,9 @@ import errno
 import os
 import pickle
 import re
+import sys
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -379,3 +381,40 @@ for steps in itertools.count():
 def test_a_process_killed_before_or_after_any_file_operation_leaves_the_old_file_or_the_new(python):
     found = python(KILLED, PYTHONPATH=os.pathsep.join(map(str, (TESTS, TESTS.parent))))
     assert re.fullmatch(r"o{50,}n+\.", found), found
+
+
+def test_saving_over_a_file_that_is_open_elsewhere_waits_and_then_says_what_to_do(world, path, monkeypatch):
+    """As on Windows, which refuses to replace such a file."""
+    from ecsjobs.storage.files import archive
+
+    world.save(path)
+    old, refusals, replace = path.read_bytes(), 2, os.replace
+
+    def refusing(source, target):
+        nonlocal refusals
+        if (refusals := refusals - 1) >= 0:
+            raise PermissionError(13, "Access is denied")
+        replace(source, target)
+
+    monkeypatch.setattr(archive, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(archive, "_RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(os, "replace", refusing)
+    world.spawn(Position)
+    world.save(path)
+    assert (new := path.read_bytes()) != old
+    refusals = 100
+    with pytest.raises(PermissionError, match=r"old file is unchanged.*has it open"):
+        ecs.World().save(path)
+    assert path.read_bytes() == new and list(path.parent.iterdir()) == [path]
+
+
+def test_on_macos_a_save_asks_the_drive_to_flush(world, path, monkeypatch):
+    from ecsjobs.storage.files import archive
+
+    asked = []
+    monkeypatch.setattr(archive, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setitem(
+        sys.modules, "fcntl", SimpleNamespace(F_FULLFSYNC=51, fcntl=lambda _, what: asked.append(what))
+    )
+    world.save(path)
+    assert asked == [51]
