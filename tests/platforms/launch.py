@@ -26,6 +26,7 @@ FOR_TESTS = [
     "mpmath",
     "scipy",
     "pandas",
+    "matplotlib",
     "colorama",
 ]
 ARM_WHEELS = ["manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"]

@@ -2,13 +2,14 @@
 
 from pathlib import Path
 
-import jedi
 import pytest
 
 PREAMBLE = """
 import ecsjobs as ecs
 from ecsjobs import Commands, Parent, Query, Read, Receive, Rng, Send, Sum, Time, Vec2, Write, f32
 
+
+jedi = pytest.importorskip("jedi")
 @ecs.component
 class Position:
     x: f32

@@ -5,12 +5,12 @@ import decimal
 
 import numpy as np
 import pandas as pd
-import polars as pl
-import pyarrow as pa
 import pytest
 
 import ecsjobs as ecs
 from ecsjobs import Array, Buffer, FieldError, Read, Vec2, f32, i32, u64
+
+pl, pa = pytest.importorskip("polars"), pytest.importorskip("pyarrow")
 
 
 @ecs.component

@@ -2,15 +2,15 @@
 
 import sys
 
-import duckdb
 import numpy as np
-import polars
-import pyarrow.parquet
 import pytest
 from kit import *
 
 import ecsjobs as ecs
 from ecsjobs import *
+
+duckdb, polars, pyarrow = map(pytest.importorskip, ("duckdb", "polars", "pyarrow"))
+pytest.importorskip("pyarrow.parquet")
 
 
 @pytest.fixture
