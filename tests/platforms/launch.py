@@ -88,7 +88,9 @@ def install(name):
 
 def _command(name):
     folder = home(name)
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "ECSJOBS_CACHE": str(folder / "kernels")}
+    environment = os.environ | {"PYTHONPATH": str(ROOT)}
+    if name != "native":  # so that one doesn't push another's code out of the cache
+        environment["ECSJOBS_CACHE"] = str(folder / "kernels")
     if name == "old-cpu":
         environment |= {"GLIBC_TUNABLES": "glibc.cpu.hwcaps=-FMA,-AVX2", "NUMBA_CPU_NAME": "generic"}
     elif name == "free-threaded":

@@ -1,6 +1,6 @@
 """What each platform runs: it prints the digest of each case, as a line of JSON.
 
-python -m tests.platforms.program SAVE_TO [LOAD ...]
+python -m tests.platforms.program CASE,... SAVE_TO [LOAD ...]
 
 Starting worlds are files, since NumPy's own functions and draws may differ between platforms and versions.
 """
@@ -137,15 +137,14 @@ def write_starts():
             make().save(STARTS / f"{name}.ecs")
 
 
-def digests(save_to, others):
+def digests(cases, save_to, others):
     """`others` are files that other platforms saved. Each is run on, as this platform's own world is."""
     found = {}
-    for name, (schedule, make, classes, frames) in CASES.items():
-        started = time.monotonic()
+    for name in cases:
+        schedule, make, classes, frames = CASES[name]
         world = ecs.World.load(STARTS / f"{name}.ecs", classes) if classes else make()
         schedule.run(world, frames=frames, workers=3)
         found[name] = world.digest()
-        print(f"{name}: {time.monotonic() - started:.0f} s", file=sys.stderr, flush=True)
         if name == "features":
             world.save(save_to)
             worlds = [world, *(ecs.World.load(path, classes) for path in others)]
@@ -157,4 +156,4 @@ def digests(save_to, others):
 
 if __name__ == "__main__":
     sync_points.SHARED_BYTES, sync_points.PIECE_BYTES, sync_points.MOST_SKIPPED = 1, 1, 0
-    print(json.dumps(digests(sys.argv[1], sys.argv[2:])))
+    print(json.dumps(digests(sys.argv[1].split(","), sys.argv[2], sys.argv[3:])))

@@ -4,12 +4,12 @@ from pathlib import Path
 
 import pytest
 
+jedi = pytest.importorskip("jedi")
+
 PREAMBLE = """
 import ecsjobs as ecs
 from ecsjobs import Commands, Parent, Query, Read, Receive, Rng, Send, Sum, Time, Vec2, Write, f32
 
-
-jedi = pytest.importorskip("jedi")
 @ecs.component
 class Position:
     x: f32
