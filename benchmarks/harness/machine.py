@@ -7,6 +7,8 @@ import sqlite3
 from importlib import metadata
 from pathlib import Path
 
+import psutil
+
 from benchmarks.harness import toolchain
 
 PACKAGES = ("ecsjobs-runtime", "numpy", "numba", "networkx", "esper", "mesa")
@@ -25,7 +27,7 @@ def thread_counts() -> list[int]:
 def describe() -> dict[str, str]:
     facts = {
         "CPU": _cpu(),
-        "Memory": f"{os.sysconf('SC_PHYS_PAGES') * os.sysconf('SC_PAGE_SIZE') / 2**30:.0f} GiB",
+        "Memory": f"{psutil.virtual_memory().total / 2**30:.0f} GiB",
         "System": f"{platform.system()} {platform.machine()}",
         "Python": platform.python_version(),
         **{package: _version(package) for package in PACKAGES},

@@ -74,7 +74,7 @@ KEPT = {
         "out.dial = 0; out.x",
     ),
     "a frozenset": ("S = frozenset([N, 9.0])", "1.0 if 1.0 in S else 2.0"),
-    "the sign of a NaN": ("K = math.copysign(math.nan, 1.5 - N)", "1.5 - math.copysign(0.5, K)"),
+    "the sign of a NaN": ("K = math.copysign(math.nan, 1.5 - N)", "1 + (np.float64(K).view(np.int64) < 0)"),
     "an array's order": ("A = np.array([[0, 1], [2, 0]]); A = A if N == 1 else A.T", "A[0, 1]"),
     "a range": ("R = range(int(N), 9)", "R.start"),
     "a component's property": (

@@ -25,12 +25,16 @@ LIBRARY, EXAMPLES = ["functions", "features"], ["survivors", "boids", "wolf-shee
 
 def digests(name, cases, folder, *others):
     started = time.monotonic()
-    files = (folder.relative_to(ROOT) / f"{each}.ecs" for each in (name, *others))  # Wine takes relative paths
+    files = (
+        folder.relative_to(ROOT) / f"{each}.ecs" for each in (name, *others)
+    )  # Wine takes relative paths
     with start(name, "-m", "tests.platforms.program", ",".join(cases), *files) as process:
         output = process.stdout.read()
     if process.returncode:
         raise SystemExit(f"{name} failed:\n{output}")
-    print(f"{name} ({PLATFORMS[name]}) ran {', '.join(cases)} in {time.monotonic() - started:.0f} s", flush=True)
+    print(
+        f"{name} ({PLATFORMS[name]}) ran {', '.join(cases)} in {time.monotonic() - started:.0f} s", flush=True
+    )
     return json.loads(output.splitlines()[-1])
 
 
@@ -45,7 +49,9 @@ def compare(names, folder):
     runs += [("arm", EXAMPLES)] * ("arm" in others)
     found = collections.defaultdict(dict)
     with ThreadPoolExecutor(os.cpu_count()) as pool:
-        for (name, _), own in zip(runs, pool.map(lambda run: digests(*run, folder, "native"), runs), strict=True):
+        for (name, _), own in zip(
+            runs, pool.map(lambda run: digests(*run, folder, "native"), runs), strict=True
+        ):
             found[name] |= own
     found["native"] = digests("native", LIBRARY + EXAMPLES, folder, *others)
     recorded = json.loads(RECORDED.read_text())

@@ -29,6 +29,7 @@ FOR_TESTS = [
     "matplotlib",
     "colorama",
 ]
+WINES_TYPER = "typer<0.20"  # later ones need pydantic, which needs a library that Wine 8 lacks
 ARM_WHEELS = ["manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"]
 
 
@@ -80,7 +81,9 @@ def install(name):
         _debian("wine", "wine", "wine64")
         _python(name, "--platform", "win-64", "python=3.14")
         target = folder / "python/Lib/site-packages"
-        _wheels(sys.executable, "--target", target, "--python-version=3.14", "--platform=win_amd64")
+        _wheels(
+            sys.executable, "--target", target, "--python-version=3.14", "--platform=win_amd64", WINES_TYPER
+        )
         (folder / "python/DLLs/_wmi.pyd").unlink(missing_ok=True)  # it crashes under Wine
         _run("wine", "winecfg", "-v", "win10", env=_command(name)[1], stderr=subprocess.DEVNULL)
     (folder / "ready").write_text(wanted)
@@ -103,7 +106,7 @@ def _command(name):
         # The default processor has SVE and pointer authentication, which take QEMU far longer.
         return ["qemu-aarch64-static", "-cpu", "neoverse-n1", folder / "python/bin/python3.12"], environment
     elif name == "windows":
-        environment |= {"WINEPREFIX": str(folder / "wine"), "WINEDEBUG": "-all"}
+        environment |= {"WINEPREFIX": str(folder / "wine"), "WINEDEBUG": "-all", "PYTHONPATH": f"Z:{ROOT}"}
         environment["WINEDLLOVERRIDES"] = (
             "ucrtbase=n,b;winedbg.exe=d"  # Microsoft's C library, and no debugger
         )

@@ -8,7 +8,6 @@ Starting worlds are files, since NumPy's own functions and draws may differ betw
 import json
 import math
 import sys
-import time
 from pathlib import Path
 
 import numpy as np

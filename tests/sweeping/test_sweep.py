@@ -290,6 +290,32 @@ def test_a_run_cannot_see_what_an_earlier_one_did_to_its_closure(monkeypatch):
     assert ecs.sweep(lambda: calls.append(1) or len(calls), [{}] * 3, progress=False) == [1, 1, 1]
 
 
+def test_a_sweep_hears_ctrl_c_that_does_not_end_its_wait(python):
+    """None does on Windows. Nor does one that comes to another thread."""
+    script = """
+        import pathlib, signal, threading, time
+        import ecsjobs as ecs
+
+        def run():
+            pathlib.Path("began").touch()
+            time.sleep(1000)
+
+        def press():
+            while not pathlib.Path("began").exists():
+                time.sleep(0.05)
+            signal.raise_signal(signal.SIGINT)
+
+        signal.signal(signal.SIGINT, signal.default_int_handler)
+        threading.Thread(target=press, daemon=True).start()
+        try:
+            ecs.sweep(run, [{}], progress=False)
+        except KeyboardInterrupt as interrupt:
+            print(interrupt.results)
+    """
+    assert python(script) == "[None]"
+
+
+@pytest.mark.skipif(os.name != "posix", reason="sends a signal")
 def test_ctrl_c_stops_the_processes_and_keeps_what_had_finished(python):
     script = """
         import multiprocessing, os, signal, time

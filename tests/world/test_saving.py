@@ -332,6 +332,7 @@ def test_a_save_that_fails_leaves_only_the_old_file(world, path, monkeypatch, fa
     assert (path.read_text(), os.listdir(path.parent)) == ("old", [path.name])
 
 
+@pytest.mark.skipif(os.name != "posix", reason="needs modes and symbolic links")
 def test_saving_keeps_a_files_permissions_and_follows_a_link(world, path):
     path.touch(0o600)
     (link := path.with_name("latest")).symlink_to(path)
@@ -341,7 +342,7 @@ def test_saving_keeps_a_files_permissions_and_follows_a_link(world, path):
 
 
 def test_a_wrong_path_is_named(world, tmp_path):
-    with pytest.raises(FileNotFoundError, match=r"absent/world\.ecs"):
+    with pytest.raises(FileNotFoundError, match=r"absent.+world\.ecs"):
         world.save(tmp_path / "absent" / "world.ecs")
     with pytest.raises(FileNotFoundError):
         World.load(tmp_path / "absent")
@@ -378,6 +379,7 @@ for steps in itertools.count():
 """
 
 
+@pytest.mark.skipif(not hasattr(os, "fork"), reason="needs fork")
 def test_a_process_killed_before_or_after_any_file_operation_leaves_the_old_file_or_the_new(python):
     found = python(KILLED, PYTHONPATH=os.pathsep.join(map(str, (TESTS, TESTS.parent))))
     assert re.fullmatch(r"o{50,}n+\.", found), found
