@@ -53,6 +53,7 @@ def test_one_call_of_many_frames_equals_many_calls():
 
 
 BIRTH_AND_DEATH = """
+import os
 import numpy as np
 import ecsjobs as ecs
 from ecsjobs import *
@@ -120,4 +121,5 @@ def test_the_hash_seed_decides_nothing(python):
             print(world.digest())
     """
     expected = "\n".join(outcome(*random_case(seed))[0] for seed in range(6))
-    assert {python(script, PYTHONHASHSEED=n, PYTHONPATH=ROOT / "tests") for n in (1, 5)} == {expected}
+    path = os.pathsep.join(map(str, (ROOT / "tests", ROOT)))
+    assert {python(script, PYTHONHASHSEED=n, PYTHONPATH=path) for n in (1, 5)} == {expected}

@@ -2,6 +2,7 @@
 
 import os
 import sys
+import sysconfig
 from pathlib import Path
 
 import numpy as np
@@ -133,7 +134,10 @@ def only(spare_bytes):
 # So that malloc keeps no spare memory, which would count as used.
 TIGHT = {"MALLOC_MMAP_THRESHOLD_": 65536, "MALLOC_ARENA_MAX": 1, "MALLOC_TRIM_THRESHOLD_": 0}
 TIGHT |= {"PYTHONMALLOC": "malloc", "PYTHONPATH": os.pathsep.join(map(str, (TESTS, TESTS.parent)))}
-on_linux = pytest.mark.skipif(sys.platform != "linux", reason="other systems ignore RLIMIT_AS")
+on_linux = pytest.mark.skipif(
+    sys.platform != "linux" or bool(sysconfig.get_config_var("Py_GIL_DISABLED")),
+    reason="other systems ignore RLIMIT_AS, and Python without the GIL cannot use malloc",
+)
 
 CALLS = """
 def crowded(count):

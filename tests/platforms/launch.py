@@ -27,6 +27,7 @@ FOR_TESTS = [
     "scipy",
     "pandas",
     "matplotlib",
+    "setuptools",
     "colorama",
 ]
 WINES_TYPER = "typer<0.20"  # later ones need pydantic, which needs a library that Wine 8 lacks

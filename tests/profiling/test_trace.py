@@ -60,7 +60,7 @@ def test_spans_count_each_entity_and_command_once(crowd, workers, compiled):
     assert [(span.frame, span.commands) for span in trace.spans if span.kind == "sync"] == [(0, 70), (1, 0)]
     assert all(before <= span.start_ns <= span.end_ns <= after for span in trace.spans)
     assert {span.worker for span in trace.spans} <= set(range(workers))
-    assert {span.worker for span in trace.spans if span.systems in ((), ("look",))} == {0}
+    assert {span.worker for span in trace.spans if span.kind == "sync" or span.name == "look"} == {0}
 
     (profile,) = trace.summary().profiles
     assert (profile.frames, profile.workers, profile.entities) == (2, workers, 570)

@@ -91,6 +91,8 @@ def broken_links(page):
 
 @each_page
 def test_its_code_prints_what_it_shows(page, python, tmp_path):
+    if "import duckdb" in page.read_text(encoding="utf-8"):
+        pytest.importorskip("duckdb")
     check_snippets(page.read_text(encoding="utf-8"), python, tmp_path)
 
 

@@ -19,6 +19,8 @@ import numba
 import ecsjobs as ecs
 from ecsjobs import *
 
+needs_dask = pytest.mark.skipif(not importlib.util.find_spec("distributed"), reason="needs Dask")
+
 class Phase(enum.IntEnum):
     YOUNG = 0
     OLD = 1
@@ -84,6 +86,7 @@ print("same")
     assert python(MODEL + script, as_file=False) == "same"
 
 
+@needs_dask
 def test_a_dask_cluster_gives_the_local_digests_also_when_a_worker_dies(python):
     script = """
 def mortal(fatal, **parameters):
@@ -145,6 +148,7 @@ def report(function, count, executor):
 """
 
 
+@needs_dask
 def test_on_dask_threads_a_run_that_kills_its_worker_fails_alone_and_a_cancelled_one_says_so(python):
     script = """
 import threading
