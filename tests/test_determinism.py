@@ -1,5 +1,6 @@
 """The promise: the same bits on any number of workers, fused or not, in any process."""
 
+import os
 import pickle
 from pathlib import Path
 
@@ -53,7 +54,6 @@ def test_one_call_of_many_frames_equals_many_calls():
 
 
 BIRTH_AND_DEATH = """
-import os
 import numpy as np
 import ecsjobs as ecs
 from ecsjobs import *

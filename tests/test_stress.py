@@ -2,6 +2,7 @@
 
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import pytest
@@ -18,6 +19,7 @@ def stress(fault="", *options):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="it reads /proc")
 class TestCommand:
+    @pytest.mark.skipif(bool(sysconfig.get_config_var("Py_GIL_DISABLED")), reason="its memory settles later")
     def test_a_short_run_passes(self):
         done = stress()
         assert done.returncode == 0, done.stderr

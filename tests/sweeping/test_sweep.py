@@ -1,6 +1,7 @@
 """`sweep`: on local processes, on a given executor, and on a Dask cluster."""
 
 import asyncio
+import importlib.util
 import os
 import pickle
 import threading
@@ -12,14 +13,14 @@ import ecsjobs as ecs
 from ecsjobs.jobs import pool
 from ecsjobs.runtime.workers import default_workers
 
+needs_dask = pytest.mark.skipif(not importlib.util.find_spec("distributed"), reason="needs Dask")
+
 # All of it lives in `__main__`, where no worker can import it.
 MODEL = """
 import enum, os, pathlib, signal, time
 import numba
 import ecsjobs as ecs
 from ecsjobs import *
-
-needs_dask = pytest.mark.skipif(not importlib.util.find_spec("distributed"), reason="needs Dask")
 
 class Phase(enum.IntEnum):
     YOUNG = 0
