@@ -30,7 +30,8 @@ FOR_TESTS = [
     "setuptools",
     "colorama",
 ]
-WINES_TYPER = "typer<0.20"  # later ones need pydantic, which needs a library that Wine 8 lacks
+# Later ones need pydantic, which needs a library that Wine 8 lacks.
+WINES_TYPER = ["typer<0.20", "click<8.3"]
 ARM_WHEELS = ["manylinux_2_28_aarch64", "manylinux_2_27_aarch64", "manylinux2014_aarch64"]
 
 
@@ -83,7 +84,7 @@ def install(name):
         _python(name, "--platform", "win-64", "python=3.14")
         target = folder / "python/Lib/site-packages"
         _wheels(
-            sys.executable, "--target", target, "--python-version=3.14", "--platform=win_amd64", WINES_TYPER
+            sys.executable, "--target", target, "--python-version=3.14", "--platform=win_amd64", *WINES_TYPER
         )
         (folder / "python/DLLs/_wmi.pyd").unlink(missing_ok=True)  # it crashes under Wine
         _run("wine", "winecfg", "-v", "win10", env=_command(name)[1], stderr=subprocess.DEVNULL)
