@@ -24,7 +24,7 @@ class Whole:
 @entry
 def swap_mode(new: int) -> int:
     old = float_mode.read()
-    float_mode.write(new or old)
+    float_mode.write(old if new < 0 else new)
     return old
 
 
@@ -42,13 +42,13 @@ MODES = {"flush to zero": 0x8040 if X86 else 1 << 24, "round up": 0x4000 if X86 
 @pytest.mark.parametrize("workers", [1, 7])
 def test_the_callers_floating_point_mode_reaches_no_body_and_is_kept(world, mode, workers):
     world.spawn_batch(3000, Position(2e-38, 1))
-    schedule, usual, expected = ecs.Schedule(halve), swap_mode.call(0), np.float32(2e-38) / 2 / 2 / 2 / 2
+    schedule, usual, expected = ecs.Schedule(halve), swap_mode.call(-1), np.float32(2e-38) / 2 / 2 / 2 / 2
     schedule.compile(world)
     swap_mode.call(usual | MODES[mode])
     try:
         for _ in range(4):  # the later ones take the fast path
             schedule.run(world, workers=workers)
-        kept = swap_mode.call(0)
+        kept = swap_mode.call(-1)
     finally:
         swap_mode.call(usual)
     assert kept & MODES[mode] == MODES[mode]

@@ -57,7 +57,7 @@ def folder(python, tmp_path, tmp_path_factory):
     runtime = tmp_path_factory.getbasetemp() / "runtime-cache"
     if not runtime.exists():
         python(GAME.replace("physics.grown(level.value)", "0"), ECSJOBS_CACHE=runtime)
-    return shutil.copytree(runtime, tmp_path / "cache")
+    return shutil.copytree(runtime, tmp_path / "cache", copy_function=shutil.copy)
 
 
 def test_a_second_process_compiles_nothing_until_a_helper_or_constant_changes(python, folder, tmp_path):

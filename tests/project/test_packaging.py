@@ -47,7 +47,7 @@ def files_in(folder):
 @pytest.mark.parametrize("packaged", [as_wheel, as_git_url])
 def test_an_installed_copy_runs_the_example_and_the_command(packaged, tmp_path):
     source, site, work = (
-        shutil.copytree(ROOT, tmp_path / "source", ignore=NOT_SOURCE),
+        shutil.copytree(ROOT, tmp_path / "source", ignore=NOT_SOURCE, copy_function=shutil.copy),
         tmp_path / "site",
         tmp_path / "work",
     )
