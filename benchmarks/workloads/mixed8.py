@@ -57,7 +57,7 @@ def _compiling(name: str, runtime_cache: Path) -> Side:
 
     def run(_frames: int, _threads: int | None) -> float:
         with tempfile.TemporaryDirectory() as folder:
-            shutil.copytree(runtime_cache, folder, dirs_exist_ok=True)
+            shutil.copytree(runtime_cache, folder, copy_function=shutil.copy, dirs_exist_ok=True)
             seconds, compiled = in_new_process(
                 f"{__name__}:first_frame", name == "mixed8", environment={"ECSJOBS_CACHE": folder}
             )

@@ -67,8 +67,15 @@ def _zero(builder: Any, target: Any, size: Any) -> None:
     cgutils.memset(builder, builder.inttoptr(target, BYTES), size, 0)
 
 
-def fetch_early(builder: Any, pointer: Any) -> None:
-    call_symbol(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(1), I32(3), I32(1))
+def fetch_early(builder: Any, pointer: Any, to_write: bool = True) -> None:
+    """A line that is fetched to write is taken away from the other cores."""
+    call_symbol(builder, "llvm.prefetch.p0", ir.VoidType(), pointer, I32(int(to_write)), I32(3), I32(1))
+
+
+def _prefetcher(name: str, to_write: bool) -> Any:
+    return word_function(
+        name, lambda b, place: fetch_early(b, b.inttoptr(place, BYTES), to_write), types.none
+    )
 
 
 now = word_function("now", _now)  # the nanoseconds of time.perf_counter_ns
@@ -80,7 +87,7 @@ reallocate = c_function("PyMem_RawRealloc", _WORD)  # 0, with the old block inta
 free = c_function("PyMem_RawFree", types.none)
 copy_bytes = word_function("copy_bytes", _copy, types.none)
 zero_bytes = word_function("zero_bytes", _zero, types.none)
-prefetch = word_function("prefetch", lambda b, place: fetch_early(b, b.inttoptr(place, BYTES)), types.none)
+prefetch, prefetch_to_read = _prefetcher("prefetch", True), _prefetcher("prefetch_to_read", False)
 
 
 @primitive

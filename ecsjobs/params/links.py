@@ -15,7 +15,8 @@ from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native import iteration
 from ecsjobs.native.compiler import allocating, inline, invoke
 from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, Value, calling
-from ecsjobs.native.structs import Many, Pointer, Struct, address_of, fetch, offset, words_at
+from ecsjobs.native.structs import Many, Pointer, Struct, address, address_of, fetch, offset, words_at
+from ecsjobs.native.system import prefetch_to_read
 from ecsjobs.params import lookup
 from ecsjobs.params.data import optional_if
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
@@ -27,7 +28,7 @@ from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.views import BoundView, View
-from ecsjobs.storage.records import Slot, State, is_alive, prefetch_slot
+from ecsjobs.storage.records import Slot, State, is_alive
 from ecsjobs.storage.relations import adjacency
 from ecsjobs.storage.relations.records import IN, OUT, Relation, first_link
 from ecsjobs.storage.relations.storage import RelationStorage
@@ -69,22 +70,23 @@ def _find_entries(linked: Linked, entity: int, side: int, found: Entries) -> Non
 
 
 @inline
-def _take(entries: Entries, size: int) -> int:
-    """The address of the next link's entry, or 0. Most bodies look its far end up, hence the prefetch."""
+def _take(entries: Entries, size: int) -> bool:
+    """Step past the next link's entry, if any. Most bodies look its far end up, hence the prefetch."""
     while entries.first < entries.end:
         place = entries.first
         entries.first += size
-        prefetch_slot(entries.slots, words_at(place + adjacency.AHEAD * size)[0])
+        prefetch_to_read(address(entries.slots[words_at(place + adjacency.AHEAD * size)[0] & INDEX_MASK]))
         if words_at(place)[0]:
-            return place
-    return 0
+            return True
+    return False
 
 
 @allocating
 def _others(entries: Entries, size: int) -> np.ndarray:
     others = np.empty(entries.live, np.int64)
     for number in range(len(others)):
-        others[number] = words_at(_take(entries, size))[0]
+        _take(entries, size)
+        others[number] = words_at(entries.first - size)[0]
     return others
 
 
@@ -119,8 +121,9 @@ class _LinkList(iteration.Iterable):
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
         entries = builder.bitcast(cursor, BYTES)
-        place = invoke(context, builder, _take, [ENTRIES, types.int64], [entries, self.entry_size])
-        return builder.icmp_signed("!=", place, I64(0)), lambda: self.item_at(context, builder, value, place)
+        found = invoke(context, builder, _take, [ENTRIES, types.int64], [entries, self.entry_size])
+        place = builder.sub(fetch(builder, entries, Entries, "first"), self.entry_size)
+        return found, lambda: self.item_at(context, builder, value, place)
 
     def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
         """`index` is an entry's address."""

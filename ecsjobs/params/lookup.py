@@ -11,13 +11,13 @@ from ecsjobs.kernels.loops import column_data, row_size, word
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I64
-from ecsjobs.native.structs import Items, Many, Pointer, Struct, at, fetch, offset, words_at
+from ecsjobs.native.structs import Items, Many, Pointer, Struct, at, fetch, offset, put, words_at
 from ecsjobs.params.data import optional_if
 from ecsjobs.schema import terms
-from ecsjobs.schema.entity import INDEX_MASK
+from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.views import View, match_of, own_row, row_matches, stamp_written
-from ecsjobs.storage.records import TableRecord
+from ecsjobs.storage.records import State, TableRecord
 
 VIEW, MATCH = Pointer(View), Items(types.int64)
 
@@ -38,6 +38,21 @@ def new_place(builder: Any) -> Any:
     return builder.bitcast(cgutils.alloca_once(builder, I64, size=PLACE_WORDS), BYTES)
 
 
+def _on_stack(builder: Any, struct: type[Struct], source: Any) -> Any:
+    words = len(struct.__annotations__)
+    copy = cgutils.alloca_once(builder, I64, size=words)
+    for number in range(words):
+        builder.store(word(builder, source, number, I64), builder.gep(copy, [I64(number)]))
+    return builder.bitcast(copy, BYTES)
+
+
+def local_view(builder: Any, view: Any) -> Any:
+    """A copy for one call of a kernel, during which it cannot change. LLVM then keeps it in registers."""
+    copy = _on_stack(builder, View, view)
+    put(builder, copy, View, "state", _on_stack(builder, State, fetch(builder, view, View, "state", BYTES)))
+    return copy
+
+
 @inline
 def seek(view: View, place: Place, entity: int, filtered: bool) -> bool:
     """Point `place` at an entity, if it matches."""
@@ -46,6 +61,21 @@ def seek(view: View, place: Place, entity: int, filtered: bool) -> bool:
         return False
     place.row = view.state.slots[entity & INDEX_MASK].row
     return not filtered or row_matches(view, place.match, place.row)
+
+
+@inline
+def _seek_living(view: View, place: Place, entity: int, filtered: bool) -> bool:
+    """With fewer tests. A dead slot's generation is negative, and no slot's is 0."""
+    state, index = view.state, entity & INDEX_MASK
+    if index >= state.slot_count or state.slots[index].generation != entity >> INDEX_BITS & INDEX_MASK:
+        return False
+    place.match, place.row = words_at(view.by_table[state.slots[index].table]), state.slots[index].row
+    return bool(place.match) and (not filtered or row_matches(view, place.match, place.row))
+
+
+def seeker(selection: Selection) -> Any:
+    """The despawned match only where a cleanup component is required."""
+    return seek if any(layout.cleanup for layout in selection.required) else _seek_living
 
 
 @inline

@@ -149,7 +149,9 @@ class _QueryType(iteration.Iterable):
         place = lookup.new_place(builder)
         entity = numbers.convert(context, builder, entity, given, types.int64)
         kinds = [VIEW, PLACE, types.int64, types.boolean]
-        return invoke(context, builder, lookup.seek, kinds, [view, place, entity, self.filtered]), place
+        return invoke(
+            context, builder, lookup.seeker(self.term.selection), kinds, [view, place, entity, self.filtered]
+        ), place
 
     def _require_id(self, given: Any) -> None:
         if not isinstance(given, types.Integer):
@@ -292,7 +294,8 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             builder, kinds = scope.builder, [INDEX, Pointer(TableRecord)]
             found = [fetch(builder, bound, View, "grid", BYTES), word(builder, scope.match, 0)]
             scope.row_order = invoke(scope.context, builder, building.order_of, kinds, found)
-        return lambda: bound
+        view = lookup.local_view(scope.builder, bound)
+        return lambda: view
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         index = self.index
