@@ -97,9 +97,10 @@ class Kernel:
 
     @property
     def is_math(self) -> bool:
-        """Whether it calls functions such as `sin`, and reaches nothing but its own row and resources."""
+        """Whether it calls functions such as `sin`, and only reads resources and writes its own row."""
         terms = (term for term in self.system.terms if not isinstance(term, RandomStream))
-        return self._fingerprint.calls_elementary and all(term.vectorizes for term in terms)
+        is_alone = all(term.vectorizes and not term.serial_reason() for term in terms)
+        return self._fingerprint.calls_elementary and is_alone
 
     def is_reproducible(self) -> bool:
         """False once a global that it read has changed, unless the body compiled before is at hand."""

@@ -69,6 +69,7 @@ def _processor() -> dict[str, Any]:
 @functools.cache
 def machine() -> Any:
     """LLVM's code generator for the processor that numba targets. numba's own follows NUMBA_OPT."""
+    llvm.set_option("ecsjobs", "-hints-allow-reordering=false")  # or asking for a vector width regroups sums
     options = dict(_processor())
     return llvm.Target.from_triple(options.pop("triple")).create_target_machine(opt=3, **options)
 

@@ -188,3 +188,21 @@ def test_explain_compiles_no_plain_body_and_leaves_errors_to_run(monkeypatch):
     assert "other bits" not in ecs.Schedule(broken).explain()
     monkeypatch.setattr(linker, "load", None)
     assert ecs.Schedule(halve, spoil).explain().startswith("Stage 1")
+
+
+@ecs.resource
+class Running:
+    total: f32
+
+
+@pytest.mark.parametrize("term", [Write, Sum])
+def test_a_sum_of_vectorized_functions_is_still_added_in_order(term):
+    @ecs.system
+    def gather(pos: Write[Position], running: term[Running]):
+        pos.y = math.sin(pos.x)
+        running.total += pos.y
+
+    world = ecs.World(chunk_bytes=1 << 20)
+    world.spawn_batch(5000, Position(np.arange(5000) * 0.001, 0))
+    ecs.Schedule(gather).run(world)
+    assert world.resource(Running).total == np.cumsum(world.query(Position).column(Position, "y"))[-1]
