@@ -2,6 +2,7 @@
 
 import gc
 import os
+import sys
 import threading
 
 import numpy as np
@@ -203,7 +204,7 @@ def test_brief_frames_notice_all_that_long_ones_do():
     assert world.resource(Time).frame == 302
 
 
-@pytest.mark.skipif(not os.path.isdir("/proc/self/task"), reason="reads threads' states from Linux")
+@pytest.mark.skipif(sys.platform != "linux", reason="reads threads' states from Linux")
 @pytest.mark.parametrize("workers", [2, 16])
 def test_workers_park_between_frames(python, workers):
     printed = python(
