@@ -64,7 +64,7 @@ class ColumnCopies:
         store, copies = self.view.store, self.view.copies
         (compactions, resized, count), self._seen = self._seen, (-1, 0, 0)
         if compactions != store.compactions:
-            for key in [key for key in copies if key[1].native.retired]:
+            for key in [key for key in copies if key[1].is_dropped]:
                 _free_buffers([copies.pop(key)])
             resized, count, self._copies.size = len(store.resized), 0, 0
         for layout, live in reversed(list(itertools.islice(reversed(copies), len(copies) - count))):

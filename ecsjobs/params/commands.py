@@ -19,7 +19,7 @@ from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, p
 from ecsjobs.native.system import move_bytes
 from ecsjobs.params.journal import claim, enter_journal
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
-from ecsjobs.params.rng import Seed, load_seed
+from ecsjobs.params.rng import load_seed
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import BusyError, DeclarationError
@@ -27,6 +27,7 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands import encoding, shapes
 from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, CommandShape, shape_of
 from ecsjobs.storage.journals import JournalRecord
+from ecsjobs.storage.memories import SystemState
 from ecsjobs.storage.turns import writes
 from ecsjobs.world.ids import one_id
 from ecsjobs.world.permissions import as_stored
@@ -166,7 +167,7 @@ class _PythonCall:
 
     def __init__(self, owner: CommandsParam, entity: int) -> None:
         self.owner, self.entity = owner, entity
-        self.key, self.run = owner.seed.key, owner.setup.system_state.runs
+        self.key, self.run = owner.setup.system_state.key, owner.setup.system_state.runs
         self.spawns, self.flag = 0, FIRST_OF_CALL
 
     @writes("self.owner.setup.store")
@@ -243,8 +244,8 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
 
     def bind(self, setup: SystemSetup) -> int:
         self.journal = setup.commands = setup.new_journal()
-        self.seed = Seed.of(setup)
-        self.native = _Bound(entries=self.journal.native, seed=self.seed)
+        setup.remembers = setup.draws = True
+        self.native = _Bound(entries=self.journal.native, seed=setup.system_state)
         return address_of(self.native)
 
     def abandon(self) -> None:
@@ -284,4 +285,4 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
 
 class _Bound(Struct):
     entries: JournalRecord
-    seed: Seed
+    seed: SystemState

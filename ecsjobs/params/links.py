@@ -202,7 +202,7 @@ class _PythonLinks:
 
 class LinksParam(Param[terms.LinkReader], serves=terms.LinkReader):
     def bind(self, setup: SystemSetup) -> int:
-        self.links = setup.store.relation(self.term.layout)
+        self.links = setup.relation(self.term.layout)
         if setup.code is not None:
             self.links.keep_adjacency_lists()
             setup.before.append((adjacency.prepare.address, self.links.address))
@@ -233,7 +233,7 @@ class ParentParam(Param[terms.ParentData], serves=terms.ParentData):
 
     def bind(self, setup: SystemSetup) -> int:
         self.view = BoundView(setup.store, self.selection, setup.system_state, 0)
-        self.links = setup.store.relation(CHILD_OF)
+        self.links = setup.relation(CHILD_OF)
         self.native = Linked(state=setup.store.address, relation=self.links.address, view=self.view.address)
         return address_of(self.native)
 

@@ -6,7 +6,6 @@ attributes `key`, `run`, `entity` and `draws`.
 
 from __future__ import annotations
 
-import hashlib
 import math
 from typing import Any
 
@@ -15,13 +14,6 @@ from ecsjobs.kernels.twins import Twin
 LOW = 0xFFFFFFFF
 LARGEST = 2**63 - 1
 log, cos = Twin(math.log), Twin(math.cos)
-
-
-def stream_key(seed: int, system: str) -> int:
-    return int.from_bytes(
-        hashlib.blake2b(f"{seed} {system}".encode(errors="surrogatepass"), digest_size=8).digest(),
-        signed=True,
-    )
 
 
 def block(a: int, b: int, c: int, d: int, key0: int, key1: int) -> tuple[int, int, int, int]:

@@ -14,12 +14,15 @@ import numpy as np
 
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.params.journal import Journal, open_journal
+from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.terms import Term
 from ecsjobs.storage.array_cells import ArrayCells
 from ecsjobs.storage.events.queues import EventQueue
+from ecsjobs.storage.memories import SystemState
 from ecsjobs.storage.query.views import BoundView
+from ecsjobs.storage.relations.storage import RelationStorage
 from ecsjobs.storage.resources import ResourceStorage
-from ecsjobs.storage.store import Store, SystemState
+from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table
 from ecsjobs.systems.system import System
 
@@ -43,7 +46,6 @@ class SystemSetup:
 
     system: System
     store: Store
-    seed: int
     workers: int
     time: ResourceStorage
     system_state: SystemState
@@ -57,9 +59,16 @@ class SystemSetup:
     commands: Journal | None = None
     events: dict[Any, Journal] = field(default_factory=dict)
     receivers: list[EventQueue] = field(default_factory=list)
+    relations: list[RelationStorage] = field(default_factory=list)
+    iterated: list[BoundView] = field(default_factory=list)  # views in which the order of tables shows
+    draws: bool = False  # it uses the key in `system_state`
     remembers: bool = False  # set it in `bind` to read `system_state`, which otherwise stands still
     by_chunk: bool = False  # its kernel must be called for one chunk at a time
     stamps_late: bool = False  # its writes must not show as changes until it ends
+
+    def relation(self, layout: Layout) -> RelationStorage:
+        self.relations.append(self.store.relation(layout))
+        return self.relations[-1]
 
     def new_journal(self) -> Journal:
         """Somewhere for the system to append commands or events."""

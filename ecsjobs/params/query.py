@@ -132,7 +132,7 @@ class _QueryType(iteration.Iterable):
         if name in ("entities", "column", "arrays", "to_arrow", "to_pandas"):
             raise Refusal(
                 f"calls `{name}` on a query, which only Python can",
-                "KernelLoop over the query, or add `python=True`.",
+                "Loop over the query, or add `python=True`.",
             )
         return super().attribute(name)
 
@@ -250,6 +250,7 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
         selection = self.term.selection
         self.view = BoundView(setup.store, selection, setup.system_state, setup.view.position)
         self.copies, self.index = None, None
+        setup.iterated.append(self.view)
         copied = self.view.copied = frozenset(self.term.copied(self.system.accesses))
         setup.stamps_late |= any(layout in copied for layouts in selection.changed for layout in layouts)
         if self.view.copied:

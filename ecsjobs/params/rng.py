@@ -15,17 +15,7 @@ from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, put
 from ecsjobs.params import philox
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
-from ecsjobs.storage.store import SystemState
-
-
-class Seed(Struct):
-    key: int
-    system_state: SystemState
-
-    @classmethod
-    def of(cls, setup: SystemSetup) -> Seed:
-        setup.remembers = True
-        return cls(key=philox.stream_key(setup.seed, setup.system.name), system_state=setup.system_state)
+from ecsjobs.storage.memories import SystemState
 
 
 class Stream(Struct):
@@ -35,10 +25,9 @@ class Stream(Struct):
     draws: int
 
 
-def load_seed(builder: Any, seed: Any) -> tuple[Any, Any]:
-    """The key and the run number."""
-    state = fetch(builder, seed, Seed, "system_state", BYTES)
-    return fetch(builder, seed, Seed, "key"), fetch(builder, state, SystemState, "runs")
+def load_seed(builder: Any, state: Any) -> tuple[Any, Any]:
+    """The key and the run number, from a `SystemState`."""
+    return fetch(builder, state, SystemState, "key"), fetch(builder, state, SystemState, "runs")
 
 
 class Rng:
@@ -88,8 +77,8 @@ class _RngType(Value):
 
 class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
     def bind(self, setup: SystemSetup) -> int:
-        self.seed = Seed.of(setup)
-        return address_of(self.seed)
+        setup.remembers = setup.draws = True
+        return address_of(setup.system_state)
 
     def type(self) -> Any:
         return _RngType("Rng")
@@ -108,6 +97,6 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
 
     def python_values(self, visit: Visit) -> Iterable[Any]:
         for entity in visit.entities:
-            rng = Rng()
-            vars(rng._stream).update(key=self.seed.key, run=self.setup.system_state.runs, entity=entity)
+            rng, state = Rng(), self.setup.system_state
+            vars(rng._stream).update(key=state.key, run=state.runs, entity=entity)
             yield rng

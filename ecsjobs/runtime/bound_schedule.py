@@ -16,11 +16,12 @@ from ecsjobs.native.structs import address_of
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.bound_system import BoundSystem
-from ecsjobs.runtime.groups import GroupScheduler
+from ecsjobs.runtime.groups import GroupScheduler, decide
 from ecsjobs.runtime.interpreter import failure
 from ecsjobs.runtime.merged_loops import MergedLoops
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, TableUse
+from ecsjobs.runtime.reordering import reorder, reordering_of
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError
 from ecsjobs.storage.commands import changes, statuses
@@ -36,14 +37,13 @@ class BoundSchedule:
         kernels: Mapping[System, Kernel],
         merged_loops: Mapping[System, MergedLoops] | None,
         store: Store,
-        seed: int,
         workers: int,
         strict: bool,
         phase_type: type[BoundPhase] = BoundPhase,
     ) -> None:
         """A system with no kernel runs as Python. Without `merged_loops`, nothing is fused."""
-        self.store, self.workers, self._group_scheduler = store, workers, GroupScheduler(plan, store)
-        self.groups = self._group_scheduler.groups
+        self.store, self.workers, self.group_scheduler = store, workers, GroupScheduler(plan, store)
+        self.groups = self.group_scheduler.groups
         self.systems: list[BoundSystem] = []
         self.phases: dict[int, BoundPhase] = {}  # by address
         self._failures = (Failure * workers)()
@@ -53,9 +53,7 @@ class BoundSchedule:
             bound = {}
             for position, system in enumerate(phase.systems, 1):
                 clock = group.time if (group := groups[system]) else store.resource(TIME)
-                bound[system] = BoundSystem(
-                    system, kernels.get(system), store, seed, workers, clock, position
-                )
+                bound[system] = BoundSystem(system, kernels.get(system), store, workers, clock, position)
                 self.systems.append(bound[system])
                 bound[system].context.link(failures=self._failures, number=len(self.systems))
             fused = plan.fused[number] if merged_loops is not None else [[system] for system in phase.systems]
@@ -63,18 +61,22 @@ class BoundSchedule:
             made = phase_type(plan, number, runs, gates, merged_loops, workers)
             made.sync_point.native.link(playback=store.playback.native, strict=int(strict))
             self.phases[made.address] = made
-        self._addresses = dict(zip(map(id, plan.phases), self.phases, strict=True))
         self.label = Label("frame", plan)
         dt, elapsed, frame = store.resource(TIME).columns
         self.program = frames.Program(state=store.address, dt=dt, elapsed=elapsed, frame=frame)
         self.program.link(playback=store.playback.native, events=store.events.native, label=self.label.number)
         self.address, self.advance = address_of(self.program), frames.advance.call
         self.dt: Any = dt.data
-        self._follow([word for address in self.phases for word in (0, address)])
+        if self.groups:
+            rules = self.group_scheduler.rules(dict(zip(map(id, plan.phases), self.phases, strict=True)))
+            self.program.link(rules=rules, decide=decide.address)
+        else:
+            words = np.array([(0, address) for address in self.phases], np.int64)
+            self.program.link(instructions=words, length=len(words))
         self.moves_rows = any(phase.commands for phase in self.phases.values())
         self.has_python = any(phase.in_python for phase in self.phases.values())
         # A simple schedule returns to Python only between frames, where Ctrl-C and errors can do no harm.
-        self.is_simple = not (self.moves_rows or self.has_python or self.groups)
+        self.is_simple = not (self.moves_rows or self.has_python or self.group_scheduler.has_conditions)
         # A body that prints, or calls what we cannot see into, may wait, and other threads should not.
         self.keeps_gil = self.is_simple and all(kernel.is_self_contained for kernel in kernels.values())
         self.tables_epoch, self._measured_at = -1, 0
@@ -88,13 +90,6 @@ class BoundSchedule:
     def is_mid_frame(self) -> bool:
         return self.program.stage != frames.BEGIN_FRAME
 
-    def schedule_groups(self, world: Any) -> None:
-        """Decide which groups run in the coming frame."""
-        self._follow(self._group_scheduler.instructions(world, self._addresses))
-
-    def _follow(self, words: list[int]) -> None:
-        self.program.link(instructions=np.array(words, np.int64), length=len(words) // 2)
-
     def refresh(self) -> None:
         """Catch up with tables that have been made, grown or retired."""
         for phase in self.phases.values():
@@ -102,6 +97,12 @@ class BoundSchedule:
                 builder.refresh()
             for bound in phase.in_python.values():
                 bound.refresh()
+        if self.store.reorders:
+            jobs = [
+                each.native for phase in self.phases.values() for each in phase.builders if each.has_tables
+            ]
+            self.program.link(reordering=reordering_of(self.store, self.systems, jobs))
+            self.program.link(reorder=reorder.address, order=-1)
         population = self.store.state.alive
         if population > 2 * self._measured_at:  # the measured costs no longer say how many workers to use
             self._measured_at = population
@@ -120,7 +121,7 @@ class BoundSchedule:
         """Raise, or warn of, whatever made the native loop return."""
         if status == frames.FAILED:
             if not (failed := [found for found in self._failures if found.system]):
-                for bound in self.phase.systems:
+                for bound in self.phase.systems if self.program.stage != frames.NEXT else ():
                     if bound.setup.cells:
                         bound.setup.cells.shape(bound.system.name)  # raises if that is why
                 raise MemoryError("No memory to run the frame.")
@@ -159,7 +160,7 @@ class BoundSchedule:
 
     @reads("self.store")
     def table_uses(self) -> list[TableUse]:
-        visitors: dict[Any, list[str]] = {table: [] for table in self.store.tables.values()}
+        visitors: dict[Any, list[str]] = {table: [] for table in self.store.tables}
         for bound in self.systems:
             for table in bound.view.tables if bound.system.has_entities else ():
                 visitors[table].append(bound.system.name)

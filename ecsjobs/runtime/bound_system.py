@@ -10,6 +10,7 @@ from ecsjobs.native.structs import address_of
 from ecsjobs.params.protocol import Param, SystemSetup
 from ecsjobs.runtime.dispatch import table_jobs
 from ecsjobs.schema import limits
+from ecsjobs.schema.builtin import CHILD_OF
 from ecsjobs.schema.errors import LimitError
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.resources import ResourceStorage
@@ -23,7 +24,6 @@ class BoundSystem:
         system: System,
         kernel: Kernel | None,
         store: Store,
-        seed: int,
         workers: int,
         time: ResourceStorage,
         position: int,
@@ -31,9 +31,7 @@ class BoundSystem:
         self.system, self.kernel, selection = system, kernel, system.selection
         memory = store.system_state(system.name)
         self.view = BoundView(store, selection, memory, position)
-        self.setup = SystemSetup(
-            system, store, seed, workers, time, memory, self.view, kernel and kernel.code
-        )
+        self.setup = SystemSetup(system, store, workers, time, memory, self.view, kernel and kernel.code)
         self.params = Param.all_of(system)
         parameters = []
         for param in self.params:
@@ -43,6 +41,8 @@ class BoundSystem:
             self.setup.after.append((table_jobs.remember.address, self.view.address))
         self.needed = [layout for layout in selection.required if layout.sparse]
         self.by_depth = system.parents_first
+        if self.by_depth:
+            self.setup.relation(CHILD_OF)
         self.given = list(
             dict.fromkeys([*(term.layout for term in selection.components), *selection.switched])
         )

@@ -87,11 +87,11 @@ class Driver:
         bound, store = self.bound, self.store
         program, state, playback, turn = bound.program, store.state, store.playback.native, store.turn
         if frames:
-            if bound.groups:
-                bound.schedule_groups(world)
+            if has_conditions := bound.group_scheduler.has_conditions:
+                bound.group_scheduler.ask_conditions(world)
             if store.borrows.held:
                 store.borrows.stamp(state.version)
-            program.returns_each_frame = 1 if bound.groups or bound.has_python or store.borrows.held else 0
+            program.returns_each_frame = 1 if has_conditions or bound.has_python or store.borrows.held else 0
             self._dropped = playback.dropped
         structure, status = state.epoch, 0
         try:

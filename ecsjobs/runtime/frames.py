@@ -16,7 +16,8 @@ from ecsjobs.native import ctrl_c, float_mode
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.entry import long_entry
 from ecsjobs.native.structs import Many, Struct, at, words_at
-from ecsjobs.native.system import call, now
+from ecsjobs.native.system import call, now, rarely
+from ecsjobs.runtime.groups import Rules
 from ecsjobs.runtime.sync_points import SHARE, SyncPoint
 from ecsjobs.storage.commands.records import PlaybackRecord
 from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS, ChannelList
@@ -45,6 +46,11 @@ class Program(Struct):
     events: ChannelList
     instructions: Many[int]
     length: int
+    rules: Rules  # if there are groups, `groups.decide` writes each frame's instructions from these
+    decide: int
+    order: int  # `state.order` when `reordering.reorder` last ran
+    reorder: int
+    reordering: int
     dt: Many[float]  # the world's Time
     elapsed: Many[float]
     frame: Many[int]
@@ -59,6 +65,30 @@ class Program(Struct):
     sync_start: int
     played: int
     cost: float  # of this frame's graphs, as last measured, in nanoseconds
+
+
+@inline
+def _is_in_order(program: Program) -> bool:
+    if rarely(program.order != program.state.order) and program.reorder:
+        if call(program.reorder, program.reordering) < 0:
+            return False
+        program.order = program.state.order
+    return True
+
+
+@inline
+def _begin_frame(program: Program, pool_state: PoolState) -> bool:
+    """False if memory ran out."""
+    program.stage, program.position, program.cost = NEXT, 0, 0.0
+    if not _is_in_order(program) or (program.rules and call(program.decide, program.rules) < 0):
+        return False
+    if program.rules:
+        instructions = program.rules.instructions
+        program.instructions, program.length = words_at(instructions.data), instructions.size >> 4
+    if program.events.count:
+        call(program.events.age, program.events, FRAME_BEGINS)
+    program.frame_start = now() if pool_state.span_log else 0
+    return True
 
 
 @inline
@@ -87,10 +117,8 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
     while True:
         phase = program.phase
         if program.stage == BEGIN_FRAME:
-            if program.events.count:
-                call(program.events.age, program.events, FRAME_BEGINS)
-            program.stage, program.position, program.cost = NEXT, 0, 0.0
-            program.frame_start = now() if pool_state.span_log else 0
+            if not _begin_frame(program, pool_state):
+                return FAILED
         elif program.stage == NEXT and program.position == program.length:
             if _end_frame(program, pool_state):
                 return BACKLOG
@@ -104,6 +132,8 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
             program.position += 1
             if place:
                 words_at(place)[0] = word
+            elif not _is_in_order(program):
+                return FAILED
             else:
                 program.phase, program.stage, state.base = at(PhaseRecord, word), JOBS, state.version
                 state.version += program.phase.versions

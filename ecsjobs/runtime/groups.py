@@ -1,58 +1,139 @@
-"""Decides, as a frame starts, which groups run, how often and with what `Time`."""
+"""Decides, as a frame starts, which groups run, how often and with what `Time`.
+
+The plan becomes a list of rules once. Each frame, `decide` follows them and writes that frame's instructions
+for `frames`. Only `run_if` needs Python.
+"""
 
 from __future__ import annotations
 
 import json
-import math
-import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
-from ecsjobs.native.structs import address_of
+from ecsjobs.native.compiler import inline
+from ecsjobs.native.entry import entry
+from ecsjobs.native.log import Log, OwnedLog, push, reserve
+from ecsjobs.native.structs import Many, Struct, address, address_of, float64s_at, run_of, words_at
 from ecsjobs.planning.ordering import Groups, Loop, Phase
 from ecsjobs.planning.plan import Plan
 from ecsjobs.schema.builtin import TIME
+from ecsjobs.storage.memories import GroupState
 from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
 
-Now = tuple[float, float, int]  # dt, elapsed, frame
 _FORGIVEN = 1e-6  # a fraction of a step, since a sum of dt may fall just short of the number meant
+_MOST = 2**62
+RUN_PHASE, TAKE_TURN, COUNT_STEPS, NEXT_STEP, REPEAT = range(5)
+
+
+class GroupRecord(Struct):
+    """The first four fields say whether it runs and with what time, at the rule being followed."""
+
+    runs: int
+    dt: float
+    elapsed: float
+    frame: int
+    places: Many[int]  # where the running frame reads each of those
+    memory: GroupState
+    allowed: int  # by its `run_if`
+    every: int
+    step: float
+    max_steps: int
+    steps_left: int
+
+
+class Rule(Struct):
+    action: int
+    group: GroupRecord
+    outer: GroupRecord
+    target: int  # a phase's address, or the number of the rule to jump to
+
+
+class Rules(Struct):
+    rules: Many[Rule]
+    count: int
+    whole: GroupRecord  # the frame itself, whose `places` are the world's `Time`
+    instructions: Log
+
+
+@inline
+def _announce(group: GroupRecord, instructions: Log) -> None:
+    for number in range(4 if group.runs else 1):
+        push(instructions, group.places[number])
+        push(instructions, words_at(address(group))[number])
+
+
+@inline
+def _take_turn(group: GroupRecord, outer: GroupRecord) -> None:
+    memory, group.runs = group.memory, 0
+    if outer.runs and group.allowed:
+        group.runs = memory.turns % group.every == 0
+        group.dt, group.elapsed, group.frame = memory.waited + outer.dt, outer.elapsed, outer.frame
+        memory.turns, memory.waited = memory.turns + 1, 0.0 if group.runs else group.dt
+
+
+@inline
+def _count_steps(group: GroupRecord) -> None:
+    memory, saved = group.memory, group.memory.saved + group.dt
+    steps = min(saved / group.step + _FORGIVEN, float(_MOST))
+    due = int(steps) if steps >= 0 else -1
+    group.steps_left = max(min(due, group.max_steps), 0)
+    memory.saved = saved - due * group.step if due == group.steps_left else 0.0
+
+
+@entry
+def decide(rules: Rules) -> int:
+    """Negative if memory ran out."""
+    whole, instructions, number = rules.whole, rules.instructions, 0
+    whole.dt, whole.elapsed = float64s_at(whole.places[1])[0], float64s_at(whole.places[2])[0]
+    whole.frame, instructions.size = words_at(whole.places[3])[0], 0
+    while number < rules.count:
+        if not reserve(instructions, 64):
+            return -1
+        rule, number = rules.rules[number], number + 1
+        group = rule.group
+        if rule.action == RUN_PHASE:
+            push(instructions, 0)
+            push(instructions, rule.target)
+        elif rule.action == TAKE_TURN:
+            _take_turn(group, rule.outer)
+            _announce(group, instructions)
+        elif rule.action == COUNT_STEPS:
+            group.steps_left = 0
+            if group.runs:
+                _count_steps(group)
+        elif rule.action == NEXT_STEP and group.steps_left:
+            group.dt, group.frame = group.step, group.memory.steps
+            group.elapsed = group.frame * group.step
+            group.memory.steps, group.steps_left = group.frame + 1, group.steps_left - 1
+            _announce(group, instructions)
+        else:
+            number = rule.target
+    return 0
+
+
+def _places(gate: np.ndarray, time: ResourceStorage) -> np.ndarray:
+    return np.array([address_of(array) for array in (gate, *time.columns)], np.int64)
 
 
 class BoundGroup:
     """A group in one world. Its systems run while `gate` holds 1, and see `time` as their `Time`."""
 
     def __init__(self, path: Groups, store: Store) -> None:
-        self.group = path[-1]
+        group = self.group = path[-1]
         self.gate, self.time = np.zeros(1, np.int64), ResourceStorage(TIME)
-        self._places = [address_of(array) for array in (self.gate, *self.time.columns)]
-        names = [system.name for system in self.group.systems()]
+        names = [system.name for system in group.systems()]
         same_systems = sum(len(list(outer.systems())) == len(names) for outer in path[:-1])
-        self.memory = store.group_states.setdefault(json.dumps([same_systems, *sorted(names)]), {})
-
-    def set_to(self, now: Now | None) -> list[int]:
-        """Instructions for `frames` that switch the group on with this time, or given None, off."""
-        words = (1, *struct.unpack("3q", struct.pack("ddq", *now))) if now else (0,)
-        return [word for pair in zip(self._places, words, strict=False) for word in pair]
-
-    def turn(self, now: Now) -> Now | None:
-        """The group's time, if this is a turn on which it runs."""
-        memory = self.memory
-        turns, waited = memory.get("turns", 0), memory.get("waited", 0.0) + now[0]
-        runs = turns % self.group.every == 0
-        memory["turns"], memory["waited"] = turns + 1, 0.0 if runs else waited
-        return (waited, *now[1:]) if runs else None
-
-    def steps(self, dt: float) -> Iterator[Now]:
-        memory, step = self.memory, self.group.step
-        assert step is not None
-        saved, done = memory.get("saved", 0.0) + dt, int(memory.get("steps", 0))
-        due = math.floor(min(saved / step + _FORGIVEN, 2.0**62))
-        count = max(min(due, self.group.max_steps), 0)
-        memory["saved"], memory["steps"] = saved - due * step if due == count else 0.0, done + count
-        return ((step, number * step, number) for number in range(done, done + count))
+        self.native = GroupRecord(
+            places=_places(self.gate, self.time),
+            memory=store.group_state(json.dumps([same_systems, *sorted(names)])),
+            allowed=1,
+            every=min(group.every, _MOST),
+            step=group.step or 0.0,
+            max_steps=min(group.max_steps, _MOST),
+        )
 
 
 class GroupScheduler:
@@ -61,34 +142,41 @@ class GroupScheduler:
             path[:depth] for path in plan.groups.values() for depth in range(1, len(path) + 1)
         )
         self.groups = {path: BoundGroup(path, store) for path in paths}  # outer ones first
-        self._turn = store.turn
-        self._frame, self._time = plan.frame, store.resource(TIME).columns
+        self.has_conditions = any(path[-1].run_if for path in paths)
+        self._store, self._frame = store, plan.frame
 
-    def instructions(self, world: Any, phases: Mapping[int, int]) -> list[int]:
-        """One frame's instructions for `frames`. `phases` maps the `id` of a plan's phase to its address."""
+    def rules(self, phases: Mapping[int, int]) -> Rules:
+        """`phases` maps the `id` of a plan's phase to its address."""
+        whole = GroupRecord(runs=1, places=_places(np.zeros(0), self._store.resource(TIME)))
+        records = {(): whole} | {path: bound.native for path, bound in self.groups.items()}
+        rules: list[Rule] = []
+
+        def add(loop: Loop) -> None:
+            reached = {loop.groups}
+            for path in self.groups:
+                if (outer := path[:-1]) in reached and (outer == loop.groups or outer[-1].step is None):
+                    reached.add(path)
+                    rules.append(Rule(action=TAKE_TURN, group=records[path], outer=records[outer]))
+            for part in loop.body:
+                if isinstance(part, Phase):
+                    rules.append(Rule(action=RUN_PHASE, target=phases[id(part)]))
+                elif part.groups in reached:
+                    rules.extend(
+                        Rule(action=each, group=records[part.groups]) for each in (COUNT_STEPS, NEXT_STEP)
+                    )
+                    start = len(rules) - 1
+                    add(part)
+                    rules.append(Rule(action=REPEAT, target=start))
+                    rules[start].target = len(rules)
+
+        add(self._frame)
+        return Rules(rules=run_of(Rule, rules), count=len(rules), whole=whole, instructions=OwnedLog())
+
+    def ask_conditions(self, world: Any) -> None:
+        """Call each `run_if`, but for those inside a group that is off."""
         allowed: set[Groups] = {()}
         for path, bound in self.groups.items():
-            if path[:-1] in allowed and (
-                bound.group.run_if is None or self._turn.lend(bound.group.run_if, world)
-            ):
+            condition = bound.group.run_if
+            if path[:-1] in allowed and (condition is None or self._store.turn.lend(condition, world)):
                 allowed.add(path)
-        dt, elapsed, frame = (column.item(0) for column in self._time)
-        return self._through(self._frame, (dt, elapsed, frame), allowed, phases)
-
-    def _through(self, loop: Loop, now: Now, allowed: set[Groups], phases: Mapping[int, int]) -> list[int]:
-        words: list[int] = []
-        times: dict[Groups, Now | None] = {loop.groups: now}
-        for path, bound in self.groups.items():
-            outer = path[:-1]
-            if outer in times and (outer == loop.groups or outer[-1].step is None):
-                enclosing = times[outer]
-                own = times[path] = bound.turn(enclosing) if enclosing and path in allowed else None
-                words += bound.set_to(own)
-        for part in loop.body:
-            if isinstance(part, Phase):
-                words += [0, phases[id(part)]]
-            elif own := times.get(part.groups):
-                for step in self.groups[part.groups].steps(own[0]):
-                    words += self.groups[part.groups].set_to(step)
-                    words += self._through(part, step, allowed, phases)
-        return words
+            bound.native.allowed = path in allowed

@@ -40,16 +40,16 @@ class JobBuilder:
         for moment in ("before", "after"):
             hooks = [hook for bound in systems for hook in getattr(bound.setup, moment)]
             self.native.link(**{moment: np.array(hooks, np.int64), f"{moment}_count": len(hooks)})
-        self._has_tables, cells = first.system.has_entities, first.setup.cells
+        self.has_tables, cells = first.system.has_entities, first.setup.cells
         over_rows = over_listed if first.system.is_listed else table_jobs.over_tables
-        self.function = (over_rows if self._has_tables else over_cells if cells else table_jobs.once).address
+        self.function = (over_rows if self.has_tables else over_cells if cells else table_jobs.once).address
         self.native.cells = cells.address if cells else 0
         if first.system.is_listed:
             self.native.link(row_list=self._row_list(first))
         if first.gathers:
             self._scratch = Logs(first.setup.workers)
             self.native.link(gather=gather.address, scratch=self._scratch.run)
-        if not self._has_tables:
+        if not self.has_tables:
             assert first.kernel is not None
             self._publish([[0, 1, first.kernel.address, first.granularity, 1, first.address, 0]])
 
@@ -81,7 +81,7 @@ class JobBuilder:
         """Takes time that follows the tables that are new or have grown, but for a rare rebuild."""
         for bound in self.systems.values():
             bound.refresh()
-        if not self._has_tables:
+        if not self.has_tables:
             return
         if self.store.tracked or any(b.granularity != table_jobs.ANY_RANGE for b in self.systems.values()):
             self.native.by_chunk = table_jobs.visit_by_chunk.address
@@ -113,7 +113,7 @@ class JobBuilder:
         for (kernel, bound), count in zip(self.systems.items(), self._counts, strict=True):
             for place, table in enumerate(bound.view.listed[count:], count):
                 visitors[table][kernel] = bound.view.match_address(place)
-        return dict(sorted(visitors.items(), key=lambda item: item[0].serial))
+        return dict(sorted(visitors.items(), key=lambda item: item[0].native.serial))
 
     def _count_rows(self, tables: Iterable[Table]) -> None:
         for table in tables:

@@ -103,9 +103,7 @@ class Schedule:
     def _bind(self, world: World, workers: int, fuse: bool, compiled: bool) -> Driver:
         kernels, merged_loops = self._compiled() if compiled else {}, self._merged_loops if fuse else None
         store = world._runtime.store
-        driver = Driver(
-            BoundSchedule(self._plan, kernels, merged_loops, store, world.seed, workers, world.strict)
-        )
+        driver = Driver(BoundSchedule(self._plan, kernels, merged_loops, store, workers, world.strict))
         if driver.bound.keeps_gil:
             driver.fast_path = FastPath(driver.bound)
         return driver

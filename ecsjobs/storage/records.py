@@ -33,6 +33,7 @@ class Column(Struct):
 class TableRecord(Struct):
     """An archetype's table, or the dense half of a sparse set."""
 
+    serial: int  # 0 while it is retired. It comes first, as `order.sort_by_serial` needs
     count: int
     capacity: int
     ids: Many[int]
@@ -44,7 +45,6 @@ class TableRecord(Struct):
     dead: int  # its entities are despawned, and hold only cleanup components
     sparse_only: int  # dead, with no columns: its entities stay only for their sparse cleanup components
     shared: int
-    retired: int  # its shared value lost its last user, so transitions that lead here are stale
 
 
 class Component(Struct):
@@ -74,6 +74,8 @@ class State(Struct):
     version: int  # stamped on what commands and Python write
     base: int  # a running system stamps `base` plus its position
     version_columns: int
+    last_serial: int
+    order: int  # advances when something is retired, or made again; see `order`
 
 
 @inline

@@ -5,6 +5,7 @@ All of it is allocated here, in Python, so that running out of memory is a `Memo
 
 from __future__ import annotations
 
+import operator
 import weakref
 from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
@@ -22,6 +23,7 @@ from ecsjobs.storage.commands.records import Playback
 from ecsjobs.storage.components import ComponentStorage, SparseSet
 from ecsjobs.storage.entities import ROW, TABLE, EntityIndex
 from ecsjobs.storage.events.queues import ChannelKey, Channels, EventQueue
+from ecsjobs.storage.memories import GroupState, SystemState, stream_key
 from ecsjobs.storage.records import NOWHERE, State
 from ecsjobs.storage.relations.linking import change_links
 from ecsjobs.storage.relations.records import RelationList
@@ -31,35 +33,30 @@ from ecsjobs.storage.table import Table, TableKey, all_ids, extended, grown
 from ecsjobs.storage.turns import Turn
 
 FRAME = "frame"
-
-
-class SystemState(Struct):
-    """What a world remembers of a system between its runs."""
-
-    runs: int  # those that have ended, so 0 during the first
-    seen: int  # its version when it last ran, or -1
+_KEPT_ROWS = 64  # a retired table no larger than this keeps its memory
+_SERIAL = operator.attrgetter("native.serial")
 
 
 class Store:
-    def __init__(self, chunk_bytes: int) -> None:
-        self.chunk_bytes = chunk_bytes
+    def __init__(self, chunk_bytes: int, seed: int) -> None:
+        self.chunk_bytes, self.seed = chunk_bytes, seed
         self.owner: Callable[[], Any] = object  # gives the world, for the objects that refer to it
         self.state = State(version=1)
         self.address = address_of(self.state)
         self.epoch = 0  # advances whenever rows may have moved
         self.tables_epoch = 0  # advances whenever compiled systems must look at the tables again
-        # A retired table stays in lists, empty, until there are enough of them to repay a compaction.
-        self.compactions = 0
-        self.made: list[Table] = []  # in order, the retired included
+        self.reorders = False  # whether anything may have been retired; see `order`
+        # A retired table stays in lists, empty. Those of shared values go once they repay a compaction.
+        self.compactions, self._compact_at = 0, 16
+        self.listed: list[Table] = []  # the retired included
         self.resized: list[Table] = []  # since the last compaction, once for each time
         self._unexamined: list[Table] = []  # new tables with a shared value, which may never get a row
         self.turn = Turn()
         self.pins: set[object] = set()  # FRAME, and each loop under way: while there are any, rows stay put
         self.entities = EntityIndex(self.state)
-        self.tables: dict[TableKey, Table] = {}  # in the order they were created
+        self.by_key: dict[TableKey, Table] = {}
         self.numbered: list[Any] = []  # by number, a table or None
         self._addresses = np.zeros(0, np.int64)
-        self._retired: list[Table] = []
         self._free_numbers: list[int] = []
         self.components: dict[Layout, ComponentStorage] = {}
         self.sparse: dict[Layout, SparseSet] = {}
@@ -67,14 +64,14 @@ class Store:
         self.resources: dict[Layout, ResourceStorage] = {}
         self.tracked: list[Layout] = []  # the components that have a version column
         self.objects: dict[int, Any] = {}  # by the key that an object component's column holds
-        self._last_key = 0
+        self.last_key = 0
         self.system_states: dict[str, SystemState] = {}
-        self.group_states: dict[str, dict[str, float]] = {}
+        self.group_states: dict[str, GroupState] = {}
         self._relation_list = RelationList()
         self.playback = Playback(self.state, self._relation_list)
         self.events = Channels()
         self.borrows = Borrows()
-        weakref.finalize(self, _free_buffers, self.tables, self.sparse, self.resources).atexit = False
+        weakref.finalize(self, _free_buffers, self.by_key, self.sparse, self.resources).atexit = False
 
     __reduce__ = Struct.__reduce__
 
@@ -94,9 +91,25 @@ class Store:
             warn_if_mixed(layout, self.relations)
             self._relation_list.change = change_links.address
             self.relations[layout] = RelationStorage(layout, len(self.entities.slots))
-            listed = [each.native for each in self.relations.values()]
+        if not (relation := self.relations[layout]).native.serial:
+            relation.native.serial = self._next_serial()
+            listed = [each.native for each in sorted(self.relations.values(), key=_SERIAL)]
             self._relation_list.link(items=pointers_to(listed), count=len(listed))
-        return self.relations[layout]
+        return relation
+
+    def made_relations(self) -> dict[Layout, RelationStorage]:
+        return {each.layout: each for each in sorted(filter(_SERIAL, self.relations.values()), key=_SERIAL)}
+
+    def _next_serial(self) -> int:
+        self.state.last_serial += 1
+        self.state.order += self.reorders
+        return self.state.last_serial
+
+    def expect_reordering(self) -> None:
+        """Call this before retiring anything."""
+        self.tables_epoch += not self.reorders
+        self.reorders = True
+        self.state.order += 1
 
     def resource(self, layout: Layout) -> ResourceStorage:
         if layout not in self.resources:
@@ -106,15 +119,24 @@ class Store:
 
     def system_state(self, system: str) -> SystemState:
         if system not in self.system_states:
-            self.system_states[system] = SystemState(seen=-1)
+            self.system_states[system] = SystemState(seen=-1, key=stream_key(self.seed, system))
         return self.system_states[system]
+
+    def group_state(self, group: str) -> GroupState:
+        return self.group_states.setdefault(group, GroupState())
+
+    def set_seed(self, seed: int) -> None:
+        if seed != self.seed:
+            self.seed = seed
+            for system, state in self.system_states.items():
+                state.key = stream_key(seed, system)
 
     def track_changes(self, layout: Layout) -> None:
         """Start keeping a version per chunk for this component."""
         storage = self.component(layout)
         if not storage.version_column:
             columns = len(self.tracked) + 2  # the first is `records.ARRIVALS`
-            for table in self.tables.values():
+            for table in self.listed:
                 table.set_version_columns(columns, table.capacity)
             self.tracked.append(layout)
             storage.version_column = storage.native.version_column = columns - 1
@@ -125,8 +147,8 @@ class Store:
     def event_queue(self, key: ChannelKey, reader: str) -> EventQueue:
         """A new queue starts with the last frame's events; for `Added`, with all that have the component."""
         (word, layout), channel = key, self.events.channel(key)
-        if reader in channel.queues:
-            return channel.queues[reader]
+        if (queue := channel.known.get(reader)) is not None and queue.native.subscribed:
+            return queue
         if word == "Receive":
             return channel.subscribe(reader, channel.recent.items(np.uint8)[channel.native.began :].tobytes())
         self.component(layout).native.link(**{word.lower(): channel.native})
@@ -137,9 +159,15 @@ class Store:
 
     def table(self, layouts: Collection[Layout], values: Mapping[Layout, bytes], dead: bool = False) -> Table:
         key = (frozenset(layouts), frozenset(values.items()), dead)
-        if key in self.tables:
-            return self.tables[key]
+        table = self.by_key.get(key) or self._new_table(layouts, values, dead)
+        if not table.native.serial:
+            table.native.serial = self._next_serial()
+            self._unexamined += [table] * bool(values)
+        return table
+
+    def _new_table(self, layouts: Collection[Layout], values: Mapping[Layout, bytes], dead: bool) -> Table:
         table = Table(sorted(layouts, key=lambda c: (c.name, c.key)), values, dead, self.chunk_bytes)
+        table.native.serial = 0
         table.set_version_columns(self.state.version_columns, 0)
         if not self._free_numbers:
             if len(self.numbered) == len(self._addresses):
@@ -151,41 +179,54 @@ class Store:
         self.numbered[table.number], self._addresses[table.number] = table, table.address
         for layout in layouts:
             self.component(layout).tables.append(table)
-        self.tables[key] = table
-        self.made.append(table)
-        self._unexamined += [table] * bool(values)
+        self.by_key[table.key] = table
+        self.listed.append(table)
         self.tables_epoch += 1
-        table.serial = self.tables_epoch
         return table
+
+    def in_order(self, tables: list[Table]) -> list[Table]:
+        """Those that are not retired, in the order they were made."""
+        return sorted(filter(_SERIAL, tables), key=_SERIAL) if self.reorders else tables.copy()
+
+    @property
+    def tables(self) -> list[Table]:
+        return self.in_order(self.listed)
 
     def retire_empty_shared_tables(self) -> None:
         """Free each shared value that has lost its last user."""
         vacated = [self.numbered[number] for number in self.playback.vacated.items(np.int64).tolist()]
         emptied = {table for table in (*vacated, *self._unexamined) if not table.native.count}
         self.playback.vacated.size, self._unexamined = 0, []
-        for table in sorted(emptied, key=lambda table: table.number):
-            del self.tables[table.key]
-            table.native.retired = 1
-            table.versions = table.versions[:0, :0]
-            table.resize(0)
-            self._retired.append(table)  # transitions and matches still point to it
-            self.resized.append(table)
-        if len(self._retired) > 16 + len(self.tables):
-            self._compact()
-        self.tables_epoch += bool(emptied)
+        for table in emptied:
+            self.expect_reordering()
+            table.native.serial = table.versions[:] = 0
+            if table.capacity > _KEPT_ROWS:
+                table.versions = table.versions[:0]
+                table.resize(0)
+                self.resized.append(table)
+                self.tables_epoch += 1
+        self.compact_if_due()
 
-    def _compact(self) -> None:
+    def compact_if_due(self) -> None:
+        if len(self.listed) + len(self.resized) // 32 <= self._compact_at:
+            return
+        dropped = [table for table in self.listed if table.values and not table.native.serial]
+        if 2 * len(dropped) > len(self.listed) or len(self.resized) > 32 * len(self.listed):
+            self._drop(dropped)
+        self._compact_at = 16 + len(self.listed) * 3 // 2 + len(self.resized) // 32
+
+    def _drop(self, tables: list[Table]) -> None:
         self.playback.forget_transitions()
-        for layout in {layout for table in self._retired for layout in table.layouts}:
-            self.components[layout].tables = self.tables_with(layout)
-        for table in self._retired:
-            self.numbered[table.number] = None
+        for table in tables:
+            del self.by_key[table.key]
+            table.is_dropped, self.numbered[table.number] = True, None
             self._free_numbers.append(table.number)
-        self.made, self.resized, self._retired = list(self.tables.values()), [], []
+        for component in {self.components[layout] for table in tables for layout in table.layouts}:
+            component.tables = [table for table in component.tables if not table.is_dropped]
+        self._unexamined = [table for table in self._unexamined if not table.is_dropped]
+        self.listed, self.resized = list(self.by_key.values()), []
         self.compactions += 1
-
-    def unretired(self, tables: list[Table]) -> list[Table]:
-        return [table for table in tables if not table.native.retired] if self._retired else tables.copy()
+        self.tables_epoch += 1
 
     def reserve_rows(self, table: Table, extra: int) -> None:
         if len(table) + extra > table.capacity:
@@ -223,7 +264,7 @@ class Store:
         return (storage.dense.columns[layout], position - 1) if storage and position else None
 
     def tables_with(self, layout: Layout) -> list[Table]:
-        return self.unretired(self.components[layout].tables) if layout in self.components else []
+        return self.in_order(self.components[layout].tables) if layout in self.components else []
 
     def by_table(self, ids: np.ndarray) -> Iterator[tuple[Table, np.ndarray, np.ndarray]]:
         """Placed entities as (table, their places in `ids`, their rows), in order of first appearance."""
@@ -235,9 +276,9 @@ class Store:
             yield self.numbered[numbers[places[0]]], places, rows[places]
 
     def add_object(self, value: Any) -> int:
-        self._last_key += 1
-        self.objects[self._last_key] = value
-        return self._last_key
+        self.last_key += 1
+        self.objects[self.last_key] = value
+        return self.last_key
 
     def object_keys(self) -> list[int]:
         """The keys that entities hold."""

@@ -90,6 +90,7 @@ class Table:
         self._directory = np.zeros((len(self._dtypes) + 1, 2), np.int64)  # `Column` records
         self._directory_address = address_of(self._directory)
         self.native = TableRecord(
+            serial=1,
             columns=self._directory,
             column_count=len(self._dtypes),
             chunk_shift=self.chunk_shift,
@@ -99,7 +100,7 @@ class Table:
         )
         self.address = address_of(self.native)
         self.number = -1  # its place in the store, which a later table may take over
-        self.serial = 0  # larger in a table created later
+        self.is_dropped = False  # by a compaction
         self.capacity = 0
         self.ids = np.zeros(0, ID)
         self.versions = np.zeros((0, 0), np.int64)

@@ -55,7 +55,7 @@ def clone(store: Store, entity: int, count: int) -> np.ndarray:
 
 
 def merge(store: Store, other: Store) -> dict[int, int]:
-    ids = all_ids(table for table in other.tables.values() if not table.dead)
+    ids = all_ids(table for table in other.tables if not table.dead)
     new = _Copier(other, store, ids, 1, keeps_outsiders=False).run(lambda layout: True)
     return dict(zip(ids.tolist(), new[0].tolist(), strict=True))
 
@@ -149,7 +149,7 @@ class _Copier:
         return np.fromiter(graphlib.TopologicalSorter(earlier).static_order(), np.int64)
 
     def _copy_links(self) -> None:
-        for layout, relation in list(self.source.relations.items()):
+        for layout, relation in self.source.made_relations().items():
             if not len(links := self._links_oldest_first(relation)):
                 continue
             repeated, copies = np.tile(links, self.count), np.repeat(np.arange(self.count), len(links))

@@ -147,7 +147,7 @@ def _table_text(table: Table) -> str:
 
 def _holdings(store: Store) -> Iterator[tuple[int, int, str]]:
     """Rows, the bytes that they take, and what they hold."""
-    tables = sorted((table for table in store.tables.values() if len(table)), key=len, reverse=True)
+    tables = sorted((table for table in store.tables if len(table)), key=len, reverse=True)
     for table in tables[:SHOWN_TABLES]:
         yield len(table), len(table) * table.row_bytes, _table_text(table)
     if rest := tables[SHOWN_TABLES:]:
@@ -156,7 +156,7 @@ def _holdings(store: Store) -> Iterator[tuple[int, int, str]]:
     for layout, storage in store.sparse.items():
         if rows := len(storage.dense):
             yield rows, rows * storage.dense.row_bytes, f"{layout} (sparse)"
-    for layout, links in store.relations.items():
+    for layout, links in store.made_relations().items():
         if rows := links.native.count:
             link_bytes = links.ends[0].nbytes + links.rings[0].nbytes + layout.size
             ends = links.ends[links.live_links()] if links.symmetric else None
@@ -165,7 +165,7 @@ def _holdings(store: Store) -> Iterator[tuple[int, int, str]]:
 
 
 def _summary(store: Store) -> tuple[str, list[list[str]], str]:
-    tables = sum(1 for table in store.tables.values() if len(table))
+    tables = sum(1 for table in store.tables if len(table))
     title = f"World: {_count(store.state.alive, 'entity', 'entities')} in {_count(tables, 'table')}"
     rows = [[f"{count:,}", f"{size:,}", text] for count, size, text in _holdings(store)]
     resources = ", ".join(sorted(layout.name for layout in store.resources))

@@ -8,9 +8,10 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import QueryTerm, query_term
 from ecsjobs.schema.terms import as_term
 from ecsjobs.storage.grid import GridIndex
+from ecsjobs.storage.memories import SystemState
 from ecsjobs.storage.query.matching import Matcher
-from ecsjobs.storage.query.views import BoundView
-from ecsjobs.storage.store import Store, SystemState
+from ecsjobs.storage.query.views import BoundView, sort_matches
+from ecsjobs.storage.store import Store
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query, query_over
 
@@ -48,7 +49,9 @@ def _indexed_query(store: Store, term: QueryTerm) -> Query:
 
     def current() -> GridIndex:
         if built[0] != store.epoch:
-            view.refresh(random_access=False)
+            view.refresh(random_access=True)
+            if store.reorders:
+                sort_matches.call(view.address)
             index.rebuild()
             built[0] = store.epoch
         return index

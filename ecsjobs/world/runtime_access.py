@@ -16,8 +16,3 @@ class RuntimeAccess:
         self.drivers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # by schedule
         self.last_driver: Any = None
         self.fast_path: Any = None  # set while the last run was one that native code can repeat by itself
-
-    def unbind(self) -> None:
-        self.drivers.clear()
-        self.last_driver = self.fast_path = None
-        self.store.tables_epoch += 1  # turns away a thread that has already picked up the fast path

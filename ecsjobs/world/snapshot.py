@@ -96,7 +96,7 @@ def digest(store: Store) -> str:
     found = Digest([], [])
     for kind in KINDS:
         kind.digest(store, found)
-    living = np.sort(all_ids(table for table in store.tables.values() if not table.dead))
+    living = np.sort(all_ids(table for table in store.tables if not table.dead))
     return hash_of(living, *sorted(found.hashes)).hex()[:32]
 
 

@@ -48,15 +48,14 @@ class World:
     def __init__(self, seed: int = 0, chunk_bytes: int = 16384, strict: bool = False) -> None:
         if whole_number("chunk_bytes", chunk_bytes, 1) > limits.CHUNK_BYTES:
             raise LimitError(f"`chunk_bytes` is at most {limits.CHUNK_BYTES:,}. The default is 16384.")
-        self._seed, self._strict = whole_number("seed", seed), bool(strict)
-        self._store = Store(int(chunk_bytes))
+        self._store, self._strict = Store(int(chunk_bytes), whole_number("seed", seed)), bool(strict)
         self._store.owner = weakref.ref(self)
         self._queries = Queries(self._store)
         self._runtime = RuntimeAccess(self._store)
 
     @property
     def seed(self) -> int:
-        return self._seed
+        return self._store.seed
 
     @property
     def chunk_bytes(self) -> int:
@@ -289,7 +288,7 @@ class World:
 
     def _forget(self, system: str) -> None:
         self._store.events.forget(system)
-        self._runtime.unbind()
+        self._store.expect_reordering()
 
     # Links
 
@@ -384,7 +383,7 @@ class World:
 
     def _capture(self, call: str) -> snapshot.Image:
         store = self._at_rest(call)
-        return snapshot.capture(store, seed=self._seed, strict=self._strict, chunk_bytes=store.chunk_bytes)
+        return snapshot.capture(store, seed=store.seed, strict=self._strict, chunk_bytes=store.chunk_bytes)
 
     @classmethod
     def _restore(cls, image: snapshot.Image, _check: object = None) -> Self:

@@ -12,6 +12,7 @@ from kit import *
 import ecsjobs as ecs
 from ecsjobs import *
 from ecsjobs.params import philox
+from ecsjobs.storage.memories import stream_key
 
 # The philox4x32-10 lines of Random123's kat_vectors: counter, key, result.
 KNOWN_ANSWERS = [
@@ -160,7 +161,7 @@ def test_a_chunk_has_its_first_entitys_stream_and_a_job_none(world, run):
     run(by_chunk)
     assert column(world).tolist() == np.repeat(column(drawn(seed=1))[::4], 4)[:50].tolist()
     run(once)
-    stream = SimpleNamespace(key=philox.stream_key(1, "draw"), run=1, entity=NO_ENTITY, draws=0)
+    stream = SimpleNamespace(key=stream_key(1, "draw"), run=1, entity=NO_ENTITY, draws=0)
     assert column(world).tolist() == [philox.random(stream) for _ in range(50)]
 
 

@@ -71,7 +71,7 @@ def cull(entity: Entity, health: Read[Health], commands: Commands):
 def crowd(world):
     """64 chunks."""
     world.spawn(Position, Velocity, Health)
-    (table,) = (table for table in world._store.tables.values() if len(table))
+    (table,) = (table for table in world._store.tables if len(table))
     world.spawn_batch((64 << table.chunk_shift) - 1, Position, Velocity, Health)
     return world
 

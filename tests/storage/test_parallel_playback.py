@@ -96,9 +96,7 @@ def everything(world):
     """With the order of rows, each chunk's versions, and the order in which free slots will be taken."""
     world.check()
     store = world._store
-    tables = [
-        (t.ids[: len(t)].tolist(), t.versions[: t.chunks(len(t))].tolist()) for t in store.tables.values()
-    ]
+    tables = [(t.ids[: len(t)].tolist(), t.versions[: t.chunks(len(t))].tolist()) for t in store.tables]
     return world.digest(), tables, world.copy().spawn_batch(store.state.free_count + 3, Ash(0)).tolist()
 
 

@@ -133,7 +133,7 @@ def _begin(
     begun.append(True)
     store.turn.in_frame = store.turn.paused = True
     store.pins.add(FRAME)
-    bound = BoundSchedule(plan, kernels, None, store, world.seed, 1, world.strict, _PausingPhase)
+    bound = BoundSchedule(plan, kernels, None, store, 1, world.strict, _PausingPhase)
     bound.refuse_inside_a_loop()
     # If only the generator held it, the collector could free its commands before it closed the generator.
     stepper = world._runtime.last_driver = _Stepper(bound, dt)

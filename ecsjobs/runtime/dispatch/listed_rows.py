@@ -14,7 +14,7 @@ from ecsjobs.native.structs import Many, Struct, address, at, int32s_at, size_of
 from ecsjobs.native.system import copy_bytes, zero_bytes
 from ecsjobs.runtime.dispatch.table_jobs import STAMP, SystemJob, TableWork, run_hooks, visit
 from ecsjobs.schema.entity import INDEX_MASK
-from ecsjobs.storage.query.views import View, match_at
+from ecsjobs.storage.query.views import View
 from ecsjobs.storage.records import AHEAD, Component, TableRecord, prefetch_slot
 from ecsjobs.storage.relations.records import IN, OUT, Relation, first_link
 
@@ -77,11 +77,11 @@ def _key(row_list: RowList, entity: int, table: int, row: int) -> int:
 
 
 @native
-def _number_rows(row_list: RowList) -> int:
+def _number_rows(job: SystemJob, row_list: RowList) -> int:
     """Fill `firsts`. Returns how many rows there are, or -1 if memory ran out."""
     total = 0
-    for number in range(row_list.view.count):
-        table = at(TableRecord, match_at(row_list.view, number)[0])
+    for number in range(job.work_count):
+        table = at(TableWork, job.works[number]).table
         if not reserve(row_list.firsts, 8 * (table.number + 1)):
             return -1
         words_at(row_list.firsts.data)[table.number] = total
@@ -103,10 +103,10 @@ def _collect_holders(row_list: RowList, holders: TableRecord, keys: Many[int]) -
 
 
 @inline
-def _collect_tables(row_list: RowList, keys: Many[int]) -> int:
+def _collect_tables(job: SystemJob, row_list: RowList, keys: Many[int]) -> int:
     count = 0
-    for number in range(row_list.view.count):
-        table = at(TableRecord, match_at(row_list.view, number)[0])
+    for number in range(job.work_count):
+        table = at(TableWork, job.works[number]).table
         for row in range(table.count):
             if _has_all(row_list, table.ids[row]):
                 keys[count] = _key(row_list, table.ids[row], table.number, row)
@@ -115,8 +115,8 @@ def _collect_tables(row_list: RowList, keys: Many[int]) -> int:
 
 
 @native
-def _collect(row_list: RowList) -> bool:
-    total, rarest = _number_rows(row_list), at(TableRecord, 0)
+def _collect(job: SystemJob, row_list: RowList) -> bool:
+    total, rarest = _number_rows(job, row_list), at(TableRecord, 0)
     if total < 0:
         return False
     for number in range(row_list.needed_count):
@@ -130,7 +130,7 @@ def _collect(row_list: RowList) -> bool:
         return False
     zero_bytes(row_list.spare.data, depths)
     keys = words_at(row_list.keys.data)
-    count = _collect_holders(row_list, rarest, keys) if rarest else _collect_tables(row_list, keys)
+    count = _collect_holders(row_list, rarest, keys) if rarest else _collect_tables(job, row_list, keys)
     row_list.keys.size = 8 * count
     return True
 
@@ -211,7 +211,7 @@ def over_listed(job: SystemJob, worker: int, begin: int, end: int) -> int:
     row_list = at(RowList, job.row_list)
     if worker == PREPARE:
         if job.epoch != job.state.epoch and not (
-            _collect(row_list) and _sort(row_list) and _cut(job, row_list)
+            _collect(job, row_list) and _sort(row_list) and _cut(job, row_list)
         ):
             return -1
         job.epoch, row_list.round = job.state.epoch, 0

@@ -10,7 +10,7 @@ from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import push, reserve
 from ecsjobs.native.structs import address, at, size_of, words_at
-from ecsjobs.native.system import call
+from ecsjobs.native.system import call, rarely
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.commands import statuses
 from ecsjobs.storage.commands.attachments import holds_sparse
@@ -19,6 +19,7 @@ from ecsjobs.storage.commands.records import NO_TABLE, PlaybackRecord, Transitio
 from ecsjobs.storage.commands.shapes import CLONE, DESPAWN, FIRST_OF_CALL, HEADER, RELATE, SPAWN, ShapeHeader
 from ecsjobs.storage.commands.side_effects import ARRIVE, CHECK, LEAVE
 from ecsjobs.storage.commands.statuses import DEAD, OK
+from ecsjobs.storage.order import next_serial
 from ecsjobs.storage.records import (
     TableRecord,
     close_gap,
@@ -105,7 +106,7 @@ def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: i
             return OK if operation == DESPAWN else DEAD
         source, row = table_of(state, slot), slot.row
     transition = _find_transition(playback, source, shape, payload)
-    if not transition or (transition.target and transition.target.retired):
+    if not transition:
         return statuses.NEEDS_TRANSITION
     if transition.refused:
         return DEAD
@@ -127,6 +128,8 @@ def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: i
     new_row = row
     if creates or address(target) != address(source):
         if target:
+            if rarely(target.serial == 0):
+                target.serial = next_serial(state)
             new_row = target.count
             target.count = new_row + 1
             place(state, target, new_row, entity)

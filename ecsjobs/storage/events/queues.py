@@ -9,9 +9,10 @@ from typing import Any
 
 import numpy as np
 
+from ecsjobs.native.compiler import inline
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, OwnedLog
-from ecsjobs.native.structs import Many, Struct, at, pointers_to
+from ecsjobs.native.structs import Many, Struct, address, address_of, at, pointers_to
 from ecsjobs.native.system import copy_bytes
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import DeclarationError, LimitError, suggestion, warn
@@ -28,10 +29,12 @@ class QueueRecord(Struct):
     log: Log
     waited: int  # frames for which it has not been empty
     warned: int
+    subscribed: int  # if 0, its reader counts as unknown
+    channel: ChannelRecord
 
 
 class ChannelRecord(Struct):
-    queues: Many[int]
+    queues: Many[int]  # those that are subscribed, with room for the others
     count: int
     recent: Log  # events only: the last frame's, for a reader that is not yet known
     began: int  # where in `recent` the last frame began
@@ -47,6 +50,13 @@ class ChannelList(Struct):
 def event_dtype(layout: Layout) -> np.dtype:
     """An event with no fields takes a byte, so that it can be counted."""
     return layout.dtype if layout.size else np.dtype({"names": [], "formats": [], "itemsize": 1})
+
+
+@inline
+def subscribe(queue: QueueRecord) -> None:
+    channel, queue.subscribed = queue.channel, 1
+    channel.queues[channel.count] = address(queue)
+    channel.count += 1
 
 
 @entry
@@ -73,9 +83,9 @@ def age_events(events: ChannelList, moment: int) -> int:
 
 
 class EventQueue:
-    def __init__(self, dtype: np.dtype) -> None:
-        self.log, self.dtype = OwnedLog(), dtype
-        self.native = QueueRecord(log=self.log)
+    def __init__(self, channel: Channel) -> None:
+        self.log, self.key, self.dtype = OwnedLog(), channel.key, channel.dtype
+        self.native = QueueRecord(log=self.log, channel=address_of(channel.native))
 
     def __len__(self) -> int:
         return self.log.size // self.dtype.itemsize
@@ -94,20 +104,25 @@ class Channel:
 
     def __init__(self, key: ChannelKey) -> None:
         self.dtype = event_dtype(key[1]) if key[0] == "Receive" else np.dtype(np.int64)
-        self.recent = OwnedLog()
+        self.key, self.recent = key, OwnedLog()
         self.native = ChannelRecord(recent=self.recent)
-        self.queues: dict[str, EventQueue] = {}
+        self.known: dict[str, EventQueue] = {}
+
+    @property
+    def queues(self) -> dict[str, EventQueue]:
+        return {name: queue for name, queue in self.known.items() if queue.native.subscribed}
 
     def subscribe(self, name: str, backlog: bytes) -> EventQueue:
-        queue = EventQueue(self.dtype)
+        queue = self.known[name] if name in self.known else EventQueue(self)
+        queue.clear()
         queue.log.append(backlog)
-        self.queues[name] = queue
+        self.known[name], queue.native.subscribed = queue, 1
         self.publish()
         return queue
 
     def publish(self) -> None:
-        records = [queue.native for queue in self.queues.values()]
-        self.native.link(queues=pointers_to(records), count=len(records))
+        records = sorted((queue.native for queue in self.known.values()), key=lambda each: -each.subscribed)
+        self.native.link(queues=pointers_to(records), count=len(self.queues))
 
 
 class Channels:
@@ -132,12 +147,14 @@ class Channels:
         if name not in known:
             raise ValueError(f"This world keeps nothing for `{name}`. {suggestion(name, known, 'receivers')}")
         for channel in self.channels.values():
-            channel.queues.pop(name, None)
-            channel.publish()
+            if (queue := channel.known.get(name)) is not None:
+                queue.native.subscribed = 0
+                channel.publish()
+                queue.log.release()
 
     def send(self, layout: Layout, packed: bytes) -> None:
         channel, packed = self.channel(("Receive", layout)), packed or b"\0"
-        logs = [channel.recent, *(queue.log for queue in channel.queues.values())]
+        logs = [channel.recent, *(queue.log for queue in channel.known.values() if queue.native.subscribed)]
         for log in logs:
             if log.size + len(packed) > limits.PENDING_BYTES:
                 raise LimitError(f"Over {limits.PENDING_BYTES:,} bytes of {layout} are pending. Run a frame.")

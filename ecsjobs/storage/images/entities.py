@@ -30,7 +30,7 @@ class EntitiesImage(StorageImage):
     def capture(cls, store: Store) -> Self:
         state, slots = store.state, store.entities.slots[: store.state.slot_count]
         vacant = store.entities.free[: state.free_count].astype(np.int64)
-        if sum(map(len, store.tables.values())) + len(vacant) < len(slots):  # some slots are retired
+        if sum(map(len, store.tables)) + len(vacant) < len(slots):  # some slots are retired
             retired = np.setdiff1d(np.flatnonzero(slots[:, TABLE] == NOWHERE), vacant)
             vacant = np.concatenate([vacant, retired])
         ids = -slots[vacant, GENERATION].astype(np.int64) << INDEX_BITS | vacant
@@ -58,7 +58,7 @@ class EntitiesImage(StorageImage):
 
     @staticmethod
     def check(store: Store) -> None:
-        state, tables = store.state, store.tables.values()
+        state, tables = store.state, store.tables
         slots = store.entities.slots[: state.slot_count]
         living = sum(len(table) for table in tables if not table.dead)
         invariant(living == state.alive, f"the count of {state.alive} entities is the {living} in tables")

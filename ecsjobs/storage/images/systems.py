@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import math
 from dataclasses import dataclass
 from typing import Any, Self
@@ -11,6 +10,7 @@ from ecsjobs.storage.files.archive import require, whole
 from ecsjobs.storage.files.reading import Input
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.storage.images.protocol import StorageImage
+from ecsjobs.storage.memories import GroupState
 from ecsjobs.storage.store import Store
 
 
@@ -22,12 +22,17 @@ class SystemsImage(StorageImage):
     @classmethod
     def capture(cls, store: Store) -> Self:
         systems = {name: (state.runs, state.seen) for name, state in store.system_states.items()}
-        return cls(systems, copy.deepcopy(store.group_states))
+        groups = {
+            name: {field: getattr(state, field) for field in GroupState.__annotations__}
+            for name, state in store.group_states.items()
+        }
+        return cls(systems, groups)
 
     def restore(self, store: Store) -> None:
         for name, (runs, seen) in self.systems.items():
             store.system_state(name).link(runs=runs, seen=seen)
-        store.group_states.update(copy.deepcopy(self.groups))
+        for name, held in self.groups.items():
+            store.group_state(name).link(**held)
 
     def write(self, file: Output) -> dict[str, Any]:
         systems = {name: {"runs": runs, "seen": seen} for name, (runs, seen) in self.systems.items()}
@@ -39,6 +44,7 @@ class SystemsImage(StorageImage):
         for name, value in (item for group in groups.values() for item in group.items()):
             if name in ("turns", "steps"):
                 whole(value)
+            require(name in GroupState.__annotations__, f"a group has a `{name}`")
             require(math.isfinite(value), f"a group's `{name}` is {value}")
         return cls(
             {name: (whole(s["runs"]), whole(s["seen"], -1, clock)) for name, s in systems.items()}, groups

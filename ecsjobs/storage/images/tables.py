@@ -32,7 +32,7 @@ class TablesImage(StorageImage):
     @classmethod
     def capture(cls, store: Store) -> Self:
         store.borrows.stamp(store.state.version)
-        return cls([capture_rows(store, table) for table in store.tables.values()], list(store.tracked))
+        return cls([capture_rows(store, table) for table in store.tables], list(store.tracked))
 
     def restore(self, store: Store) -> None:
         for layout in self.tracked:
@@ -86,7 +86,7 @@ class TablesImage(StorageImage):
 
     @staticmethod
     def check(store: Store) -> None:
-        for table in store.tables.values():
+        for table in store.tables:
             invariant(len(table) <= table.capacity, f"{table} fits its memory")
             for rows in _in_blocks(len(table)):
                 _check_rows(store.entities.slots[: store.state.slot_count], table, rows)

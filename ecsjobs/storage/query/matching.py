@@ -22,13 +22,13 @@ def is_hidden(table: Table, named: Collection[Layout], required: Collection[Layo
 
 
 class Matcher:
-    """The tables that a selection matches in one store, in the order they were created."""
+    """The tables that a selection matches in one store, in the order they were made."""
 
     def __init__(self, store: Store, selection: Selection) -> None:
         self.store, self.selection = store, selection
         self.components = {layout: store.component(layout) for layout in selection.mentioned}
         self._tables: list[Table] = []
-        self._tables_epoch = -1
+        self._epochs = -1, 0
         # The store's compactions, how many candidates were examined and how many found, and those.
         self._found: tuple[int, int, int, list[Table]] = (-1, 0, 0, [])
         needed = [self.components[layout] for layout in selection.required if not layout.sparse]
@@ -36,8 +36,9 @@ class Matcher:
 
     @property
     def tables(self) -> list[Table]:
-        if self._tables_epoch != self.store.tables_epoch:
-            self._tables, self._tables_epoch = self.store.unretired(self.found()), self.store.tables_epoch
+        store = self.store
+        if self._epochs != (epochs := (store.tables_epoch, store.state.order)):
+            self._tables, self._epochs = store.in_order(self.found()), epochs
         return self._tables
 
     def found(self) -> list[Table]:
@@ -46,7 +47,7 @@ class Matcher:
         compactions, examined, count, tables = self._found
         if compactions != store.compactions:
             examined, count, tables = 0, 0, []
-        candidates = self._rarest.tables if self._rarest else store.made
+        candidates = self._rarest.tables if self._rarest else store.listed
         # Safe to repeat, since Ctrl-C or a signal handler's own query may come at any call.
         tables[count:] = [table for table in candidates[examined:] if self.matches(table)]
         self._found = store.compactions, len(candidates), len(tables), tables

@@ -11,13 +11,16 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.native.compiler import inline, native
-from ecsjobs.native.structs import Many, Struct, address_of, at, bytes_at, words_at
+from ecsjobs.native.entry import entry
+from ecsjobs.native.structs import Many, Struct, address, address_of, at, bytes_at, words_at
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import Selection
+from ecsjobs.storage.memories import SystemState
+from ecsjobs.storage.order import sort_by_serial
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.records import ARRIVALS, Column, Component, State, TableRecord, find
-from ecsjobs.storage.store import Store, SystemState
+from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table
 
 
@@ -121,6 +124,15 @@ def stamp_written(view: View, table: TableRecord, first_chunk: int, last_chunk: 
         if column:
             for chunk in range(first_chunk, last_chunk + 1):
                 table.versions[chunk * state.version_columns + column] = state.base + view.position
+
+
+@entry
+def sort_matches(view: View) -> None:
+    """Put the matches in the order of their tables. `BoundView.listed` no longer gives their places."""
+    sort_by_serial(view.matches, view.count, view.match_size, 1)
+    for number in range(view.count):
+        match = match_at(view, number)
+        view.by_table[at(TableRecord, match[0]).number] = address(match)
 
 
 class BoundView(Matcher):

@@ -36,7 +36,7 @@ class RelationsImage(StorageImage):
     @classmethod
     def capture(cls, store: Store) -> Self:
         relations = {}
-        for layout, live in store.relations.items():
+        for layout, live in store.made_relations().items():
             ends, rings, data = (array[: live.native.used] for array in (live.ends, live.rings, live.data))
             heads = live.heads[: store.state.slot_count]
             relations[layout] = RelationImage(ends, rings, heads, data, live.native.free)

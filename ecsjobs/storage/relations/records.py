@@ -38,6 +38,7 @@ class Relation(Struct):
     A symmetric relation holds each link twice, once each way, but for one from an entity to itself.
     """
 
+    serial: int  # see `storage.order`
     ends: Many[int]  # [2 * link + side]; 0 in a free link
     rings: Many[Int32]  # [4 * link + 2 * side] is the next link, and the item after it the previous
     heads: Many[Int32]  # [2 * entity index + side]
@@ -63,7 +64,7 @@ class Relation(Struct):
 
 
 class RelationList(Struct):
-    items: Many[int]
+    items: Many[int]  # by serial, which decides the order in which sources are despawned
     count: int
     change: int  # the address of `linking.change_links`
 

@@ -41,7 +41,7 @@ def _adopt(playback: PlaybackRecord, piece: Piece, shape: ShapeHeader, entity: i
         slot = live_slot(state.slots, state.slot_count, max(entity, 0))
         table = address(table_of(state, slot)) if slot else 0
     found = at(Transition, lookup(playback, table, address(shape)) if table and not shape.shared_words else 0)
-    if not found or not found.only_moves_bytes:
+    if not found or not found.only_moves_bytes or (found.target and found.target.serial == 0):
         return False
     if address(piece.spawning if table == NO_TABLE else piece.leaving):
         return False
