@@ -1,12 +1,13 @@
 """A multithreaded, deterministic entity component system: plain Python systems at native speed."""
 
+from ecsjobs.learning import vector_env
 from ecsjobs.params.commands import Commands
 from ecsjobs.params.rng import Rng
 from ecsjobs.planning.items import group, sync
 from ecsjobs.profiling.trace import record
 from ecsjobs.profiling.tuning import tune
 from ecsjobs.runtime.schedule import Schedule
-from ecsjobs.schema.builtin import ChildOf, Prefab, Time
+from ecsjobs.schema.builtin import ChildOf, Episode, Prefab, Time
 from ecsjobs.schema.declare import component, event, relation, resource
 from ecsjobs.schema.entity import NO_ENTITY, Entity
 from ecsjobs.schema.errors import (
@@ -51,7 +52,9 @@ from ecsjobs.schema.vocabulary import (
 from ecsjobs.sweeping import sweep
 from ecsjobs.systems.decorators import chunk_system, job, system
 from ecsjobs.world.logic import Not, Transitive, variables
+from ecsjobs.world.many import Worlds
 from ecsjobs.world.query import Query
+from ecsjobs.world.rewinding import Snapshot
 from ecsjobs.world.world import World
 
 __all__ = [
@@ -75,6 +78,7 @@ __all__ = [
     "EcsError",
     "Enabled",
     "Entity",
+    "Episode",
     "FieldError",
     "Grid",
     "Index",
@@ -94,6 +98,7 @@ __all__ = [
     "Schedule",
     "ScheduleError",
     "Send",
+    "Snapshot",
     "Sum",
     "SystemFailed",
     "Time",
@@ -103,6 +108,7 @@ __all__ = [
     "With",
     "Without",
     "World",
+    "Worlds",
     "Write",
     "chunk_system",
     "component",
@@ -127,4 +133,5 @@ __all__ = [
     "u32",
     "u64",
     "variables",
+    "vector_env",
 ]

@@ -111,6 +111,11 @@ def xs(world, *filters):
     return world.query(Position, *filters).column(Position, "x").tolist()
 
 
+def rows(world):
+    """The living entities in the order of tables and rows, which no digest shows."""
+    return world.query(Entity, ecs.Read[ecs.Prefab] | None).entities().tolist()
+
+
 def notes(world):
     """What systems have noted since the last call."""
     seen = list(world.resource(Notes).seen)

@@ -439,6 +439,7 @@ def flicker(entity: Entity, spark: Write[Spark], commands: Commands):
 
 
 SYSTEMS = [value for value in list(globals().values()) if isinstance(value, type(drift))]
+NATIVE_SYSTEMS = [system for system in SYSTEMS if not system.python]
 TYPES = [Place, Drift, Score, Aim, Marked, History, Rash, Team, Guard, Lease, Diary]
 TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals, Bid, Champion, Scent, Traffic, Trades, Spark]
 
@@ -447,14 +448,15 @@ def is_odd_frame(world):
     return world.resource(Time).frame % 2 == 1
 
 
-def random_items(seed):
+def random_items(seed, systems=SYSTEMS):
     choose = random.Random(seed)
-    items = choose.sample(SYSTEMS, choose.randint(4, 14))
+    items = choose.sample(systems, choose.randint(4, 14))
     for _ in range(choose.randint(0, 2)):
         items.insert(choose.randrange(len(items)), ecs.sync)
     for _ in range(choose.randint(0, 2)):
         start = choose.randrange(len(items))
         options = choose.choice([{"every": 2}, {"run_if": is_odd_frame}, {"step": 0.011}, {"step": 0.04}])
+        options = {"every": 3} if "run_if" in options and systems is NATIVE_SYSTEMS else options
         stop = start + choose.randint(1, 4)
         items[start:stop] = [ecs.group(items[start:stop], **options)]
     return items

@@ -2,10 +2,12 @@
 
 import os
 import pickle
+import random
 from pathlib import Path
 
 import pytest
-from schedules import SYSTEMS, random_case, random_schedule, random_world
+from kit import rows
+from schedules import NATIVE_SYSTEMS, SYSTEMS, Diary, random_case, random_items, random_schedule, random_world
 
 import ecsjobs as ecs
 
@@ -44,6 +46,50 @@ def test_a_copy_goes_on_as_the_original_would(seed):
     twins = world.copy(), pickle.loads(pickle.dumps(world))
     expected = outcome(schedule, world)
     assert [outcome(schedule, twin) for twin in twins] == [expected] * 2
+
+
+def state(world):
+    world.check()
+    return world.digest(), world.dropped_commands, rows(world)
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_a_restored_world_goes_on_as_a_copy_made_then_would(seed):
+    choose, world = random.Random(seed), random_world(seed, count=40)
+    schedules = [random_schedule(100 * seed + number) for number in range(3)]
+    taken = [(world.snapshot(), world.copy())]
+    for _ in range(6):
+        snapshot, twin = choose.choice(taken)
+        world.restore(snapshot)
+        twin = twin.copy()
+        for schedule in choose.sample(schedules, 2):
+            for each in (world, twin):
+                schedule.run(each, frames=3, workers=choose.choice([1, 3]))
+            assert state(world) == state(twin)
+            taken.append((world.snapshot(), twin.copy()))
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_each_of_many_worlds_ends_as_it_would_alone(seed):
+    choose, is_native = random.Random(seed), seed % 3 > 0  # such worlds share hosts
+    template, seeds = random_world(seed, count=30), range(7)
+    if is_native:
+        template.remove(template.query(Diary).entities(), Diary)
+    items = (random_items(100 * seed + n, *[NATIVE_SYSTEMS] * is_native) for n in range(2))
+    schedules = [ecs.Schedule(each) for each in items]
+    worlds, alone = ecs.Worlds(template, seeds), [template.copy(seed=each) for each in seeds]
+    for turn in range(5):
+        schedule, some = choose.choice(schedules), choose.sample(seeds, choose.randint(3, 7))
+        schedule.run(worlds[some], frames=3, workers=choose.choice([1, 2, 3, 64]), fuse=turn != 2)
+        for index in some:
+            schedule.run(alone[index], frames=3, workers=1)
+        index, root = choose.choice(seeds), choose.choice([None, choose.choice(alone)])
+        worlds[[index]].reset([50 + turn], root)
+        alone[index] = (root or template).copy(seed=50 + turn)
+        if turn == 3:
+            assert state(worlds[2]) == state(alone[2])
+    assert not is_native or len(worlds._members.live) == 1
+    assert list(map(state, worlds)) == list(map(state, alone))
 
 
 def test_one_call_of_many_frames_equals_many_calls():

@@ -252,7 +252,7 @@ class Model:
 class WorldAgainstModel(RuleBasedStateMachine):
     @initialize()
     def start(self):
-        self.world, self.model = ecs.World(chunk_bytes=64), Model()
+        self.world, self.model, self.snapshots = ecs.World(chunk_bytes=64), Model(), []
         HEAR.run(self.world)
         notes(self.world)
         self.spawn_many(3, [Health], 1)
@@ -400,7 +400,27 @@ class WorldAgainstModel(RuleBasedStateMachine):
     def go_on_in_a_copy(self):
         twin = self.world.copy()
         assert twin.digest() == self.world.digest()
-        self.world = twin
+        self.world, self.snapshots = twin, []
+
+    @rule(overwrites=st.booleans())
+    def take_a_snapshot(self, overwrites):
+        older = self.snapshots.pop(0)[0] if overwrites and self.snapshots else None
+        self.snapshots.append((self.world.snapshot(into=older), copy.deepcopy(self.model), self.world.copy()))
+
+    @precondition(lambda self: self.snapshots)
+    @rule(pick=picks)
+    def restore_a_snapshot(self, pick):
+        snapshot, model, twin = self.snapshots[pick % len(self.snapshots)]
+        self.world.restore(snapshot)
+        self.model = copy.deepcopy(model)
+        assert rows(self.world) == rows(twin)
+
+    @rule()
+    def go_on_as_one_of_many(self):
+        worlds = ecs.Worlds(self.world, [0, 0])
+        worlds.set_resource(Script([]))
+        OBEY.run(worlds, workers=1)
+        self.world, self.snapshots = worlds[1], []
 
     @invariant()
     def the_world_equals_the_model(self):

@@ -15,6 +15,7 @@ from ecsjobs.profiling.units import counted
 from ecsjobs.runtime.observers import RunRequest, observing
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import EcsError
+from ecsjobs.world.many import Worlds
 
 app = typer.Typer(
     help="Profile, explain and tune the schedules of an unchanged script.",
@@ -136,7 +137,9 @@ def tune(
 
     def measure(call: RunRequest) -> None:
         tuned.append(call)
-        typer.echo(f"Tuning {call.schedule!r} on copies of a world with {len(call.world):,} alive")
+        count = len(call.world)
+        what = counted(count, "world") if isinstance(call.world, Worlds) else f"a world with {count:,} alive"
+        typer.echo(f"Tuning {call.schedule!r} on copies of {what}")
         found = tuning.tune(call.schedule, call.world, frames, call.dt, workers or None, trials, call.fuse)
         typer.echo(found)
 

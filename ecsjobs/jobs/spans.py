@@ -67,6 +67,7 @@ def note(
 class SpanBuffers:
     def __init__(self, workers: int, spans_per_worker: int) -> None:
         self._logs, self.lost = Logs(workers), np.zeros(workers, np.int64)
+        self.logs = self._logs.run
         self.span_log = SpanLog(logs=self._logs.run, lost=self.lost, limit=spans_per_worker * SPAN.itemsize)
 
     def note_on_caller(self, label: int, start: int, end: int, items: int) -> None:
@@ -77,6 +78,12 @@ class SpanBuffers:
             span = SpanRecord(label=label, frame=self.span_log.frame, start=start, end=end, items=items)
             span.units = span.rounds = 1
             log.append(bytes(span))
+
+    def add(self, worker: int, spans: np.ndarray) -> None:
+        if self.logs[worker].size + spans.nbytes > self.span_log.limit:
+            self.lost[worker] += len(spans)
+        else:
+            self.logs[worker].append(spans.tobytes())
 
     def by_worker(self) -> dict[int, np.ndarray]:
         return {worker: log.items(SPAN) for worker, log in enumerate(self._logs.run) if log.size}

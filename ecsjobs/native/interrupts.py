@@ -46,6 +46,11 @@ class HeldInterrupt:
             self._handler(number, frame)
             presses.held = 0
 
+    def stop_bodies(self) -> None:
+        """Until this ends, a wait for the pool's threads stops their bodies, as a second press does."""
+        if self._handler is not None:
+            presses.held = 2
+
     def release(self) -> None:
         if self.pending:
             self.pending, presses.held = False, 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import gc
 import html
 import time
@@ -19,6 +20,7 @@ from ecsjobs.runtime.workers import checked_workers
 from ecsjobs.schema import limits
 from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.world.many import Worlds
 from ecsjobs.world.world import World
 
 TIE = 1.03  # medians this close are equal, however steady the trials
@@ -69,7 +71,7 @@ class Tuning:
 
 def tune(
     schedule: Schedule,
-    world: World,
+    world: World | Worlds,
     frames: int = 20,
     dt: float = 1 / 60,
     workers: Iterable[int] | None = None,
@@ -81,9 +83,9 @@ def tune(
     Each trial runs the same frames on a new copy, so `world` is not changed. Python systems and `run_if`
     functions do run: what they print, draw or store outside the world happens in every trial.
     """
-    if not isinstance(schedule, Schedule) or not isinstance(world, World):
+    if not isinstance(schedule, Schedule) or not isinstance(world, World | Worlds):
         given = f"{type(schedule).__name__} and {type(world).__name__}"
-        raise DeclarationError(f"`tune` takes a Schedule and then a World, not {given}.")
+        raise DeclarationError(f"`tune` takes a Schedule and then a World or a Worlds, not {given}.")
     frames, trials = whole_number("frames", frames, 1), whole_number("trials", trials, 1)
     if workers is None:
         workers = default_counts(min(available_cpus(), limits.WORKERS))
@@ -91,12 +93,12 @@ def tune(
         raise ValueError(f"`workers` lists the counts to try, as in `[1, 2, 4]`, not {workers!r:.80}.")
 
     def trial(count: int) -> float:
-        copy = world.copy()
-        schedule.run(copy, 1, dt, count, fuse)  # binds, and lets the pool measure the work
+        twin = copy.copy(world)
+        schedule.run(twin, 1, dt, count, fuse)  # binds, and lets the pool measure the work
         start = time.perf_counter_ns()
-        schedule.run(copy, frames, dt, count, fuse)
+        schedule.run(twin, frames, dt, count, fuse)
         spent = time.perf_counter_ns() - start
-        del copy
+        del twin
         gc.collect(1)  # a world is freed by the collector, and may be large
         return spent / frames
 

@@ -1,7 +1,7 @@
 """The Python side of a frame: enters the native loop of `frames`, and does what that returns to ask for.
 
-`Driver.advance` is the only place that has this order. With `compiled=False` every system is a Python job,
-and stepping is a driver that pauses.
+With `compiled=False` every system is a Python job, and stepping is a driver that pauses. `many_worlds` takes
+the steps of `Driver.advance` for many drivers at once.
 """
 
 from __future__ import annotations
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.jobs.pool import Pool, idle
+from ecsjobs.jobs.spans import SpanBuffers
 from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.runtime.bound_schedule import BoundSchedule
 from ecsjobs.runtime.frames import BRIEF, FINISHED, PLAYBACK
@@ -34,7 +35,7 @@ class Driver:
         self.bound, self.store, self.workers = bound, bound.store, bound.workers
         self.arguments: tuple[Any, ...] = ()  # the plan, `workers`, `fuse` and `compiled` of the last run
         self.fast_path: Any = None
-        self._dropped = 0
+        self._dropped = self._structure = 0
 
     def run(self, world: World, frames: int) -> bool:
         """Run whole frames. Says whether the last was so brief that the next can do without the pool."""
@@ -84,61 +85,78 @@ class Driver:
 
         It may return between two frames, with the rest counted in `program.frames_left`.
         """
-        bound, store = self.bound, self.store
-        program, state, playback, turn = bound.program, store.state, store.playback.native, store.turn
+        bound, turn, status = self.bound, self.store.turn, 0
         if frames:
-            if has_conditions := bound.group_scheduler.has_conditions:
-                bound.group_scheduler.ask_conditions(world)
-            if store.borrows.held:
-                store.borrows.stamp(state.version)
-            program.returns_each_frame = 1 if has_conditions or bound.has_python or store.borrows.held else 0
-            self._dropped = playback.dropped
-        structure, status = state.epoch, 0
+            self.begin(world)
         try:
             while True:
-                if bound.tables_epoch != store.tables_epoch:
-                    self._catch_up_with_tables(status)
+                if bound.tables_epoch != self.store.tables_epoch:
+                    self.catch_up(status)
                 if not bound.is_simple:
                     turn.close()
                 status = bound.advance(bound.address, pool.address, self.workers, frames)
                 if status < 0 and status != PLAYBACK:
                     break
-                if state.epoch != structure:
-                    structure = state.epoch
-                    changes.begin_change(store)
-                if not self.serve(world, status, recording):
+                if not self.answer(world, status, recording.buffers if recording else None):
                     return status
                 if interrupt is not None and interrupt.pending:
-                    program.returns_each_frame = 1
+                    bound.program.returns_each_frame = 1
                 frames = 0
             if status < FINISHED:
                 bound.report(status)
         except BaseException:
-            self._stop_workers(pool)
-            bound.abandon()
+            self.abandon(pool)
             raise
         finally:
-            store.epoch += 1
-            if state.epoch != structure:
-                changes.begin_change(store)
-            turn.allows = READ  # the world is whole again, so the handler of a held Ctrl-C may look at it
-        if store.objects and playback.dropped != self._dropped:
-            store.drop_unclaimed_objects()
+            self.end()
         return status
 
-    def serve(self, world: World, status: int, recording: Recording | None) -> bool:
+    def begin(self, world: World) -> None:
+        """Before a frame, or several that need nothing of Python between them."""
+        bound, store = self.bound, self.store
+        if has_conditions := bound.group_scheduler.has_conditions:
+            bound.group_scheduler.ask_conditions(world)
+        if store.borrows.held:
+            store.borrows.stamp(store.state.version)
+        bound.program.returns_each_frame = (
+            1 if has_conditions or bound.has_python or store.borrows.held else 0
+        )
+        self._dropped, self._structure = store.playback.native.dropped, store.state.epoch
+
+    def answer(self, world: World, status: int, spans: SpanBuffers | None) -> bool:
+        """Do what the native loop has returned for in the middle of a frame. False pauses the frame."""
+        self._notice_changes()
+        return self.serve(world, status, spans)
+
+    def end(self) -> None:
+        """After those frames, or at a pause."""
+        store = self.store
+        store.epoch += 1
+        self._notice_changes()
+        store.turn.allows = READ  # the world is whole again, so the handler of a held Ctrl-C may look at it
+        if store.objects and store.playback.native.dropped != self._dropped and not self.bound.is_mid_frame:
+            store.drop_unclaimed_objects()
+
+    def _notice_changes(self) -> None:
+        if (structure := self.store.state.epoch) != self._structure:
+            self._structure = structure
+            changes.begin_change(self.store)
+
+    def serve(self, world: World, status: int, spans: SpanBuffers | None) -> bool:
         """Help command playback on, or run the Python job of this number. False pauses the frame."""
         if status == PLAYBACK:
             self._help_playback()
             return True
         phase, start = self.bound.phase, time.perf_counter_ns()
         visited = self.store.turn.lend(interpret, phase.in_python[status], world)
-        if recording is not None:
-            label = phase.labels[status].number
-            recording.buffers.note_on_caller(label, start, time.perf_counter_ns(), visited)
+        if spans is not None:
+            spans.note_on_caller(phase.labels[status].number, start, time.perf_counter_ns(), visited)
         return True
 
-    def _catch_up_with_tables(self, status: int) -> None:
+    def catch_up(self, status: int) -> None:
+        """With new or larger tables, before going on from this status."""
+        if self.bound.tables_epoch == self.store.tables_epoch:
+            return
         if status == PLAYBACK and self.bound.program.status != statuses.DEFERRED:
             # Once, as playback ends, and not for each new table.
             self.store.playback.native.deferred |= statuses.REBIND
@@ -146,12 +164,13 @@ class Driver:
             self.store.turn.allows = READ  # merging loops looks at bodies' globals, handles included
             self.bound.refresh()
 
-    def _stop_workers(self, pool: Pool) -> None:
-        """If the frame is at a Python job, fail its graph and wait for the other workers to leave it."""
+    def abandon(self, pool: Pool) -> None:
+        """Drop an unfinished frame. If it is at a Python job, the other workers first leave its graph."""
         bound = self.bound
         if bound.program.raw("phase") and bound.phase.graph.width:
             bound.phase.graph.link(failed=1)
             bound.advance(bound.address, pool.address, self.workers, 0)
+        bound.abandon()
 
     def _help_playback(self) -> None:
         store, status = self.store, self.bound.program.status

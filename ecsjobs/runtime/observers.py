@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
+from ecsjobs.world.many import Worlds
 from ecsjobs.world.world import World
 
 
@@ -16,7 +17,7 @@ class RunRequest:
     """The arguments of one call of `run`. An observer may change them before it passes the request on."""
 
     schedule: Any
-    world: World
+    world: World | Worlds
     frames: int
     dt: float
     workers: int | None

@@ -70,6 +70,7 @@ class Recording(Observer):
         self.writing = threading.Lock()
         self.unrecorded_runs = 0
         self.labels: dict[int, Label] = {}
+        self.summed: dict[Any, list[Label]] = {}  # those of them that stand for many worlds' jobs
         self.compiles: list[tuple[str, int, int]] = []  # what was compiled or loaded, and from when to when
         self.tables: dict[int, list[TableUse]] = {}  # by the number of a "frame" label, once recording ends
         self._surveys: dict[int, Callable[[], list[TableUse]]] = {}

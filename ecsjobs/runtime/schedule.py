@@ -6,7 +6,7 @@ import collections
 import functools
 import math
 import os
-from collections.abc import Generator
+from collections.abc import Generator, Iterable
 from typing import Any
 
 from ecsjobs.jobs import pool
@@ -20,6 +20,7 @@ from ecsjobs.runtime.debug import stepping, watching
 from ecsjobs.runtime.driver import Driver
 from ecsjobs.runtime.fast_path import DECLINED, FastPath
 from ecsjobs.runtime.frames import BEGIN_FRAME
+from ecsjobs.runtime.many_worlds.run import WorldsRun
 from ecsjobs.runtime.merged_loops import MergedLoops
 from ecsjobs.runtime.observers import RunRequest, observers, run_observed, steering
 from ecsjobs.runtime.workers import acquire_pool, checked_workers, default_workers
@@ -29,6 +30,7 @@ from ecsjobs.storage.commands import changes
 from ecsjobs.storage.store import FRAME
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.systems.system import System
+from ecsjobs.world.many import Worlds
 from ecsjobs.world.world import World
 
 _MOST_FRAMES = 2**62 - 1
@@ -47,6 +49,8 @@ class Schedule:
         self._plan = Plan(self._items)
         self._kernels: dict[System, Kernel] = {}
         self._merged_loops: dict[System, MergedLoops] = collections.defaultdict(MergedLoops)
+        conditions = any(group.run_if for path in self._plan.groups.values() for group in path)
+        self._needs_python = conditions or bool(python_systems(self))
         for observer in observers.copy():
             observer.schedule_made(self)
 
@@ -75,11 +79,12 @@ class Schedule:
         """Not kept, so that globals are still read at the first frame."""
         return self._kernels.get(system) or Kernel(system, Param.all_of(system))
 
-    def compile(self, world: World) -> None:
+    def compile(self, world: World | Worlds) -> None:
         """Compile now, so that no frame waits for the compiler. The world is not changed.
 
         Fused systems are merged for the tables that it has now. Call it again once it has others.
         """
+        world = world._members.sample() if isinstance(world, Worlds) else world
         _require_world(world)
         if _is_debugging():
             return
@@ -121,7 +126,7 @@ class Schedule:
 
     def run(
         self,
-        world: World,
+        world: World | Worlds,
         frames: int = 1,
         dt: float = 1 / 60,
         workers: int | None = None,
@@ -129,7 +134,7 @@ class Schedule:
         compiled: bool = True,
         progress: bool = False,
     ) -> None:
-        """Run `frames` frames of `dt` seconds each.
+        """Run `frames` frames of `dt` seconds each, on one world or on each of many.
 
         `workers` is the most threads used, the caller's included; by default ECSJOBS_WORKERS, or else the
         CPUs available. `compiled=False`, or ECSJOBS_DEBUG=1, runs every body as plain Python. Ctrl-C stops it
@@ -155,22 +160,36 @@ class Schedule:
             frames = min(whole_number("frames", frames, 0), _MOST_FRAMES)
         if type(dt) is not float or not 0.0 <= dt < math.inf:
             dt = checked_dt(dt)
-        if steering or progress or not frames:
+        if steering or progress or not frames or isinstance(world, Worlds):
             run_observed(self._run, RunRequest(self, world, frames, dt, workers, fuse, compiled, progress))
         else:
             self._run_frames(world, frames, dt, workers, fuse, compiled)
 
     def _run(self, request: RunRequest) -> None:
-        options = request.dt, request.workers, request.fuse, request.compiled
+        batches: Iterable[int] = [request.frames]
         if not request.frames:
             checked_workers(1 if request.workers is None else request.workers)
-        elif request.progress:
+            return
+        if request.progress:
             from ecsjobs.runtime.progress import in_batches  # late, since it imports rich
 
-            for frames in in_batches(request.frames):
-                self._run_frames(request.world, frames, *options)
-        else:
-            self._run_frames(request.world, request.frames, *options)
+            batches = in_batches(request.frames)
+        if isinstance(request.world, Worlds):
+            return self._run_worlds(request.world, batches, request)
+        for frames in batches:
+            self._run_frames(
+                request.world, frames, request.dt, request.workers, request.fuse, request.compiled
+            )
+
+    def _run_worlds(self, worlds: Worlds, batches: Iterable[int], request: RunRequest) -> None:
+        workers = default_workers() if request.workers is None else checked_workers(request.workers)
+        compiled = bool(request.compiled) and not _is_debugging()
+        if compiled:
+            self._compiled()  # before Ctrl-C is held back
+        driver_for = functools.partial(self._driver, fuse=request.fuse, compiled=compiled)
+        WorldsRun(worlds, self, driver_for, request.dt, workers).run(
+            batches, self._needs_python or not compiled
+        )
 
     @writes("world._runtime.store")
     def _run_frames(
@@ -245,6 +264,8 @@ def _is_debugging() -> bool:
 
 
 def _require_world(world: Any) -> None:
+    if isinstance(world, Worlds):
+        raise DeclarationError("`steps` and `watch` follow one world. Pass `worlds[i]`.")
     if not isinstance(world, World):
         raise DeclarationError(
             f"A schedule runs on a World, as in `schedule.run(ecs.World())`, not {world!r:.80}."

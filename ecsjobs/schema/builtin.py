@@ -3,7 +3,7 @@
 from typing import TYPE_CHECKING
 
 from ecsjobs.schema.declare import component, relation, resource
-from ecsjobs.schema.fieldtypes import WEAK_FLOAT
+from ecsjobs.schema.fieldtypes import WEAK_FLOAT, f64
 from ecsjobs.schema.layout import layout_of
 
 if TYPE_CHECKING:
@@ -21,6 +21,15 @@ class Time:
     frame: int = 0
 
 
+@resource
+class Episode:
+    """What a step of a learning environment earned, and whether it was the last; see `vector_env`."""
+
+    reward: f64 = 0.0
+    terminated: bool = False
+    truncated: bool = False
+
+
 @component
 class Prefab:
     """Marks a template for `clone`. Only queries that name `Prefab` match it."""
@@ -32,3 +41,4 @@ class ChildOf:
 
 
 TIME, PREFAB, CHILD_OF = layout_of(Time), layout_of(Prefab), layout_of(ChildOf)
+EPISODE = layout_of(Episode)

@@ -14,6 +14,8 @@ from typing import Any
 class EcsError(Exception):
     """The base of all ecsjobs errors."""
 
+    world: int | None = None  # if it came from running a `Worlds`, the lowest index that failed
+
 
 class DeclarationError(EcsError, TypeError):
     """A component, term or system is declared wrongly, or used as something it is not."""
@@ -60,7 +62,7 @@ class SystemFailed(EcsError):
         self.entity = entity
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (str(self), self.system, self.entity)
+        return type(self), (str(self), self.system, self.entity), vars(self)
 
 
 def warn(problem: str) -> None:

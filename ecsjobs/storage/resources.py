@@ -48,6 +48,11 @@ class ResourceStorage:
                 ) from error
         return self._object
 
+    def unset_object(self) -> Any:
+        """Returns the object that it had."""
+        held, self._object = self._object, _UNSET
+        return held
+
     def checked(self, value: Any) -> Any:
         """A value in the form that `set` takes."""
         if self.layout.is_object:

@@ -47,7 +47,7 @@ class Store:
         self.tables_epoch = 0  # advances whenever compiled systems must look at the tables again
         self.reorders = False  # whether anything may have been retired; see `order`
         # A retired table stays in lists, empty. Those of shared values go once they repay a compaction.
-        self.compactions, self._compact_at = 0, 16
+        self.compactions, self.spare_tables, self._compact_at = 0, 16, 0
         self.listed: list[Table] = []  # the retired included
         self.resized: list[Table] = []  # since the last compaction, once for each time
         self._unexamined: list[Table] = []  # new tables with a shared value, which may never get a row
@@ -74,6 +74,12 @@ class Store:
         weakref.finalize(self, _free_buffers, self.by_key, self.sparse, self.resources).atexit = False
 
     __reduce__ = Struct.__reduce__
+
+    def counts(self) -> tuple[int, ...]:
+        """They differ once it has come to hold anything new."""
+        held = self.listed, self.sparse, self.relations, self.resources, self.tracked, self.events.channels
+        queues = sum(len(channel.known) for channel in self.events.channels.values())
+        return *map(len, held), len(self.system_states), len(self.group_states), queues, self.compactions
 
     def component(self, layout: Layout) -> ComponentStorage:
         if layout not in self.components:
@@ -159,13 +165,15 @@ class Store:
 
     def table(self, layouts: Collection[Layout], values: Mapping[Layout, bytes], dead: bool = False) -> Table:
         key = (frozenset(layouts), frozenset(values.items()), dead)
-        table = self.by_key.get(key) or self._new_table(layouts, values, dead)
+        table = self.by_key.get(key) or self.add_retired_table(layouts, values, dead)
         if not table.native.serial:
             table.native.serial = self._next_serial()
             self._unexamined += [table] * bool(values)
         return table
 
-    def _new_table(self, layouts: Collection[Layout], values: Mapping[Layout, bytes], dead: bool) -> Table:
+    def add_retired_table(
+        self, layouts: Collection[Layout], values: Mapping[Layout, bytes], dead: bool
+    ) -> Table:
         table = Table(sorted(layouts, key=lambda c: (c.name, c.key)), values, dead, self.chunk_bytes)
         table.native.serial = 0
         table.set_version_columns(self.state.version_columns, 0)
@@ -207,13 +215,17 @@ class Store:
                 self.tables_epoch += 1
         self.compact_if_due()
 
+    @property
+    def is_compaction_due(self) -> bool:
+        return len(self.listed) + len(self.resized) // 32 > self._compact_at + self.spare_tables
+
     def compact_if_due(self) -> None:
-        if len(self.listed) + len(self.resized) // 32 <= self._compact_at:
+        if not self.is_compaction_due:
             return
         dropped = [table for table in self.listed if table.values and not table.native.serial]
         if 2 * len(dropped) > len(self.listed) or len(self.resized) > 32 * len(self.listed):
             self._drop(dropped)
-        self._compact_at = 16 + len(self.listed) * 3 // 2 + len(self.resized) // 32
+        self._compact_at = len(self.listed) * 3 // 2 + len(self.resized) // 32
 
     def _drop(self, tables: list[Table]) -> None:
         self.playback.forget_transitions()
@@ -236,7 +248,10 @@ class Store:
             self.epoch += 1
 
     def reserve_slots(self, extra: int) -> None:
-        if (needed := self.entities.check_room(extra)) > len(self.entities.slots):
+        self.fit_slots(self.entities.check_room(extra))
+
+    def fit_slots(self, needed: int) -> None:
+        if needed > len(self.entities.slots):
             capacity = min(grown(len(self.entities.slots), needed), limits.ENTITIES)
             indexed: list[SparseSet | RelationStorage] = [*self.sparse.values(), *self.relations.values()]
             for storage in indexed:  # first, so that running out of memory leaves none of them too short

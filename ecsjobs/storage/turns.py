@@ -14,6 +14,7 @@ loop's jump back, so none runs between taking the token and the `try` that retur
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import inspect
 import os
@@ -47,6 +48,21 @@ class Turn:
         self.queue: list[int] = []  # threads that have waited long, and go first
         self.in_frame = self.paused = False  # both in a pause of `steps`, which does not hold the turn
         _turns.add(self)
+
+    def __enter__(self) -> None:
+        """Take the turn, for a call that holds many worlds' turns. Ctrl-C must be held back."""
+        if self.holder == (me := get_ident()):
+            self.refuse_reentry()
+        while True:
+            self.wait(me)
+            with contextlib.suppress(IndexError):
+                del self.token[1]
+                self.holder, self.allows = me, READ
+                return
+
+    def __exit__(self, *error: object) -> None:
+        self.holder = 0
+        self.token.append(None)
 
     def close(self) -> None:
         """For the rest of this call the world may be half changed."""

@@ -23,12 +23,14 @@ from ecsjobs.storage.relations.linking import between
 from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
-from ecsjobs.world import links, saving, snapshot
+from ecsjobs.world import links, saving
+from ecsjobs.world import snapshot as images
 from ecsjobs.world.handles import getter, locate, resource_handle, stamp
 from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query
 from ecsjobs.world.querying import Queries
+from ecsjobs.world.rewinding import Snapshot, objects_for
 from ecsjobs.world.runtime_access import RuntimeAccess
 
 T = TypeVar("T")
@@ -355,12 +357,12 @@ class World:
     @reads(_STORE)
     def digest(self) -> str:
         """A hash of ids, components, links and resources. It does not depend on the order of rows."""
-        return snapshot.digest(self._at_rest("digest"))
+        return images.digest(self._at_rest("digest"))
 
     @reads(_STORE)
     def check(self) -> None:
         """Raise `EcsError` if an internal invariant is broken."""
-        snapshot.check(self._at_rest("check"))
+        images.check(self._at_rest("check"))
 
     def merge(self, other: World) -> dict[Entity, Entity]:
         """Copy another world's entities in. Returns the new id of each old one."""
@@ -381,23 +383,45 @@ class World:
         pairs = other._while_read(lambda: transfer.merge(store, other._at_rest("merge")))
         return {Entity(old): Entity(new) for old, new in pairs.items()}
 
-    def _capture(self, call: str) -> snapshot.Image:
+    @reads(_STORE)
+    def snapshot(self, into: Snapshot | None = None) -> Snapshot:
+        """All that decides how the world goes on, for `restore`. `into` is an older one to overwrite."""
+        self._at_rest("snapshot")
+        if into is not None:
+            self._runtime.rewinder.require_own(into, "snapshot")
+        return self._runtime.rewinder.capture(into)
+
+    @writes(_STORE)
+    def restore(self, snapshot: Snapshot) -> None:
+        """Put the world back as one of its snapshots found it. Queries, handles and schedules stay good."""
+        self._runtime.rewinder.require_own(snapshot, "restore")
+        if self._store.turn.in_frame:
+            raise BusyError(
+                "`restore` cannot put a world back in the middle of a frame. Call it between runs."
+            )
+        self._unpinned("restore")
+        self._runtime.rewinder.restore(snapshot, snapshot._seed, objects_for(snapshot, self))
+
+    def _capture(self, call: str) -> images.Image:
         store = self._at_rest(call)
-        return snapshot.capture(store, seed=store.seed, strict=self._strict, chunk_bytes=store.chunk_bytes)
+        return images.capture(store, seed=store.seed, strict=self._strict, chunk_bytes=store.chunk_bytes)
 
     @classmethod
-    def _restore(cls, image: snapshot.Image, _check: object = None) -> Self:
+    def _restore(cls, image: images.Image, _check: object = None) -> Self:
         """Pickles name this method."""
         return cls.__new__(cls)._become(image)
 
-    def _become(self, image: snapshot.Image) -> Self:
+    def _become(self, image: images.Image) -> Self:
         World.__init__(self, **image.settings)
         image.restore(self._store)
         return self
 
-    def copy(self) -> Self:
-        """A world that goes on bit for bit as this one would."""
-        return self.__deepcopy__({})
+    def copy(self, seed: int | None = None) -> Self:
+        """A world that goes on bit for bit as this one would; or, given `seed`, with other random numbers."""
+        seed = seed if seed is None else whole_number("seed", seed)
+        twin = self.__deepcopy__({})
+        twin._store.set_seed(twin.seed if seed is None else seed)
+        return twin
 
     __copy__ = copy
 
@@ -410,7 +434,7 @@ class World:
 
     @reads(_STORE)
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._restore, snapshot.for_pickle(self._store, self._capture("pickle"))
+        return self._restore, images.for_pickle(self._store, self._capture("pickle"))
 
     @reads(_STORE)
     def save(self, path: str | os.PathLike[str], allow_pickle: bool = False) -> None:

@@ -17,6 +17,7 @@ EXPORTED = """
     Read Write With Without AnyOf Changed Added Removed Enabled Sum Min Max Send Receive
     AddTo ArgMin ArgMax Each Index
     Commands Rng Links Parent Schedule group sync record tune sweep
+    Snapshot Worlds Episode vector_env
     EcsError DeclarationError FieldError CompileError ScheduleError SystemFailed DeadEntityError
     MissingComponentError CycleError BusyError LimitError
 """
@@ -24,8 +25,11 @@ CLASSES = {
     "World": """
         seed chunk_bytes strict dropped_commands spawn spawn_batch despawn add remove alive has get enable
         disable enabled clone query inspect set_resource resource send receive forget relate unrelate targets
-        sources link solve digest check merge copy save load
+        sources link solve digest check merge copy save load snapshot restore
     """,
+    "Snapshot": "nbytes",
+    "Worlds": "reset column set_resource",
+    "Episode": "reward terminated truncated",
     "Query": "single entities column arrays to_arrow to_pandas within nearest offset",
     "Schedule": "run compile explain plan steps watch",
     "Commands": "spawn clone despawn add remove enable disable relate unrelate",
@@ -62,7 +66,8 @@ def test_the_exported_names():
 def test_the_attributes_of_exported_classes():
     classes = {name: value for name in ecs.__all__ if isinstance(value := getattr(ecs, name), type)}
     found = {name: public(cls) for name, cls in classes.items()}
-    assert found == {name: words(CLASSES.get(name, "")) for name in classes}
+    errors = {name: "world" for name, cls in classes.items() if issubclass(cls, ecs.EcsError)}
+    assert found == {name: words((CLASSES | errors).get(name, "")) for name in classes}
 
 
 def test_the_attributes_of_instances_and_results(world):
@@ -94,7 +99,7 @@ def test_the_attributes_of_instances_and_results(world):
         (ecs.Transitive[ecs.ChildOf], ""),
         (ecs.Not((entity, Position)), ""),
         (ecs.sync, ""),
-        (ecs.SystemFailed("", "move", entity), "system entity"),
+        (ecs.SystemFailed("", "move", entity), "system entity world"),
         (schedule.plan, "graph stages"),
         (schedule.plan.stages[0], "systems sync"),
         (step, "frame system sync"),

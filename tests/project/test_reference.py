@@ -11,7 +11,7 @@ from ecsjobs.cli.commands import app
 
 ROOT = Path(__file__).parents[2]
 CODE = re.findall(r"`([^`\n]+)`", (ROOT / "docs" / "reference.md").read_text(encoding="utf-8"))
-CLASSES = [ecs.World, ecs.Query, ecs.Schedule, ecs.Commands, ecs.Rng, ecs.Entity]
+CLASSES = [ecs.World, ecs.Worlds, ecs.Query, ecs.Schedule, ecs.Commands, ecs.Rng, ecs.Entity]
 FUNCTIONS = [(name, value) for name in ecs.__all__ if inspect.isfunction(value := getattr(ecs, name))]
 
 
@@ -42,7 +42,9 @@ def test_every_method_is_listed(cls):
 
 def test_every_call_is_shown_with_its_parameters():
     methods = [(name, getattr(cls, name)) for cls in CLASSES for name in public(cls)]
-    constructors = [(cls.__name__, cls) for cls in (ecs.World, ecs.Schedule, ecs.Grid, ecs.Vec2, ecs.Vec3)]
+    constructors = [
+        (cls.__name__, cls) for cls in (ecs.World, ecs.Worlds, ecs.Schedule, ecs.Grid, ecs.Vec2, ecs.Vec3)
+    ]
     shown_in_words = {"chunk_system", "job", "event", "within", "nearest", "offset"}
     shown = {
         (call[1], tuple(re.findall(r"(?:^|, )\*?(\w+)", call[2])))

@@ -64,6 +64,9 @@ class Scene:
         self.marks, self.tally = world.get(self.one, Trail).marks, world.resource(Tally)
         self.seen, self.query = world.resource(Notes).seen, world.query(Position)
         self.near = world.query(Entity, ecs.Grid(Position, cell=1.0))
+        gone = world.spawn(Health, Name, Trail([4]))
+        self.earlier = world.snapshot()
+        world.despawn(gone)
         self.guest = ecs.World()
         self.guest.spawn(Position, Trail([3]))
 
@@ -79,7 +82,8 @@ READS = """
     len(query); list(query); one in query; query[one]; query.entities(); query.column(Position, "x")
     list(query.arrays()); list(near.within(0, 0, 1)); near.nearest(0, 0, 1); near.offset(1, 1)
     position.x; body.place; body.weights; copy.copy(position); tally.value; len(marks); marks[0]; list(marks)
-    marks.copy(); marks == []; repr(marks); 1 in marks; marks.__array__()
+    marks.copy(); marks == []; repr(marks); 1 in marks; marks.__array__(); world.snapshot()
+    world.snapshot(into=earlier); ecs.Worlds(world, [1])
 """
 WRITES = """
     world.spawn(Health); world.spawn(Trail([1]), Name); world.spawn(Material(1), Burning)
@@ -92,6 +96,7 @@ WRITES = """
     body.place.x = 1; tally.value = 1; world.get(one, Trail).marks = [7] * 99; marks.extend(range(99))
     marks.append(1); marks.pop(); marks.remove(1); marks.insert(0, 5); marks[0] = 4; del marks[0]
     marks.reverse(); marks.sort(reverse=True); marks.clear(); seen.append(1); DRIFT.run(world, dt=0.0)
+    world.restore(earlier)
 """
 READS, WRITES = (
     [call.strip() for call in text.strip().replace("\n", ";").split(";")] for text in (READS, WRITES)
@@ -181,13 +186,18 @@ def test_a_signal_handler_that_changes_the_world_leaves_it_whole(tmp_path):
             caller(call, scene, path=tmp_path / "w")()
         scene.world.check()
         found = scene.world.query(Velocity).column(Velocity, "x")
-        assert found.tolist() == [number // 20 * 20 for number in range(len(made))], call
+        first = len(made) - len(found) if "restore" in call else 0  # it undoes those that came before it
+        assert found.tolist() == [number // 20 * 20 for number in range(first, len(made))], call
 
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")  # when it hits a finalizer
 @pytest.mark.parametrize(
     "call",
-    [call for call in WRITES if any(word in call for word in ("batch", "clone", "merge", "Notes", "99"))],
+    [
+        call
+        for call in WRITES
+        if any(word in call for word in ("batch", "clone", "merge", "Notes", "99", "restore"))
+    ],
 )
 def test_ctrl_c_leaves_the_world_as_before_or_after_a_call(call, impatient):
     ends, handler = ends_of(call), signal.signal(signal.SIGINT, signal.default_int_handler)

@@ -76,14 +76,14 @@ class _Stepper(Driver):
             turn.paused = True
         return self._step
 
-    def serve(self, world: World, status: int, recording: Any) -> bool:
+    def serve(self, world: World, status: int, spans: Any) -> bool:
         phase = cast(_PausingPhase, self.bound.phase)
         if status in phase.pauses:
             self._step = Step(self._frame, phase.pauses[status].name)
         elif status == frames.PLAYBACK and self.bound.program.status == AT_PAUSE:
             self._between_commands(phase)
         else:
-            super().serve(world, status, recording)
+            super().serve(world, status, spans)
         return self._step is None
 
     def _between_commands(self, phase: _PausingPhase) -> None:

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.schema.builtin import CHILD_OF, PREFAB, TIME
+from ecsjobs.schema.builtin import CHILD_OF, EPISODE, PREFAB, TIME
 from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout, declared_layouts, layout_of
@@ -19,7 +19,7 @@ from ecsjobs.schema.redeclaring import explain
 VALUES, TRACES, NOTHING = "values", "traces", "nothing"
 Description = dict[str, Any]
 
-_BUILT_IN = (TIME, PREFAB, CHILD_OF)
+_BUILT_IN = (TIME, PREFAB, CHILD_OF, EPISODE)
 _OPTIONS = ("role", "storage", "cleanup", "enableable", "many", "on_despawn", "acyclic")
 _UNLESS_SAID = {"symmetric": False}  # earlier releases did not write it
 # From the surest sign that two classes are the same, to the weakest.

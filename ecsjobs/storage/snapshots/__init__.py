@@ -1,0 +1,1 @@
+"""A world's whole state as one run of bytes, which compiled code captures and restores."""
