@@ -96,7 +96,7 @@ def main() -> None:
 
     env = make(options.worlds)
     seen, _ = env.reset(seed=0)
-    STEP.compile(env.worlds)
+    STEP.compile(ecs.World())
     fallen, lasted, start = 0, 0, time.perf_counter()
     for _ in range(options.steps):
         seen, _, terminated, truncated, _ = env.step(seen @ [0.1, 0.3, 3.0, 1.0] > 0)

@@ -31,7 +31,7 @@ class Velocity:
 @ecs.component
 class Ship:
     player: i32
-    heading: f32
+    heading: f32 = 0.0
 
 
 @ecs.component
@@ -178,9 +178,7 @@ def main() -> None:
     peers = play(options.frames, options.lag, options.seed)
     for peer in peers:
         score = " to ".join(map(str, peer.world.resource(Score).hits))
-        print(
-            f"Peer {peer.player} played {peer.replayed:,} frames again. Score {score}, digest {peer.digests[-1]}"
-        )
+        print(f"Peer {peer.player} played {peer.replayed:,} frames again: {score}, digest {peer.digests[-1]}")
     print(f"They agree on all {min(peer.confirmed for peer in peers):,} confirmed frames.")
 
 

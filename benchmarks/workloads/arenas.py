@@ -1,4 +1,4 @@
-"""Thousands of the arenas of examples/arena.py, a frame to a call, beside one arena's frames in native code."""
+"""Thousands of examples/arena.py's worlds, a frame to a call, beside one world's frames in native code."""
 
 import copy
 import time

@@ -34,7 +34,7 @@ def vector_env(
     except ModuleNotFoundError as error:
         if error.name != "gymnasium":
             raise
-        raise ImportError("`vector_env` needs Gymnasium: pip install 'ecsjobs[gym]'") from error
+        raise ImportError("`vector_env` needs Gymnasium: pip install 'ecsjobs-runtime[gym]'") from error
     return WorldsEnv(
         template, count, start, step, action, observation, action_space, observation_space, dt, workers
     )

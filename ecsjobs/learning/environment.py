@@ -20,7 +20,7 @@ from ecsjobs.world.many import Worlds, resources
 from ecsjobs.world.world import World
 
 _NEXT_EPISODE = 2**64  # added to a seed, so that no episode has the seed of another world's
-_CLEARED = dict.fromkeys(EPISODE.fields, 0)
+_CLEARED = {name: np.zeros(1, field.type.dtype) for name, field in EPISODE.fields.items()}
 
 
 class WorldsEnv(VectorEnv[Any, Any, Any]):

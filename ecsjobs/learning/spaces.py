@@ -41,6 +41,10 @@ class ResourceSpace:
                     f"`{role}_space` has {each!r:.80}. Use Box, Discrete, MultiDiscrete, MultiBinary, "
                     "or a Dict of them."
                 )
+            if field in layout.arrays and role == "action" and len(each.shape or ()) != field.type.length:
+                raise FieldError(
+                    f"{field} has {field.type.length} dimension(s), and its space has shape {each.shape}."
+                )
             if field not in sized_fields(layout):
                 self._require_size(field, field.item_shape)
 

@@ -4,9 +4,10 @@ from numba.core import types
 
 from ecsjobs.native.system import c_function
 
-# These three return a new reference, or 0 with an error set.
+# These four return a new reference, or 0 with an error set.
 get_attribute = c_function("PyObject_GetAttr", types.int64)
 add = c_function("PyNumber_Add", types.int64)
+from_unsigned = c_function("PyLong_FromUnsignedLongLong", types.int64)
 type_of = c_function("PyObject_Type", types.int64)
 # These three return 0, or -1 with an error set.
 set_attribute = c_function("PyObject_SetAttr", types.int32)

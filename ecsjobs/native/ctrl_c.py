@@ -67,7 +67,7 @@ def _emit_thread(builder: Any) -> Any:
     return builder.zext(call_symbol(builder, "PyThread_get_thread_ident", kind), I64)
 
 
-_thread = word_function("thread", _emit_thread)
+thread_ident = word_function("thread", _emit_thread)
 _stack = word_function("stack", lambda b: b.ptrtoint(cgutils.alloca_once(b, I8), I64))
 _sigaction = c_function("sigaction", types.int32)
 _press = c_function("PyErr_SetInterrupt", types.none)
@@ -100,7 +100,7 @@ def should_stop() -> bool:
         gil = _ensure_gil()
         _restore_thread(_save_thread())
         _release_gil(gil)
-    if _thread() != state.main_thread:
+    if thread_ident() != state.main_thread:
         pool_state = state.stopped_pool_state.load()
         return pool_state != 0 and pool_state == _get_own(state.pool_state_key)
     time = now()
@@ -116,7 +116,7 @@ def should_stop() -> bool:
 @inline
 def listen_for(pool_state: int) -> None:
     """Called while waiting for a pool's threads, to pass a second press on to them."""
-    if _thread() == _presses().main_thread and should_stop():
+    if thread_ident() == _presses().main_thread and should_stop():
         _presses().stopped_pool_state.store(pool_state)
 
 
@@ -139,7 +139,7 @@ def worked(amount: int) -> bool:
 @inline
 def has_listened() -> bool:
     state = _presses()
-    return rarely(state.listen_at != 0) and _thread() == state.main_thread
+    return rarely(state.listen_at != 0) and thread_ident() == state.main_thread
 
 
 @inline

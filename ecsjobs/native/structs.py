@@ -59,6 +59,7 @@ class Padding:
 
 _LINE_WORDS = 16 if sys.platform == "darwin" else 8  # Apple's cache lines are 128 bytes
 _C_TYPES = {"float": ctypes.c_double, "Int32": ctypes.c_int32, "Padding": ctypes.c_int64 * _LINE_WORDS}
+_word_at = ctypes.c_int64.from_address
 _NUMBERS = {int: types.int64, float: types.float64, np.int32: types.int32, np.uint8: types.uint8}
 
 
@@ -80,10 +81,10 @@ class Struct(ctypes.Structure, metaclass=_StructType):
                 setattr(self, name, value)
                 continue
             # Both targets live until the address has changed, whenever Ctrl-C comes.
-            kept, key = vars(self), f"_keeps_{name}"
-            kept[key] = value, kept.get(key)
+            kept = vars(self)  # where a field's own name is free, since the field hides it
+            kept[name] = value, kept.get(name)
             setattr(self, name, address_of(value))
-            kept[key] = value
+            kept[name] = value
 
     def __reduce__(self) -> NoReturn:
         raise TypeError(
@@ -104,8 +105,9 @@ def field_view(struct: Struct, name: str) -> memoryview:
 def address_of(target: Any) -> int:
     if target is None:
         return 0
-    is_array = isinstance(target, np.ndarray)
-    return target.__array_interface__["data"][0] if is_array else ctypes.addressof(target)
+    if isinstance(target, np.ndarray):  # as NumPy's `PyArray_DATA` does; its Python forms cost six times more
+        return _word_at(id(target) + object.__basicsize__).value
+    return ctypes.addressof(target)
 
 
 def run_of(kind: type[S], items: Sequence[S]) -> Any:

@@ -76,9 +76,10 @@ class BoundSchedule:
         self.moves_rows = any(phase.commands for phase in self.phases.values())
         self.has_python = any(phase.in_python for phase in self.phases.values())
         # A simple schedule returns to Python only between frames, where Ctrl-C and errors can do no harm.
-        self.is_simple = not (self.moves_rows or self.has_python or self.group_scheduler.has_conditions)
+        is_native = not (self.has_python or self.group_scheduler.has_conditions)
+        self.is_simple = is_native and not self.moves_rows
         # A body that prints, or calls what we cannot see into, may wait, and other threads should not.
-        self.keeps_gil = self.is_simple and all(kernel.is_self_contained for kernel in kernels.values())
+        self.keeps_gil = is_native and all(kernel.is_self_contained for kernel in kernels.values())
         self.tables_epoch, self._measured_at = -1, 0
 
     @property

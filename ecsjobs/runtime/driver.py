@@ -34,7 +34,7 @@ class Driver:
     def __init__(self, bound: BoundSchedule) -> None:
         self.bound, self.store, self.workers = bound, bound.store, bound.workers
         self.arguments: tuple[Any, ...] = ()  # the plan, `workers`, `fuse` and `compiled` of the last run
-        self.fast_path: Any = None
+        self.fast_path: Any = None  # made once a run has been repeated
         self._dropped = self._structure = 0
 
     def run(self, world: World, frames: int) -> bool:
@@ -55,13 +55,13 @@ class Driver:
                 while (status := self.advance(world, pool, frames)) < FINISHED:
                     if not (frames := bound.program.frames_left):
                         break
-                return status == BRIEF and (self.workers == 1 or not pool.pool_state.eager)
-            with HeldInterrupt() as interrupt:
-                while frames:
-                    self.advance(world, pool, frames, interrupt, recording)
-                    frames = bound.program.frames_left
-                    interrupt.release()
-            return False
+            else:
+                with HeldInterrupt() as interrupt:
+                    while frames:
+                        status = self.advance(world, pool, frames, interrupt, recording)
+                        frames = bound.program.frames_left
+                        interrupt.release()
+            return status == BRIEF and (self.workers == 1 or not pool.pool_state.eager)
         except BaseException:
             bound.abandon()  # again, in case Ctrl-C cut the first attempt short
             raise
@@ -80,15 +80,19 @@ class Driver:
         frames: int,
         interrupt: HeldInterrupt | None = None,
         recording: Recording | None = None,
+        status: int = 0,
     ) -> int:
         """Start `frames` frames, or given 0 go on from a pause. Returns the native loop's last status.
 
-        It may return between two frames, with the rest counted in `program.frames_left`.
+        It may return between two frames, with the rest counted in `program.frames_left`. `status` is one
+        that the native loop has returned already, and that is still to be answered.
         """
-        bound, turn, status = self.bound, self.store.turn, 0
+        bound, turn = self.bound, self.store.turn
         if frames:
             self.begin(world)
         try:
+            if status:
+                self.answer(world, status, None)
             while True:
                 if bound.tables_epoch != self.store.tables_epoch:
                     self.catch_up(status)
@@ -110,6 +114,14 @@ class Driver:
         finally:
             self.end()
         return status
+
+    def resume(self, world: World, pool: Pool) -> None:
+        """Finish on one worker a frame that the fast path began, and whose playback has stopped."""
+        workers, self.workers = self.workers, 1
+        try:
+            self.advance(world, pool, 0, status=PLAYBACK)
+        finally:
+            self.workers = workers
 
     def begin(self, world: World) -> None:
         """Before a frame, or several that need nothing of Python between them."""

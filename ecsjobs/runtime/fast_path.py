@@ -5,12 +5,14 @@ one native function takes the world's turn, tests that there is still nothing fo
 the frame on the calling thread, keeping the GIL. Otherwise it declines, having changed nothing.
 
 No Python code runs on the thread meanwhile, so neither Ctrl-C nor a second call can come between taking the
-turn and giving it back, and the turn needs no `holder`.
+turn and giving it back, and the turn needs no `holder`. If playback stops for Python, as for a new table, the
+turn is kept instead, closed and with its holder named, and `finish` plays the frame on.
 """
 
 from __future__ import annotations
 
 import math
+from threading import get_ident
 from typing import Any
 
 import numpy as np
@@ -18,16 +20,20 @@ import numpy as np
 from ecsjobs.jobs.pool import Pool
 from ecsjobs.native import cpython
 from ecsjobs.native.compiler import inline
+from ecsjobs.native.ctrl_c import thread_ident
 from ecsjobs.native.entry import object_entry
+from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.native.structs import Many, Struct
 from ecsjobs.native.system import call
 from ecsjobs.runtime import frames
-from ecsjobs.runtime.bound_schedule import BoundSchedule
-from ecsjobs.runtime.frames import BRIEF, FINISHED, Program
+from ecsjobs.runtime.driver import Driver
+from ecsjobs.runtime.frames import BRIEF, FINISHED, PLAYBACK, Program
 from ecsjobs.runtime.observers import observers
-from ecsjobs.storage.turns import writes
+from ecsjobs.storage.store import FRAME
+from ecsjobs.storage.turns import NOTHING, writes
+from ecsjobs.world.world import World
 
-RAN, DECLINED = 0, 1  # any other result is a status of `frames`, for `FastPath.report`
+RAN, DECLINED = 0, 1  # any other result is a status of `frames`, for `FastPath.finish`
 _COMPARED = 6  # the arguments that must be the very objects remembered; `dt` follows them
 
 
@@ -39,7 +45,9 @@ class Guard(Struct):
     program: Program
     advance: int
     pool_state: int
+    kept_by: int  # the thread whose frame waits for `finish`, or 0
     store: int
+    turn: int
     token: int  # these two are the turn's
     waiting: int
     pins: int
@@ -47,6 +55,9 @@ class Guard(Struct):
     observers: int
     epoch_name: int
     tables_epoch_name: int
+    holder_name: int
+    allows_name: int
+    nothing: int
     float_type: int
     one: int
     none: int
@@ -80,6 +91,18 @@ def _advance_epoch(guard: Guard) -> bool:
     return True
 
 
+@inline
+def _keep_turn(guard: Guard) -> None:
+    guard.kept_by = thread_ident()
+    cpython.set_attribute(guard.turn, guard.allows_name, guard.nothing)
+    holder = cpython.from_unsigned(guard.kept_by)
+    if holder:
+        cpython.set_attribute(guard.turn, guard.holder_name, holder)
+        cpython.release(holder)
+    else:
+        cpython.clear_error()
+
+
 @object_entry
 def repeat(guard: Guard, arguments: Many[int]) -> int:
     if cpython.list_size(guard.observers) or cpython.list_size(guard.waiting):
@@ -94,6 +117,9 @@ def repeat(guard: Guard, arguments: Many[int]) -> int:
             guard.program.dt[0] = dt
             status = call(guard.advance, guard.program, guard.pool_state, 1, 1)
             guard.armed = status == BRIEF
+            if status == PLAYBACK:
+                _keep_turn(guard)
+                return status
             status = RAN if status >= FINISHED else status
     cpython.append(guard.token, guard.none)
     return status
@@ -102,10 +128,12 @@ def repeat(guard: Guard, arguments: Many[int]) -> int:
 class FastPath:
     """`call(plan, 1, workers, fuse, compiled, False, dt)` takes the arguments of `run`."""
 
-    def __init__(self, bound: BoundSchedule) -> None:
+    def __init__(self, driver: Driver) -> None:
+        bound, self._driver = driver.bound, driver
         store, pool, expected = bound.store, Pool(1), np.zeros(_COMPARED + 1, np.int64)
         objects = {
             "store": store,
+            "turn": store.turn,
             "token": store.turn.token,
             "waiting": store.turn.queue,
             "pins": store.pins,
@@ -113,6 +141,9 @@ class FastPath:
             "observers": observers,
             "epoch_name": "epoch",
             "tables_epoch_name": "tables_epoch",
+            "holder_name": "holder",
+            "allows_name": "allows",
+            "nothing": NOTHING,
             "float_type": float,
             "one": 1,
             "none": None,
@@ -120,7 +151,7 @@ class FastPath:
         self.bound, self._objects, self._expected = bound, objects, expected.data
         self._guard = Guard(expected=expected, program=bound.program, pool_state=pool.pool_state)
         self._guard.link(advance=frames.advance.address, **{name: id(held) for name, held in objects.items()})
-        self.call = repeat.bound_to(self._guard)
+        self._pool, self.call = pool, repeat.bound_to(self._guard)
 
     def arm(self, plan: Any, workers: Any, fuse: Any, compiled: Any) -> None:
         tables_epoch = self.bound.store.tables_epoch
@@ -130,10 +161,32 @@ class FastPath:
             self._expected[number] = id(value)
         self._guard.armed = tables_epoch == self.bound.tables_epoch
 
+    def finish(self, world: World, status: int) -> None:
+        """Do what a call that returned this status has left."""
+        if status != PLAYBACK:
+            return self._report(status)
+        store = self.bound.store
+        with HeldInterrupt():
+            try:
+                self._guard.kept_by, store.turn.holder, store.turn.in_frame = 0, get_ident(), True
+                store.pins.add(FRAME)
+                self._driver.resume(world, self._pool)
+            finally:
+                store.pins -= {FRAME}
+                store.turn.in_frame, store.turn.holder = False, 0
+                store.turn.token.append(None)
+
+    def recover(self, world: World) -> None:
+        """After an exception, which may be a Ctrl-C that came before `finish` could hold it back."""
+        if self._guard.kept_by == get_ident():
+            self.finish(world, PLAYBACK)
+        elif self.bound.is_mid_frame:
+            self._abandon()
+
     @writes("self.bound.store")
-    def report(self, status: int) -> None:
+    def _report(self, status: int) -> None:
         self.bound.report(status)
 
     @writes("self.bound.store")
-    def abandon(self) -> None:
+    def _abandon(self) -> None:
         self.bound.abandon()

@@ -94,7 +94,9 @@ class Schedule:
         for kernel in kernels.values():
             kernel.address  # noqa: B018 - its machine code is placed when that is first asked for
         # Binding to a world and starting a pool bring in the runtime's own compiled code.
-        self._bind(_tracking_as(world), 1, fuse=True, compiled=True).bound.refresh()
+        driver = self._bind(_tracking_as(world), 1, fuse=True, compiled=True)
+        driver.bound.refresh()
+        FastPath(driver)
         pool.idle.append(acquire_pool(default_workers()))
         if any(system.gives_commands for system in self._plan.systems.values()):
             changes.load_playback()
@@ -108,10 +110,7 @@ class Schedule:
     def _bind(self, world: World, workers: int, fuse: bool, compiled: bool) -> Driver:
         kernels, merged_loops = self._compiled() if compiled else {}, self._merged_loops if fuse else None
         store = world._runtime.store
-        driver = Driver(BoundSchedule(self._plan, kernels, merged_loops, store, workers, world.strict))
-        if driver.bound.keeps_gil:
-            driver.fast_path = FastPath(driver.bound)
-        return driver
+        return Driver(BoundSchedule(self._plan, kernels, merged_loops, store, workers, world.strict))
 
     def _driver(self, world: World, workers: Any, fuse: Any, compiled: Any) -> Driver:
         """The driver for these arguments of `run`, made the first time that they are given for the world."""
@@ -151,10 +150,9 @@ class Schedule:
                 if not (status := repeat(self._plan, frames, workers, fuse, compiled, progress, dt)):
                     return
                 if status != DECLINED:
-                    return fast_path.report(status)
-            except BaseException:  # which may be Ctrl-C, raised as a frame that failed returns
-                if fast_path.bound.is_mid_frame:
-                    fast_path.abandon()
+                    return fast_path.finish(world, status)
+            except BaseException:
+                fast_path.recover(world)
                 raise
         if type(frames) is not int or not 0 <= frames <= _MOST_FRAMES:
             frames = min(whole_number("frames", frames, 0), _MOST_FRAMES)
@@ -213,7 +211,8 @@ class Schedule:
             if len(store.pins) > 1:
                 driver.bound.refuse_inside_a_loop()
             driver.bound.dt[0] = dt
-            if driver.run(world, frames) and is_repeat and driver.fast_path and not observers:
+            if driver.run(world, frames) and is_repeat and driver.bound.keeps_gil and not observers:
+                driver.fast_path = driver.fast_path or FastPath(driver)
                 driver.fast_path.arm(*arguments)
                 runtime.fast_path = driver.fast_path
         finally:

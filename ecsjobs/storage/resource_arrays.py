@@ -61,6 +61,12 @@ class ResourceArray:
             buffers,
         )  # no Ctrl-C between
 
+    @property
+    def is_lent(self) -> bool:
+        """Whether a user still holds the live array."""
+        self._kept = None
+        return self._lent is not None and self._lent() is not None
+
     def lend(self) -> np.ndarray:
         """The live array, which stays live for as long as Python holds it or any view of it."""
         if (view := self._lent() if self._lent else None) is None:

@@ -11,8 +11,6 @@ from collections.abc import Callable
 from dataclasses import dataclass, fields
 from typing import Any
 
-import numpy as np
-
 from ecsjobs.schema.errors import BusyError, EcsError
 from ecsjobs.schema.layout import Declaration, Layout
 from ecsjobs.storage.events.image import ChannelImage, EventsImage, QueueImage
@@ -25,7 +23,6 @@ from ecsjobs.storage.images.systems import SystemsImage
 from ecsjobs.storage.images.tables import SparseImage, TablesImage
 from ecsjobs.storage.relations import image as relations
 from ecsjobs.storage.store import Store
-from ecsjobs.storage.table import all_ids
 from ecsjobs.storage.turns import reads
 
 # Each may rely on those before it being restored and checked. Objects are hashed once all are collected.
@@ -96,7 +93,7 @@ def digest(store: Store) -> str:
     found = Digest([], [])
     for kind in KINDS:
         kind.digest(store, found)
-    living = np.sort(all_ids(table for table in store.tables if not table.dead))
+    living = found.by_id(tuple(table for table in store.tables if len(table) and not table.dead))[0]
     return hash_of(living, *sorted(found.hashes)).hex()[:32]
 
 

@@ -50,7 +50,10 @@ class World:
     def __init__(self, seed: int = 0, chunk_bytes: int = 16384, strict: bool = False) -> None:
         if whole_number("chunk_bytes", chunk_bytes, 1) > limits.CHUNK_BYTES:
             raise LimitError(f"`chunk_bytes` is at most {limits.CHUNK_BYTES:,}. The default is 16384.")
-        self._store, self._strict = Store(int(chunk_bytes), whole_number("seed", seed)), bool(strict)
+        self._take(Store(int(chunk_bytes), whole_number("seed", seed)), bool(strict))
+
+    def _take(self, store: Store, strict: bool) -> None:
+        self._store, self._strict = store, strict
         self._store.owner = weakref.ref(self)
         self._queries = Queries(self._store)
         self._runtime = RuntimeAccess(self._store)

@@ -29,6 +29,7 @@ from ecsjobs.storage.turns import writes
 from ecsjobs.world.many import Worlds
 
 _BLOCK, _BLOCKS_A_WORKER = 32, 16
+_ALONE = Pool(1)  # only to fail the graph of a frame that waits at a Python job, so threads can share it
 
 
 class WorldsRun:
@@ -43,11 +44,14 @@ class WorldsRun:
     def run(self, batches: Iterable[int], needs_python: bool) -> None:
         """Run each number of frames in turn. A world that fails sits the rest out."""
         members = self._members
-        for number in self._numbers.tolist() if needs_python or members.have_diverged else ():
+        needs_live = needs_python or members.have_diverged
+        for number in self._numbers.tolist() if needs_live else ():
             members.world(number)
         with contextlib.ExitStack() as stack:
             interrupt = stack.enter_context(HeldInterrupt())
             members.turn.close()
+            if not needs_live:
+                members.store_unheld(self._numbers)
             members.turn.in_frame = True
             stack.callback(setattr, members.turn, "in_frame", False)
             idle_pool = acquire_pool(self._workers)
@@ -132,7 +136,7 @@ class WorldsRun:
                 for runner in runners:
                     stack.callback(runner.close)
                     runner.open()
-                self._work(run, runners, pool if spreads else Pool(1), interrupt, spans)
+                self._work(run, runners, pool if spreads else _ALONE, interrupt, spans)
         finally:
             pool.span_log[0] = 0
         members.costs[self._schedule] = run.raw("busy") / (len(numbers) * frames)

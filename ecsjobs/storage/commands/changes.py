@@ -62,6 +62,7 @@ def provide(store: Store, status: int) -> None:
             store.reserve_rows(dense.get(playback.needs) or store.numbered[number], 1)
         case statuses.NEEDS_BATCH:
             transition = Transition.from_address(playback.needs)
+            store.playback.make_room_for_batches()
             transition.batch = batch_function(transition)
         case statuses.NEEDS_SLOTS:
             store.reserve_slots(1)

@@ -109,15 +109,18 @@ class Playback:
         self.native.link(spawned=self.spawned, cascade=self._cascade, released=self.released)
         self.vacated = OwnedLog()
         self.native.link(vacated=self.vacated, despawn_shape=shape_for(DESPAWN).address)
-        self.native.link(batch_rows=np.zeros(2 * BATCH_BLOCK, np.int64))
         self.address = address_of(self.native)
-        self.set_request_size(1024)
+        self.set_request_size(256)
         self.forget_transitions()
 
     def set_request_size(self, size: int) -> None:
         block = (ctypes.c_char * size)()
         self.request = memoryview(block).cast("B")
         self.native.link(request=block)
+
+    def make_room_for_batches(self) -> None:
+        if not self.native.raw("batch_rows"):
+            self.native.link(batch_rows=np.zeros(2 * BATCH_BLOCK, np.int64))
 
     def drop_cascade(self) -> None:
         self._cascade.size = self.native.cascade_cursor = 0

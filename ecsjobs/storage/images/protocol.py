@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import hashlib
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -14,7 +14,9 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.files.reading import Input
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.storage.store import Store
+from ecsjobs.storage.table import Table, all_ids
 
+_BLOCK_BYTES = 1 << 17
 Holding = tuple[Layout, Any, Any]  # a class; whether it has values; whether it has left any other trace
 
 
@@ -24,6 +26,19 @@ class Digest:
 
     hashes: list[bytes]
     objects: list[Any]  # hashed together, since they may refer to each other
+    _orders: dict[tuple[Table, ...], tuple[np.ndarray, np.ndarray | None]] = field(default_factory=dict)
+
+    def by_id(self, tables: tuple[Table, ...]) -> tuple[np.ndarray, np.ndarray | None]:
+        """The tables' ids, sorted; and the order of their rows that gives those, or None if they are in it.
+
+        Many components are in the same tables, so the last few answers are kept.
+        """
+        if tables not in self._orders:
+            ids = tables[0].ids[: len(tables[0])] if len(tables) == 1 else all_ids(tables)
+            order = None if (ids[1:] > ids[:-1]).all() else np.argsort(ids)
+            self._orders = dict(list(self._orders.items())[-2:])
+            self._orders[tables] = ids if order is None else ids[order], order
+        return self._orders[tables]
 
 
 class StorageImage:
@@ -70,15 +85,35 @@ def invariant(holds: Any, claim: str) -> None:
         raise EcsError(f"The world is broken: it is not so that {claim}.")
 
 
+@dataclass
+class Reordered:
+    """`array[order]`, for `hash_of`, which never makes all of it at once."""
+
+    array: np.ndarray
+    order: np.ndarray
+
+
+def _blocks(array: np.ndarray, order: np.ndarray | None) -> Iterator[Any]:
+    """Its bytes in C order, a cacheful at a time."""
+    step = max(_BLOCK_BYTES * len(array) // max(array.nbytes, 1), 1)
+    for start in range(0, len(array) if array.size else 0, step):
+        block = array[start : start + step] if order is None else array.take(order[start : start + step], 0)
+        if block.dtype.kind == "f" and np.isnan(block).any():  # which NaN it is, is the processor's choice
+            block = np.where(np.isnan(block), block.dtype.type("nan"), block)
+        is_plain = type(block) is np.ndarray and block.dtype.kind in "biuf"
+        yield np.ascontiguousarray(block) if is_plain else block.tobytes()
+
+
 def hash_of(*parts: Any) -> bytes:
     hashed = hashlib.sha256()
     for part in parts:
+        part, order = (part.array, part.order) if isinstance(part, Reordered) else (part, None)
         if isinstance(part, np.ndarray):
-            hashed.update(repr(part.shape).encode())
-            if part.dtype.kind == "f":  # which NaN an operation gives is the processor's choice
-                part = np.where(np.isnan(part), part.dtype.type("nan"), part)
-            part = part.tobytes()
-        content = part.encode() if isinstance(part, str) else part
-        hashed.update(len(content).to_bytes(8))
-        hashed.update(content)
+            hashed.update(repr(part.shape).encode() + part.nbytes.to_bytes(8))
+            for block in _blocks(np.atleast_1d(part), order):
+                hashed.update(block)
+        else:
+            content = part.encode() if isinstance(part, str) else part
+            hashed.update(len(content).to_bytes(8))
+            hashed.update(content)
     return hashed.digest()

@@ -15,11 +15,11 @@ from ecsjobs.storage.entities import GENERATION, ROW, TABLE
 from ecsjobs.storage.files.archive import distinct, require, whole
 from ecsjobs.storage.files.reading import Input, split
 from ecsjobs.storage.files.writing import Output
-from ecsjobs.storage.images.protocol import Digest, Holding, StorageImage, hash_of, invariant
+from ecsjobs.storage.images.protocol import Digest, Holding, Reordered, StorageImage, hash_of, invariant
 from ecsjobs.storage.images.rows import TableImage, capture_rows, restore_rows
 from ecsjobs.storage.store import Store
-from ecsjobs.storage.table import Table, all_ids
-from ecsjobs.storage.transfer import read_values
+from ecsjobs.storage.table import Table, all_ids, field_array
+from ecsjobs.storage.transfer import read_field, read_values
 
 _BLOCK = 16384
 
@@ -183,16 +183,23 @@ def _restore_table(store: Store, image: TableImage) -> None:
 
 
 def _digest_component(store: Store, layout: Layout, digest: Digest) -> None:
-    if not (tables := [table for table in store.tables_with(layout) if len(table)]):
+    if not (tables := tuple(table for table in store.tables_with(layout) if len(table))):
         return
-    ids, pieces = all_ids(tables), [(table.columns[layout], slice(len(table))) for table in tables]
-    order, values = np.argsort(ids, kind="stable"), read_values(store, layout, *pieces)
-    parts: list[Any] = [layout.name, ids[order]]
+    (ids, order), pieces = digest.by_id(tables), [(t.columns[layout], slice(len(t))) for t in tables]
+    places = range(len(ids)) if order is None else order
+
+    def joined(arrays: list[np.ndarray]) -> Any:
+        whole = arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+        return whole if order is None else Reordered(np.ascontiguousarray(whole), order)
+
+    parts: list[Any] = [layout.name, ids]
     if layout.is_object:
-        digest.objects += [values[at] for at in order]
+        digest.objects += map(read_values(store, layout, *pieces).__getitem__, places)
     for name, field in layout.fields.items():
-        ordered = [values[name][at] for at in order] if field in layout.buffers else [values[name][order]]
-        parts += [name, *ordered]
+        if field in layout.buffers:
+            parts += [name, *map(read_field(layout, field, *pieces).__getitem__, places)]
+        else:
+            parts += [name, joined([field_array(field, columns)[rows] for columns, rows in pieces])]
     if layout.enableable:
-        parts.append(np.concatenate([columns[-1][rows] for columns, rows in pieces])[order])
+        parts.append(joined([columns[-1][rows] for columns, rows in pieces]))
     digest.hashes.append(hash_of(*parts))

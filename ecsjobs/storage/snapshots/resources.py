@@ -64,9 +64,10 @@ def sized_shape(field: Field, content: int) -> tuple[int, ...]:
     return tuple(view(content, field.type.length, np.int64).tolist())
 
 
+@functools.cache
 def defaults(layout: Layout) -> dict[str, np.ndarray]:
     value = layout.cls()
-    return {name: field.one(getattr(value, name)) for name, field in layout.fields.items()}
+    return {name: field.one(getattr(value, name)).copy() for name, field in layout.fields.items()}
 
 
 @entry

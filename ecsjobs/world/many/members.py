@@ -2,8 +2,9 @@
 
 A small world is *stored*: it is only a snapshot's bytes and a seed. To run, it is restored into a *host*, an
 ordinary world that one worker uses for one stored world after another. So they share all that is bound and
-compiled, and each still has its own tables, in its own order. A world becomes *live*, a `World` of its own
-for good, if it is large, holds objects, or is seen by the user's Python code.
+compiled, and each still has its own tables, in its own order. A world is *live*, a `World` of its own,
+if it is large, holds objects, or is seen by the user's Python code. A small one is stored again once the user
+holds nothing of it.
 """
 
 from __future__ import annotations
@@ -26,6 +27,8 @@ from ecsjobs.world.world import World
 
 STORED_BYTES = 1 << 16  # a larger world would spend more on moving in and out than it saves
 _SPARE_TABLES = 256  # in a host, of other worlds than the one that it holds
+_PATIENCE = 32  # runs; so many cost a live world about what storing it and bringing it back would
+_NEVER = 2**62
 
 
 class Host:
@@ -51,6 +54,7 @@ class Members:
         self.live: dict[int, World] = {}
         self.is_live = np.zeros(count, bool)
         self._hosts: list[Host] = []
+        self._runs, self._store_at = 0, np.zeros(count, np.int64)  # the run at which to try to store each
         self._keys: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # by system: the keys, and which are stale
         # By schedule, the nanoseconds that one world's frame last took.
         self.costs: weakref.WeakKeyDictionary[Any, float] = weakref.WeakKeyDictionary()
@@ -85,7 +89,39 @@ class Members:
         return any(len(store.listed) - len(store.tables) > _SPARE_TABLES for store in stores)
 
     def world(self, number: int) -> World:
-        return self.live[number] if number in self.live else self._bring_to_life(number)
+        if 0 < self._store_at[number] < _NEVER:  # it has been wanted before, and may be again
+            self._store_at[number] = self._runs + _PATIENCE
+        return self.live.get(number) or self._bring_to_life(number)
+
+    def store_unheld(self, numbers: np.ndarray) -> None:
+        """Before a run that needs no live worlds, with Ctrl-C held back."""
+        self._runs += 1
+        live = numbers[self.is_live[numbers]] if self.live else numbers[:0]
+        for number in live[self._store_at[live] < self._runs].tolist():
+            self._store_at[number] = self._runs + _PATIENCE
+            with self.live[number]._store.turn:
+                if self.size_of(number) <= STORED_BYTES and _is_all_in_its_bytes(self.live[number]):
+                    self._store_if_unheld(number)
+
+    def _store_if_unheld(self, number: int) -> None:
+        """Letting go of it shows whether anything else holds the world; and then its store, as a query does."""
+        store = self.live[number]._store
+        world = weakref.ref(self.live.pop(number))()
+        try:
+            if world is None:
+                Parts(store, self.catalogue).capture(self.log(number))
+                self._set_seeds(np.array([number]), np.array([store.seed], object))
+                remains = weakref.ref(store)
+                del store
+                if (store := remains()) is None:  # type: ignore[assignment]
+                    self.is_live[number] = False
+                    return
+                self._store_at[number] = _NEVER
+        finally:
+            if self.is_live[number]:
+                if world is None:
+                    (world := self._kind.__new__(self._kind))._take(store, self._strict)
+                self._adopt(number, world)
 
     @reads("self")
     def _bring_to_life(self, number: int) -> World:
@@ -140,13 +176,16 @@ class Members:
     def _reset(self, snapshot: Snapshot, stored: np.ndarray, seeds: np.ndarray, live: list[Any]) -> None:
         if sections.copy_to_all.call(address_of(snapshot._log), self.logs, address_of(stored), len(stored)):
             raise MemoryError(f"No memory for {len(stored):,} worlds of {snapshot.nbytes:,} bytes.")
-        self.seeds[stored] = seeds
-        for _, stale in self._keys.values():
-            stale[stored] = True
+        self._set_seeds(stored, seeds)
         for number, world, seed, objects in live:
             _restore(world, snapshot, seed, objects)
             self._adopt(number, world)
         self.renew_catalogue_if_due()
+
+    def _set_seeds(self, numbers: np.ndarray, seeds: np.ndarray) -> None:
+        self.seeds[numbers] = seeds
+        for _, stale in self._keys.values():
+            stale[numbers] = True
 
     def renew_catalogue_if_due(self) -> None:
         """Forget the shared values that no stored world has any longer. Ctrl-C is held back."""
@@ -168,6 +207,15 @@ class Members:
             else:
                 twin.log(place).append(self.log(number).items(np.uint8).tobytes())
         return twin
+
+
+def _is_all_in_its_bytes(world: World) -> bool:
+    """Whether it has no objects, no attributes of the user's, and no arrays that a user holds."""
+    store = world._store
+    store.borrows.stamp(store.state.version)  # which forgets those that were let go
+    lent = any(array.is_lent for each in store.resources.values() for array in each.arrays.values())
+    is_plain = vars(world).keys() == {"_store", "_strict", "_queries", "_runtime"}
+    return is_plain and not (lent or store.borrows.held or store.pins or Objects.of(store))
 
 
 @writes("world._store")

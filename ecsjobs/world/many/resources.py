@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import copy
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -150,14 +150,15 @@ def replace(members: Members, numbers: np.ndarray, value: Any) -> None:
             world.set_resource(own)
     else:
         instance = layout.instance(value)
-        write(members, numbers, layout, {name: getattr(instance, name) for name in layout.fields})
+        values = {
+            name: _checked(layout, f, getattr(instance, name), len(numbers))
+            for name, f in layout.fields.items()
+        }
+        write(members, numbers, layout, values)
 
 
-def write(members: Members, numbers: np.ndarray, layout: Layout, given: Mapping[str, Any]) -> None:
-    """`given` has every field."""
-    values = {
-        name: _checked(layout, field, given[name], len(numbers)) for name, field in layout.fields.items()
-    }
+def write(members: Members, numbers: np.ndarray, layout: Layout, values: dict[str, Any]) -> None:
+    """`values` has every field, checked: one row for all the worlds, or one for each."""
     live = {
         place: members.live[numbers[place]] for place in np.flatnonzero(members.is_live[numbers]).tolist()
     }
