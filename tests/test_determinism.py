@@ -87,8 +87,8 @@ def test_each_of_many_worlds_ends_as_it_would_alone(seed):
         worlds[[index]].reset([50 + turn], root)
         alone[index] = (root or template).copy(seed=50 + turn)
         if turn == 3:
-            assert state(worlds[2]) == state(alone[2])
-    assert not is_native or len(worlds._members.live) == 1
+            assert state(held := worlds[2]) == state(alone[2])
+    assert not is_native or list(worlds._members.live.values()) == [held]
     assert list(map(state, worlds)) == list(map(state, alone))
 
 

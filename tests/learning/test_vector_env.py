@@ -68,7 +68,7 @@ def test_gymnasiums_vector_wrappers_work():
 
 def test_a_world_depends_only_on_its_own_first_seed_and_nothing_returned_is_overwritten():
     env = cartpole.make(2, workers=1)
-    env.worlds[1]  # a live world does as a stored one
+    env.worlds[1].note = "live"  # such a world does as a stored one
     few, many = play(env, 120), play(cartpole.make(40, workers=4), 120)
     for small, large in zip(few, many, strict=True):
         assert all((ours == theirs[:2]).all() for ours, theirs in zip(small[:4], large[:4], strict=True))

@@ -80,8 +80,9 @@ def frames_of(worlds):
 @pytest.mark.parametrize("options", [{"workers": 1}, {"workers": 5}, {"compiled": False}, {"progress": True}])
 def test_each_world_ends_as_it_would_alone(template, options):
     worlds = ecs.Worlds(template, range(40))
-    worlds[3], worlds[20]
+    held = worlds[3], worlds[20]  # these two are live, and the rest stored
     LIVE.run(worlds, frames=9, **options)
+    assert held == (worlds[3], worlds[20])
     assert digests(worlds) == alone(template, range(40), frames=9) and len(set(digests(worlds))) == 40
 
 
@@ -168,7 +169,7 @@ def test_one_of_the_worlds_can_be_the_new_template(template):
 @pytest.mark.parametrize("live_ones", [[], [1], [0, 1, 2]])
 def test_resources_are_set_and_read_across_the_worlds(template, live_ones):
     worlds, views = ecs.Worlds(template, range(3)), np.arange(18).reshape(3, 2, 3)
-    list(worlds[live_ones])
+    held = list(worlds[live_ones])
     assert worlds.column(Dials, "route").tolist() == [[7]] * 3
     assert worlds.column(Dials, "view").shape == (3, 0, 0)
     worlds.set_resource(Dials(pd.Series([1, 2, 3]), (0, 10), Mood.ANGRY, [[], [1], [1, 2]], views))
@@ -185,7 +186,34 @@ def test_resources_are_set_and_read_across_the_worlds(template, live_ones):
         with pytest.raises(FieldError):
             worlds.set_resource(wrong)
     worlds.column(Dials, "gain")[:] = 0
-    assert [world.resource(Dials).gain for world in worlds] == [1, 2, 2]
+    assert [world.resource(Dials).gain for world in worlds] == [1, 2, 2] and held == list(worlds[live_ones])
+
+
+def test_a_world_is_stored_again_only_once_nothing_of_it_is_held(template):
+    template.set_resource(Dials(view=np.zeros((1, 1))))
+    worlds, schedule = ecs.Worlds(template, range(8)), ecs.Schedule(live, gain)
+    expected = [template.copy(seed=seed) for seed in range(8)]
+    for group in (worlds, expected):
+        for world in group:
+            world.spawn_batch(world.seed, Health(world.seed), Frozen)
+    whole, tally, query = worlds[0], worlds[1].resource(Tally), worlds[2].query(Health)
+    snapshot, cells, worlds[5].name = worlds[3].snapshot(), worlds[4].resource(Dials).view, "five"
+    cells[:] = expected[4].resource(Dials).view[:] = 3
+    for _ in range(2):
+        schedule.run(worlds)
+        assert sorted(worlds._members.live) == [0, 1, 2, 3, 4, 5]
+        cells += 1
+    assert (whole is worlds[0], tally.value, len(query), worlds[5].name) == (True, 5, 22, "five")
+    assert worlds[4].resource(Tally).value == 9 and worlds[3].restore(snapshot) is None
+    del whole, snapshot, cells
+    schedule.run(worlds[3:4], frames=2)
+    for _ in range(40):
+        schedule.run(worlds)
+    assert sorted(worlds._members.live) == [1, 2, 5]
+    expected[4].resource(Dials).view[:] = 5
+    for world in expected:
+        schedule.run(world, frames=42)
+    assert digests(worlds) == digests(expected)
 
 
 def test_each_world_gets_an_object_of_its_own(template):
@@ -326,7 +354,7 @@ def test_ctrl_c_after_any_call_leaves_every_world_between_frames(template):
     try:
         for place in range(0, 100_000, 97):
             worlds, calls = ecs.Worlds(template, range(6)), place
-            worlds[0]
+            worlds[0].note, _ = "this keeps it live", worlds[1].seed
             try:
                 sys.setprofile(press)
                 LIVE.run(worlds, frames=3, workers=2)
@@ -364,7 +392,7 @@ def press(times):
 
 signal.signal(signal.SIGINT, signal.default_int_handler)
 worlds, schedule = ecs.Worlds(ecs.World(), range(8)), ecs.Schedule(spin)
-worlds[7]
+held = worlds[7]
 schedule.run(worlds, workers=3)
 for stuck, times in (([0] * 8, 1), ([0, 0, 0, 0, 0, 1, 0, 0], 2), ([1] * 8, 2)):
     worlds.reset(range(8))

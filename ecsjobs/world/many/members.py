@@ -104,7 +104,7 @@ class Members:
                     self._store_if_unheld(number)
 
     def _store_if_unheld(self, number: int) -> None:
-        """Letting go of it shows whether anything else holds the world; and then its store, as a query does."""
+        """Letting go shows whether anything else holds the world; and then its store, as a query does."""
         store = self.live[number]._store
         world = weakref.ref(self.live.pop(number))()
         try:
