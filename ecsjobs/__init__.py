@@ -31,6 +31,7 @@ from ecsjobs.schema.vocabulary import (
     AnyOf,
     ArgMax,
     ArgMin,
+    Cells,
     Changed,
     Each,
     Enabled,
@@ -51,6 +52,7 @@ from ecsjobs.schema.vocabulary import (
 )
 from ecsjobs.sweeping import sweep
 from ecsjobs.systems.decorators import chunk_system, job, system
+from ecsjobs.world.history import History
 from ecsjobs.world.logic import Not, Transitive, variables
 from ecsjobs.world.many import Worlds
 from ecsjobs.world.query import Query
@@ -67,6 +69,7 @@ __all__ = [
     "Array",
     "Buffer",
     "BusyError",
+    "Cells",
     "Changed",
     "ChildOf",
     "Commands",
@@ -81,6 +84,7 @@ __all__ = [
     "Episode",
     "FieldError",
     "Grid",
+    "History",
     "Index",
     "LimitError",
     "Links",

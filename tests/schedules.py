@@ -45,6 +45,12 @@ class Spark:
 
 
 @ecs.component
+class Square:
+    x: i16
+    y: i16
+
+
+@ecs.component
 class Marked: ...
 
 
@@ -438,10 +444,63 @@ def flicker(entity: Entity, spark: Write[Spark], commands: Commands):
             commands.spawn(Spark(1 + entity % 4))
 
 
+@ecs.system(With[Guard], order="random")
+def jostle(
+    entity: Entity,
+    square: Write[Square],
+    score: Write[Score],
+    board: Annotated[Query[Entity, Enabled[Guard], With[Guard]], Cells(Square, (16, 12), wrap=True)],
+    rng: Rng,
+    total: AddTo[Total],
+    commands: Commands,
+):
+    if near := board.around(square.x, square.y):
+        other, switch = rng.choice(near)
+        switch.value = rng.random() < 0.8
+        commands.relate(entity, Knows(score.value), other)
+    square.x, square.y = board.random_empty(rng) if len(board) < 150 else (square.y, square.x + 1)
+    total.x += np.float32(rng.random())
+
+
+@ecs.system(Without[Rash], order="random")
+def huddle(place: Write[Place], near: Annotated[Query[Read[Place]], Grid(Place, cell=1.0)]):
+    for other in near.within(place.x, place.y, 0.4):
+        place.x += (other.x - place.x) * 0.25
+
+
+@ecs.system
+def count_heads(
+    square: Read[Square], score: Write[Score], board: Annotated[Query[Read[Score]], Cells(Square, (9, 9))]
+):
+    for other in board.at(square.x, square.y):
+        score.value = mixed(score.value, other.value) % 50
+
+
+@ecs.system(With[Marked])
+def gamble(score: Write[Score], place: Write[Place], rng: Rng):
+    score.value = rng.poisson(score.value % 40) + rng.binomial(100, rng.beta(0.5, 2)) - rng.permutation(9)[0]
+    place.y = (rng.exponential() + rng.lognormal() + rng.gamma(0.5) + rng.choice((1, 2), p=(0.3, 0.7))) % 10
+
+
 SYSTEMS = [value for value in list(globals().values()) if isinstance(value, type(drift))]
 NATIVE_SYSTEMS = [system for system in SYSTEMS if not system.python]
 TYPES = [Place, Drift, Score, Aim, Marked, History, Rash, Team, Guard, Lease, Diary]
-TYPES += [Total, Best, Chain, Shout, Knows, Orbit, Annals, Bid, Champion, Scent, Traffic, Trades, Spark]
+TYPES += [
+    Total,
+    Best,
+    Chain,
+    Shout,
+    Knows,
+    Orbit,
+    Annals,
+    Bid,
+    Champion,
+    Scent,
+    Traffic,
+    Trades,
+    Spark,
+    Square,
+]
 
 
 def is_odd_frame(world):
@@ -487,6 +546,7 @@ def random_world(seed, count=300):
     world.set_resource(Traffic(np.zeros(5000)))
     world.spawn(Prefab, Place(3, 3), Score(5), Guard, History([1]), Orbit((1, 2, 3)))
     world.spawn_batch(count // 2, Spark(rng.integers(1, 5, count // 2)))
+    world.add(chosen := some(0.6), Square(*rng.integers(0, 12, (2, len(chosen)))))
     return world
 
 

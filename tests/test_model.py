@@ -140,7 +140,12 @@ def follow(script: Read[Script], likes: Links[Likes], greets: Links[Greets], out
             out.seen.append(-other)
 
 
-OBEY, HEAR, WATCH, DONATE, FOLLOW = map(ecs.Schedule, (obey, hear, watch, donate, follow))
+@ecs.system(With[Shield], order="random")
+def report(entity: Entity, out: Write[Notes]):
+    out.seen.append(entity)
+
+
+OBEY, HEAR, WATCH, DONATE, FOLLOW, REPORT = map(ecs.Schedule, (obey, hear, watch, donate, follow, report))
 picks, kinds, numbers = st.integers(0, 40), st.sampled_from(KINDS), st.integers(0, 3)
 
 
@@ -293,7 +298,10 @@ class WorldAgainstModel(RuleBasedStateMachine):
     @rule(pick=picks, kind=st.sampled_from([Shield, Wire]), on=st.booleans())
     def switch(self, pick, kind, on):
         if self.model.alive(entity := self.pick(pick)) and kind in self.model.held[entity]:
-            (self.world.enable if on else self.world.disable)(entity, kind)
+            if pick % 2:
+                self.world.query(Enabled[kind], Read[Prefab] | None)[entity][0].value = on
+            else:
+                (self.world.enable if on else self.world.disable)(entity, kind)
             (self.model.off.discard if on else self.model.off.add)((entity, kind))
 
     @rule(pick=picks, number=numbers)
@@ -388,6 +396,20 @@ class WorldAgainstModel(RuleBasedStateMachine):
             expected += [s for s, relation, t in self.model.links if relation is Likes and t == entity]
             expected += [-t for s, relation, t in self.model.links if relation is Greets and s == entity]
         assert notes(self.world) == expected
+
+    @rule(compiled=st.booleans())
+    def take_turns_and_collect(self, compiled):
+        history, model = self.world.collect(self.world.query(Shield)), self.model
+        REPORT.run(self.world, compiled=compiled)
+        history.close()
+        expected = {
+            entity: held[Shield].power
+            for entity, held in model.held.items()
+            if Shield in held and Prefab not in held and (entity, Shield) not in model.off
+        }
+        table = history.to_arrow().to_pydict()
+        assert dict(zip(table["entity"], table["Shield.power"], strict=True)) == expected
+        assert sorted(notes(self.world)) == sorted(expected)
 
     @precondition(lambda self: self.model.gained or self.model.lost)
     @rule()

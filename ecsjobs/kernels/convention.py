@@ -11,6 +11,7 @@ from __future__ import annotations
 
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Many, Struct
+from ecsjobs.storage.query.moves import Moves
 from ecsjobs.storage.query.views import View
 
 MEMBER_WORDS = 2
@@ -30,7 +31,9 @@ class Context(Struct):
     parameters: Many[int]  # a word for each parameter
     failures: Many[Failure]
     number: int
+    moves: Moves  # if it has a live index
     given: Many[int]  # (index, tests its switch) for each component that the body is given
     given_count: int
-    listed_rows: Log  # if the system `is_listed`, its kernel visits only these, of one unit at a time
+    listed_rows: Log  # if the system `is_listed`, its kernel visits only these, of one unit at a time.
+    # If it `is_random`, they are all its rows, shuffled, and the kernel's `begin` and `end` count among them.
     listed_units: Log  # where each unit's rows begin among them, and where the last one's end

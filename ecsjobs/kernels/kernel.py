@@ -36,7 +36,7 @@ class Kernel:
         signature = [(text, [layout.key for layout in layouts]) for text, layouts in described]
         self.is_self_contained = self._fingerprint.is_complete
         body = self._fingerprint.text if self.is_self_contained else uuid.uuid4().hex
-        self.identity = f"{system.kind} {system.unchecked} {signature} {body}"
+        self.identity = f"{system.kind} {system.unchecked} {system.order} {signature} {body}"
         self._translator = Translator(checks_bounds=not system.unchecked)
         self._is_as_fingerprinted = True
         self._merged: list[linker.Loaded] = []  # the loops that it begins, whose code lives as long as it
@@ -100,7 +100,7 @@ class Kernel:
         """Whether it calls functions such as `sin`, and only reads resources and writes its own row."""
         terms = (term for term in self.system.terms if not isinstance(term, RandomStream))
         is_alone = all(term.vectorizes and not term.serial_reason() for term in terms)
-        return self._fingerprint.calls_elementary and is_alone
+        return self._fingerprint.calls_elementary and is_alone and not self.system.is_random
 
     def is_reproducible(self) -> bool:
         """False once a global that it read has changed, unless the body compiled before is at hand."""

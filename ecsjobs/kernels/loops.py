@@ -97,7 +97,9 @@ class LoopScope:
         self.match = word(self.builder, loop.members, MEMBER_WORDS * number + 1)
         self.conditions: list[Callable[[], Any]] = []  # a row is visited only if each emits true
         self.row_order: Any = None  # the address, or 0, of int32s that reorder the table's rows
-        self.after_call: list[Callable[[], None]] = []  # each emits what follows a call of the body
+        self.follows_moves = False  # a parameter has seen to that
+        self.before_call: list[Callable[[], None]] = []  # each emits what precedes a call of the body
+        self.after_call: list[Callable[[], None]] = []  # or what follows one
         self.epilogue: list[Callable[[], None]] = []  # and each of these, what follows the loop
         self.array_headers: list[tuple[Field, Any]] = []  # resources' arrays: (address, *shape) on the stack
         mentioned = self.selection.mentioned
@@ -169,6 +171,8 @@ class LoopScope:
         with contextlib.ExitStack() as branches:
             for holds in self._matches():
                 branches.enter_context(builder.if_then(holds))
+            for prepare in self.before_call:
+                prepare()
             values = [value() for value in self._values]
             status, result = self.context.call_internal_no_propagate(
                 builder, compiled.fndesc, compiled.signature, values
@@ -213,6 +217,7 @@ class KernelLoop:
         # A query that writes can reach the very row being visited, so nothing may be held back in registers.
         systems = [member.system for member in members if member.system.has_entities]
         self.exclusive = not any(term.writes_other_entities() for system in systems for term in system.terms)
+        self.exclusive &= not members[0].system.is_random  # and any of its queries can read that row
         signature = ir.FunctionType(I64, [BYTES, I64, I64, I64, I64, *[BYTES] * (1 + len(self.sources))])
         self.function = ir.Function(module.code, signature, "loop")
         self.function.attributes.add("alwaysinline")
@@ -269,6 +274,13 @@ class KernelLoop:
     @contextlib.contextmanager
     def _each_row(self, first: LoopScope) -> Iterator[Any]:
         builder, begin, end, listed = self.builder, self.begin, self.end, None
+        if first.system.is_random:  # `begin` and `end` are places in its list
+            rows = fetch(
+                builder, fetch(builder, first.bound, Context, "listed_rows", BYTES), Log, "data", BYTES
+            )
+            with cgutils.for_range_slice(builder, begin, end, I64(1)) as (number, _):
+                yield builder.and_(word(builder, rows, number, I64), I64(INDEX_MASK))
+            return
         if first.system.is_listed:
             listed, bounds = (
                 fetch(builder, first.bound, Context, name, BYTES) for name in ("listed_rows", "listed_units")

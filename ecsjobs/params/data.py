@@ -118,12 +118,12 @@ class Enabled:
     value: bool
 
 
-_SWITCH = layout_of(Enabled)
+SWITCH = layout_of(Enabled)
 
 
 class SwitchParam(Param[terms.Switch], serves=terms.Switch):
     def type(self) -> Any:
-        return (ChunkType if self.system.kind == "chunk_system" else RowType)(_SWITCH, True)
+        return (ChunkType if self.system.kind == "chunk_system" else RowType)(SWITCH, True)
 
     def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         layout = self.term.layout
@@ -134,6 +134,6 @@ class SwitchParam(Param[terms.Switch], serves=terms.Switch):
         assert table is not None
         rows, columns = view.rows_of(layout, table, visit.rows), view.columns(layout, table)[-1:]
         if self.system.kind == "chunk_system":
-            return [_chunk(_SWITCH, columns, rows, True, visit)]
-        make = handle_maker(_SWITCH, Permission.BODY)
+            return [_chunk(SWITCH, columns, rows, True, visit)]
+        make = handle_maker(SWITCH, Permission.BODY)
         return [make(view.store, e, columns, row, False) for e, row in zip(visit.entities, rows, strict=True)]

@@ -12,10 +12,11 @@ from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I64
 from ecsjobs.native.structs import Items, Many, Pointer, Struct, at, fetch, offset, put, words_at
-from ecsjobs.params.data import optional_if
+from ecsjobs.params.data import SWITCH, optional_if
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.selection import Selection
+from ecsjobs.storage.query.moves import note_move
 from ecsjobs.storage.query.views import View, match_of, own_row, row_matches, stamp_written
 from ecsjobs.storage.records import State, TableRecord
 
@@ -98,6 +99,8 @@ def _note_write(view: View, place: Place) -> None:
     if view.state.version_columns:
         table = at(TableRecord, place.match[0])
         stamp_written(view, table, place.row >> table.chunk_shift, place.row >> table.chunk_shift)
+    if view.moves:
+        note_move(view.moves, at(TableRecord, place.match[0]).ids[place.row])
 
 
 def is_filtered(selection: Selection) -> bool:
@@ -105,6 +108,8 @@ def is_filtered(selection: Selection) -> bool:
 
 
 def term_type(term: terms.Term) -> Any:
+    if isinstance(term, terms.Switch):
+        return RowType(SWITCH, True)
     if not isinstance(term, terms.Data):
         return types.int64
     row = RowType(term.layout, term.writes)
@@ -118,6 +123,17 @@ def item_type(selection: Selection) -> Any:
 
 def term_at(context: Any, builder: Any, selection: Selection, term: terms.Term, view: Any, place: Any) -> Any:
     match, row = fetch(builder, place, Place, "match", BYTES), fetch(builder, place, Place, "row")
+    if isinstance(term, terms.Switch):
+        index = selection.mentioned.index(term.layout)
+        row = invoke(
+            context,
+            builder,
+            own_row,
+            [VIEW, MATCH, *[types.int64] * 3],
+            [view, match, I64(index), row, I64(0)],
+        )
+        switches = column_data(builder, word(builder, match, 1 + index), term.layout.value_columns)
+        return term_type(term).make(context, builder, [offset(builder, switches, row)])
     if not isinstance(term, terms.Data):
         return word(builder, fetch(builder, word(builder, match, 0), TableRecord, "ids", BYTES), row, I64)
     layout, kind = term.layout, RowType(term.layout, term.writes)

@@ -14,19 +14,24 @@ from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.loops import LoopScope, word
 from ecsjobs.native import iteration
 from ecsjobs.native.compiler import inline, invoke, native
-from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, raise_if, structure
+from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, chained, raise_if, structure
 from ecsjobs.native.log import Log
-from ecsjobs.native.structs import Pointer, at, fetch, offset
+from ecsjobs.native.structs import Pointer, at, fetch, int32s_at, offset
 from ecsjobs.native.system import call_symbol
-from ecsjobs.params import lookup
+from ecsjobs.params import live_indexes, lookup, regions
 from ecsjobs.params.column_copies import ColumnCopies
 from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.protocol import ExtraJob, Param, SystemSetup, Visit
+from ecsjobs.schema.access import Mode
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.schema.selection import GridTerm, QueryTerm
+from ecsjobs.schema.indexes import GridTerm
+from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage import grid
 from ecsjobs.storage.grid import building, cells, search
+from ecsjobs.storage.grid.following import point_matches
 from ecsjobs.storage.grid.nearest import nearest
+from ecsjobs.storage.lattice import LatticeIndex
+from ecsjobs.storage.lattice.building import build_lattice
 from ecsjobs.storage.query.views import BoundView, View, match_at, row_matches
 from ecsjobs.storage.records import TableRecord
 from ecsjobs.systems import body_warnings
@@ -53,6 +58,16 @@ def _take_nearby(view: View, hits: search.Hits, place: Place, points: int, point
     point = at(cells.Point, points + search.take_next(hits) * point_size)
     place.match, place.row = match_at(view, point.match), point.row
     return point
+
+
+@inline
+def _has_matching(index: cells.GridRecord, hits: search.Hits) -> bool:
+    """`has_next` in a live grid, where the body may switch an entity as it loops."""
+    while search.has_next(index, hits):
+        if point_matches(index, int32s_at(hits.next)[0]):
+            return True
+        search.take_next(hits)
+    return False
 
 
 def _shortest(context: Any, builder: Any, emitter: Emitter, value: Any, kind: Any, wrap: float) -> Any:
@@ -90,14 +105,21 @@ class _Nearby(iteration.Iterable):
         return structure(context, builder, self, [view, index, points, *xyz, radius])
 
     def start(self, context: Any, builder: Any, value: Any, cursor: Any) -> None:
-        self.begin(context, builder, search.start_search, value, cursor)
+        self.begin(
+            context,
+            builder,
+            search.start_search,
+            value,
+            cursor,
+            I64(self.precision | search.UNFILTERED * self.term.is_live),
+        )
 
     def begin(self, context: Any, builder: Any, function: Any, value: Any, cursor: Any, *words: Any) -> Any:
-        """Call a function that takes what `start_search` does, and then `words`."""
+        """Call a function that takes what `start_search` does up to the radius, and then `words`."""
         _, index, _, *place_and_radius = cgutils.unpack_tuple(builder, value)
         room = builder.bitcast(cgutils.alloca_once(builder, I64, size=search.SEARCH_BYTES // 8), BYTES)
-        kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4, *[types.int64] * (1 + len(words))]
-        values = [index, builder.bitcast(cursor, BYTES), room, *place_and_radius, I64(self.precision)]
+        kinds = [INDEX, HITS, Pointer(search.Search), *[types.float64] * 4, *[types.int64] * len(words)]
+        values = [index, builder.bitcast(cursor, BYTES), room, *place_and_radius]
         return invoke(context, builder, function, kinds, [*values, *words])
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:
@@ -105,14 +127,17 @@ class _Nearby(iteration.Iterable):
         hits = builder.bitcast(cursor, BYTES)
 
         def item() -> Any:
-            offsets, point_size = grid.packing(self.term.selection)
+            offsets, point_size = grid.packing(self.term.selection, self.term.is_live)
             place, kinds = lookup.new_place(builder), [VIEW, HITS, PLACE, types.int64, types.int64]
             values = [view, hits, place, points, I64(point_size)]
             record = invoke(context, builder, _take_nearby, kinds, values)
             packed = {term: offset(builder, record, start) for term, start in offsets.items()}
             return lookup.item_at(context, builder, self.term.selection, view, place, packed)
 
-        return invoke(context, builder, search.has_next, [INDEX, HITS], [index, hits]), item
+        filters = self.term.is_live and lookup.is_filtered(self.term.selection)
+        return invoke(
+            context, builder, _has_matching if filters else search.has_next, [INDEX, HITS], [index, hits]
+        ), item
 
     def op_len(self) -> Emitter:
         raise Refusal("takes the length of `within`", "Count as you loop over it, or use `nearest`.")
@@ -193,7 +218,7 @@ class _QueryType(iteration.Iterable):
         index, kinds = self.term.grid, [*given, *named.values()]
         if index is None:
             raise Refusal(
-                f"calls `{method}` on a query with no index",
+                f"calls `{method}` on a query with no `Grid`",
                 "Use `Annotated[Query[...], Grid(Position, cell=...)]`.",
             )
         try:
@@ -225,7 +250,7 @@ class _QueryType(iteration.Iterable):
                 exclude = numbers.convert(context, builder, ordered(values)[-1], kinds[-1], types.int64)
             cursor = cgutils.alloca_once(builder, I64, size=nearby.cursor_words)
             made = nearby.make(context, builder, view, ordered(values), place_and_radius)
-            return nearby.begin(context, builder, nearest, made, cursor, exclude)
+            return nearby.begin(context, builder, nearest, made, cursor, I64(nearby.precision), exclude)
 
         return Emitter(types.int64, emit)
 
@@ -244,12 +269,26 @@ class _QueryType(iteration.Iterable):
 
         return Emitter(result, emit)
 
+    def call_at(self, *given: Any, **named: Any) -> Emitter:
+        return regions.region(self.term, "at", given, named)
+
+    def call_around(self, *given: Any, **named: Any) -> Emitter:
+        return regions.region(self.term, "around", given, named)
+
+    def call_count(self, *given: Any, **named: Any) -> Emitter:
+        cell = regions.region(self.term, "count", given, named)
+        return chained(cell, 1 + len(given) + len(named), cell.result.op_len())
+
+    def call_random_empty(self, rng: Any) -> Emitter:
+        return regions.random_empty(self.term, rng)
+
 
 class QueryParam(Param[QueryTerm], serves=QueryTerm):
     def bind(self, setup: SystemSetup) -> int:
         selection = self.term.selection
         self.view = BoundView(setup.store, selection, setup.system_state, setup.view.position)
-        self.copies, self.index = None, None
+        self.copies = None
+        self.index: grid.GridIndex | LatticeIndex | None = None
         setup.iterated.append(self.view)
         copied = self.view.copied = frozenset(self.term.copied(self.system.accesses))
         setup.stamps_late |= any(layout in copied for layouts in selection.changed for layout in layouts)
@@ -257,12 +296,20 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             self.copies = ColumnCopies(self.view)
             setup.preparing_jobs.append(self.copies.preparing_job)
         if self.term.grid:
-            body_warnings.check_grid(self.system, self.term)
             self.index = grid.GridIndex(self.view, self.term.grid)
-            self.index.pack_values()
+            if not self.term.is_live:
+                body_warnings.check_grid(self.system, self.term)
+                self.index.pack_values()
             self.index.native.orders_rows = self._orders_rows
             job = ExtraJob("grid", building.build.address, self.index.address)
             setup.preparing_jobs.append(job)
+        elif self.term.lattice:
+            self.index = LatticeIndex(self.view, self.term.lattice)
+            setup.preparing_jobs.append(ExtraJob("cells", build_lattice.address, self.index.address))
+        if self.term.is_live:
+            live_indexes.bind(setup, self.view, self.index)
+        switches = any(access.switch and access.mode is Mode.WRITE for access in self.system.accesses)
+        self.view.rechecks = switches and bool(selection.row_clauses) and not copied
         setup.remembers |= bool(selection.changed)
         return self.view.address
 
@@ -295,6 +342,8 @@ class QueryParam(Param[QueryTerm], serves=QueryTerm):
             builder, kinds = scope.builder, [INDEX, Pointer(TableRecord)]
             found = [fetch(builder, bound, View, "grid", BYTES), word(builder, scope.match, 0)]
             scope.row_order = invoke(scope.context, builder, building.order_of, kinds, found)
+        if self.term.is_live and self.term.index:
+            live_indexes.enter(scope)
         view = lookup.local_view(scope.builder, bound)
         return lambda: view
 

@@ -2,20 +2,28 @@
 
 from __future__ import annotations
 
+import inspect
+import itertools
 from collections.abc import Callable, Iterable
+from numbers import Integral
 from types import SimpleNamespace
 from typing import Any
 
-from numba.core import cgutils
+import numpy as np
+from numba.core import cgutils, types
 
-from ecsjobs.kernels.helpers import shared
+from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.helpers import calling_helper, shared
 from ecsjobs.kernels.loops import LoopScope
-from ecsjobs.native.extension import BYTES, I64, Emitter, Value, calling
+from ecsjobs.kernels.values.buffers import Indexed
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, bind, calling
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, put
-from ecsjobs.params import philox
+from ecsjobs.params import distributions, philox
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.storage.memories import SystemState
+
+_OF_NUMBERS = ("exponential", "lognormal", "gamma", "beta", "poisson", "binomial", "permutation")
 
 
 class Stream(Struct):
@@ -57,8 +65,48 @@ class Rng:
         """A number from the normal distribution."""
         return philox.normal(self._stream, mean, sd)
 
+    def exponential(self, scale: float = 1.0) -> float:
+        """A waiting time whose mean is `scale`."""
+        return distributions.exponential(self._stream, scale)
 
-class _RngType(Value):
+    def lognormal(self, mean: float = 0.0, sigma: float = 1.0) -> float:
+        """A number whose logarithm is `normal(mean, sigma)`."""
+        return distributions.lognormal(self._stream, mean, sigma)
+
+    def gamma(self, shape: float, scale: float = 1.0) -> float:
+        """A number from the gamma distribution, whose mean is `shape * scale`."""
+        return distributions.gamma(self._stream, shape, scale)
+
+    def beta(self, a: float, b: float) -> float:
+        """A number from 0 to 1, whose mean is `a / (a + b)`."""
+        return distributions.beta(self._stream, a, b)
+
+    def poisson(self, lam: float = 1.0) -> int:
+        """A count of independent events, whose mean is `lam`."""
+        return distributions.poisson(self._stream, lam)
+
+    def binomial(self, n: int, p: float) -> int:
+        """The successes among `n` trials that each have the chance `p`."""
+        return distributions.binomial(self._stream, n, p)
+
+    def choice(self, items: Any, p: Any = None) -> Any:
+        """One of the items, or of `range(items)` for a number. `p` gives each one's probability."""
+        items = range(int(items)) if isinstance(items, Integral) else items
+        if p is None:
+            return distributions.choice(self._stream, items)
+        return distributions.weighted_choice(self._stream, items, p)
+
+    def shuffle(self, array: Any) -> None:
+        """Put a list, a Buffer or an array's rows in a random order, in place."""
+        has_rows = isinstance(array, np.ndarray) and array.ndim > 1
+        (distributions.shuffle_rows if has_rows else distributions.shuffle)(self._stream, array)
+
+    def permutation(self, n: int) -> np.ndarray:
+        """An array of the numbers below `n`, in a random order."""
+        return distributions.permutation(self._stream, n)
+
+
+class RngType(Value):
     def _draw(self, function: Any, *given: Any, **named: Any) -> Emitter:
         return calling(shared(function), Pointer(Stream), *given, **named)
 
@@ -74,6 +122,61 @@ class _RngType(Value):
     def call_normal(self, *given: Any, **named: Any) -> Emitter:
         return self._draw(philox.normal, *given, **named)
 
+    def _of_numbers(self, name: str) -> Callable[..., Emitter]:
+        def typer(*given: Any, **named: Any) -> Emitter:
+            inspect.signature(getattr(Rng, name)).bind(self, *given, **named)
+            if not all(map(numbers.is_number, (*given, *named.values()))):
+                raise Refusal(
+                    f"passes `rng.{name}` something other than numbers", "It makes one draw at a time."
+                )
+            return self._draw(getattr(distributions, name), *given, **named)
+
+        typer.__signature__ = inspect.signature(getattr(Rng(), name))  # type: ignore[attr-defined]
+        return typer
+
+    def attribute(self, name: str) -> Emitter | None:
+        return bind(self, name) if name in _OF_NUMBERS else super().attribute(name)
+
+    def method(self, name: str) -> Callable[..., Emitter]:
+        return self._of_numbers(name) if name in _OF_NUMBERS else super().method(name)
+
+    def call_choice(self, *given: Any, **named: Any) -> Emitter:
+        try:
+            places = inspect.signature(Rng().choice).bind(
+                *range(len(given)), **dict(zip(named, itertools.count(len(given))))
+            )
+        except TypeError as error:
+            raise Refusal(f"calls `choice` wrongly: {error}") from None
+        kinds = [*given, *named.values()]
+        used = [place for place in places.args if kinds[place] != types.none]
+        items = types.unliteral(kinds[places.args[0]])
+        if isinstance(items, types.Integer):
+            functions: Any = distributions.any_index, distributions.weighted_index
+        elif isinstance(items, types.RangeType):
+            functions = distributions.choice_in_range, distributions.weighted_choice_in_range
+        elif isinstance(items, Indexed | types.Array | types.BaseTuple | types.List | types.UnicodeType):
+            functions = distributions.choice, distributions.weighted_choice
+        else:
+            raise Refusal(
+                f"passes `rng.choice` {items}",
+                "Give it a tuple, list, array or Buffer, or what `at` or `around` gives.",
+            )
+        draw = calling_helper(functions[len(used) - 1], Pointer(Stream), *(kinds[place] for place in used))
+        return Emitter(
+            draw.result, lambda c, b, stream, *values: draw.emit(c, b, stream, *(values[p] for p in used))
+        )
+
+    def call_shuffle(self, array: Any) -> Emitter:
+        if isinstance(array, types.BaseTuple) or not isinstance(array, Indexed | types.Array | types.List):
+            raise Refusal(
+                f"shuffles {types.unliteral(array)}, which cannot change",
+                "Give it a list, an array or a Buffer.",
+            )
+        has_rows = isinstance(array, types.Array) and array.ndim > 1
+        return calling_helper(
+            distributions.shuffle_rows if has_rows else distributions.shuffle, Pointer(Stream), array
+        )
+
 
 class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
     def bind(self, setup: SystemSetup) -> int:
@@ -81,7 +184,7 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
         return address_of(setup.system_state)
 
     def type(self) -> Any:
-        return _RngType("Rng")
+        return RngType("Rng")
 
     def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         builder = scope.builder

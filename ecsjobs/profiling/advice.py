@@ -22,6 +22,10 @@ TABLE_NS = 25  # about what a system pays to enter a table
 FEW_ROWS, MANY_TABLES = 32, 16
 EDGES_TRIED = 8  # in each phase
 _HELD = "it runs on one worker"
+_AT_ONCE = (
+    "If the model allows its agents to act at once, remove that option. If not, use the cores for several "
+    "runs, with `Worlds` or `sweep`."
+)
 _BY_EVENTS = " Otherwise make the query read-only, send the changes as events, and apply them in a job."
 
 
@@ -146,8 +150,10 @@ class Adviser:
             else:
                 problem = f"`{system.name}` runs on one worker, because {system.serial_reason}."
                 stake = self._saving(model.spread(place, times.units[:, place]), number)
-                held = next(term for term in system.terms if term.serial_reason())
-                fix = held.parallel_advice() + _BY_EVENTS * held.writes_other_entities()
+                fix = _AT_ONCE
+                if not system.is_random:
+                    held = next(term for term in system.terms if term.serial_reason())
+                    fix = held.parallel_advice() + _BY_EVENTS * held.writes_other_entities()
                 yield Advice("serial", job.systems, problem, fix, stake)
 
     def _edges(self, number: int, explained: set[str]) -> Iterator[Advice]:

@@ -65,6 +65,7 @@ class BoundSchedule:
         dt, elapsed, frame = store.resource(TIME).columns
         self.program = frames.Program(state=store.address, dt=dt, elapsed=elapsed, frame=frame)
         self.program.link(playback=store.playback.native, events=store.events.native, label=self.label.number)
+        self.program.link(collectors=store.collectors.native)
         self.address, self.advance = address_of(self.program), frames.advance.call
         self.dt: Any = dt.data
         if self.groups:
@@ -98,6 +99,7 @@ class BoundSchedule:
                 builder.refresh()
             for bound in phase.in_python.values():
                 bound.refresh()
+        self.store.collectors.refresh()
         if self.store.reorders:
             jobs = [
                 each.native for phase in self.phases.values() for each in phase.builders if each.has_tables
@@ -132,6 +134,10 @@ class BoundSchedule:
             raise failure(bound, found.entity, bound.kernel.exception(found.code, found.details))
         if status == frames.INTERRUPTED:
             raise KeyboardInterrupt
+        if status == frames.UNRECORDED:
+            raise MemoryError(
+                "No memory to record this frame, so a History has stopped. Give it a larger `every`."
+            )
         if status == frames.BACKLOG:
             self.store.events.report_backlogs()
 

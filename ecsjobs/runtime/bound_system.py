@@ -37,6 +37,8 @@ class BoundSystem:
         for param in self.params:
             param.setup = self.setup
             parameters.append(param.bind(self.setup))
+        if system.is_random:
+            self.setup.remembers = self.setup.draws = True
         if kernel and (self.setup.remembers or selection.changed):
             self.setup.after.append((table_jobs.remember.address, self.view.address))
         self.needed = [layout for layout in selection.required if layout.sparse]
@@ -55,7 +57,7 @@ class BoundSystem:
             )
         given = [(selection.mentioned.index(layout), selection.tests_switch(layout)) for layout in self.given]
         self.context = Context(view=self.view.address, parameters=np.array(parameters, np.int64))
-        self.context.link(given=np.array(given, np.int64), given_count=len(given))
+        self.context.link(given=np.array(given, np.int64), given_count=len(given), moves=self.setup.moves)
         self.address = address_of(self.context)
 
     @property

@@ -19,13 +19,14 @@ from ecsjobs.native.structs import Many, Struct, at, words_at
 from ecsjobs.native.system import call, now, rarely
 from ecsjobs.runtime.groups import Rules
 from ecsjobs.runtime.sync_points import SHARE, SyncPoint
+from ecsjobs.storage.collectors import CollectorList
 from ecsjobs.storage.commands.records import PlaybackRecord
 from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS, ChannelList
 from ecsjobs.storage.records import State
 
 # What `advance` returns, besides the number of a Python job.
 # BRIEF is FINISHED, for a frame that was too short to be worth a second worker.
-BRIEF, FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK, INTERRUPTED = range(-1, -8, -1)
+BRIEF, FINISHED, PAUSED, BACKLOG, FAILED, PLAYBACK, INTERRUPTED, UNRECORDED = range(-1, -9, -1)
 # The stages of a frame, from any of which `advance` can go on.
 BEGIN_FRAME, NEXT, JOBS, SHARED, SYNC = range(5)
 PAUSE_NS = 20_000_000  # so that Ctrl-C is heard
@@ -44,6 +45,7 @@ class Program(Struct):
     state: State
     playback: PlaybackRecord
     events: ChannelList
+    collectors: CollectorList
     instructions: Many[int]
     length: int
     rules: Rules  # if there are groups, `groups.decide` writes each frame's instructions from these
@@ -120,8 +122,10 @@ def _advance(program: Program, pool_state: PoolState, workers: int, frames: int)
             if not _begin_frame(program, pool_state):
                 return FAILED
         elif program.stage == NEXT and program.position == program.length:
-            if _end_frame(program, pool_state):
-                return BACKLOG
+            collectors = program.collectors
+            lost = call(collectors.collect, collectors, program.frame[0]) if collectors.count else 0
+            if _end_frame(program, pool_state) or lost:
+                return UNRECORDED if lost else BACKLOG
             if program.frames_left == 0:
                 return BRIEF if program.cost < 2 * SPINNING_NS else FINISHED
             if program.returns_each_frame or now() > deadline:

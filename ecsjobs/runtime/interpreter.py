@@ -9,11 +9,15 @@ from typing import Any
 
 import numpy as np
 
+from ecsjobs.native.structs import address_of
+from ecsjobs.params.live_indexes import can_move
 from ecsjobs.params.protocol import Visit
 from ecsjobs.runtime.bound_system import BoundSystem
+from ecsjobs.runtime.dispatch.random_order import shuffle_rows
 from ecsjobs.schema.builtin import CHILD_OF
 from ecsjobs.schema.entity import INDEX_MASK, Entity
 from ecsjobs.schema.errors import SystemFailed
+from ecsjobs.storage.query.moves import end_turn, note_many, open_moves
 from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.table import Table
 
@@ -111,13 +115,37 @@ def _call(bound: BoundSystem, visit: Visit) -> None:
         write_back()
 
 
+def _take_turns(bound: BoundSystem, world: Any) -> int:
+    """A system with `order="random"`, as `dispatch.random_order` runs it."""
+    view, moves, tables = bound.view, bound.setup.moves, bound.view.tables
+    matching = [view.filter(table, np.arange(len(table)), view.system_state.seen) for table in tables]
+    listed = np.concatenate(
+        [np.zeros(0, np.int64), *(number << 32 | rows for number, rows in enumerate(matching))]
+    )
+    for table, rows in zip(tables, matching, strict=True):
+        for first in np.unique(rows >> table.chunk_shift) << table.chunk_shift:
+            _stamp(bound, table, first[None])
+    shuffle_rows.call(address_of(listed), len(listed), address_of(view.system_state))
+    if moves is not None and open_moves.call(address_of(moves), 1) < 0:
+        raise MemoryError("No memory to run the frame.")
+    notes_own = moves is not None and can_move(bound.system, view.selection.written)
+    for number, row in zip((listed >> 32).tolist(), listed & INDEX_MASK, strict=True):
+        for visit in _visits(bound, world, 0, tables[number], row[None]):
+            note_many.call(address_of(moves), address_of(tables[number].ids) + 8 * int(row), notes_own)
+            _call(bound, visit)
+            if moves is not None and end_turn.call(address_of(moves)) < 0:
+                raise MemoryError("No memory to run the frame.")
+    return len(listed)
+
+
 def interpret(bound: BoundSystem, world: Any) -> int:
     """Run the system once. Returns the entities that it visited."""
-    memory, visited = bound.setup.system_state, 0
+    memory = bound.setup.system_state
     for param in bound.params:
         param.python_begin()
     with np.errstate(all="ignore"):  # floats follow IEEE, as in a kernel
-        units = list(_units(bound)) if bound.system.has_entities else []
+        units = list(_units(bound)) if bound.system.has_entities and not bound.system.is_random else []
+        visited = _take_turns(bound, world) if bound.system.is_random else 0
         for visit in () if bound.system.has_entities else _visits_without_entities(bound, world):
             _call(bound, visit)
             visited += len(visit.rows)

@@ -18,6 +18,7 @@ from ecsjobs.runtime.dispatch import table_jobs
 from ecsjobs.runtime.dispatch.cell_jobs import over_cells
 from ecsjobs.runtime.dispatch.gathered_rows import gather
 from ecsjobs.runtime.dispatch.listed_rows import RowList, over_listed
+from ecsjobs.runtime.dispatch.random_order import in_random_order
 from ecsjobs.runtime.merged_loops import MergedLoops, Rows, mergeables
 from ecsjobs.schema.builtin import CHILD_OF
 from ecsjobs.storage.table import Table
@@ -42,6 +43,10 @@ class JobBuilder:
             self.native.link(**{moment: np.array(hooks, np.int64), f"{moment}_count": len(hooks)})
         self.has_tables, cells = first.system.has_entities, first.setup.cells
         over_rows = over_listed if first.system.is_listed else table_jobs.over_tables
+        if first.system.is_random:
+            over_rows = in_random_order
+            first.context.link(listed_rows=(rows := OwnedLog()))
+            self.native.link(shuffled=rows)
         self.function = (over_rows if self.has_tables else over_cells if cells else table_jobs.once).address
         self.native.cells = cells.address if cells else 0
         if first.system.is_listed:

@@ -24,6 +24,7 @@ class RunRequest:
     fuse: bool
     compiled: bool
     progress: bool
+    errors: dict[int, Exception] | None = None  # if given, those of a `Worlds` go here by index, unraised
 
 
 Proceed = Callable[[RunRequest], None]

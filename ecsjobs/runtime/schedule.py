@@ -6,7 +6,7 @@ import collections
 import functools
 import math
 import os
-from collections.abc import Generator, Iterable
+from collections.abc import Callable, Generator, Iterable
 from typing import Any
 
 from ecsjobs.jobs import pool
@@ -20,10 +20,12 @@ from ecsjobs.runtime.debug import stepping, watching
 from ecsjobs.runtime.driver import Driver
 from ecsjobs.runtime.fast_path import DECLINED, FastPath
 from ecsjobs.runtime.frames import BEGIN_FRAME
-from ecsjobs.runtime.many_worlds.run import WorldsRun
+from ecsjobs.runtime.many_worlds.run import WorldsRun, failure_of
 from ecsjobs.runtime.merged_loops import MergedLoops
 from ecsjobs.runtime.observers import RunRequest, observers, run_observed, steering
+from ecsjobs.runtime.stopping import run_until
 from ecsjobs.runtime.workers import acquire_pool, checked_workers, default_workers
+from ecsjobs.schema import limits
 from ecsjobs.schema.arguments import checked_dt, whole_number
 from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.storage.commands import changes
@@ -33,7 +35,6 @@ from ecsjobs.systems.system import System
 from ecsjobs.world.many import Worlds
 from ecsjobs.world.world import World
 
-_MOST_FRAMES = 2**62 - 1
 _FRAME = frozenset([FRAME])
 
 
@@ -126,14 +127,18 @@ class Schedule:
     def run(
         self,
         world: World | Worlds,
-        frames: int = 1,
+        frames: int | None = None,
         dt: float = 1 / 60,
         workers: int | None = None,
         fuse: bool = True,
         compiled: bool = True,
         progress: bool = False,
+        until: Callable[[World], Any] | None = None,
     ) -> None:
-        """Run `frames` frames of `dt` seconds each, on one world or on each of many.
+        """Run `frames` frames of `dt` seconds each, on one world or on each of many. By default, one.
+
+        With `until`, it stops after the first frame at whose end `until(world)` is true, and `frames` is a
+        cap, by default none.
 
         `workers` is the most threads used, the caller's included; by default ECSJOBS_WORKERS, or else the
         CPUs available. `compiled=False`, or ECSJOBS_DEBUG=1, runs every body as plain Python. Ctrl-C stops it
@@ -144,7 +149,9 @@ class Schedule:
         except AttributeError:
             _require_world(world)
             raise
-        if fast_path is not None:
+        if frames is None:
+            frames = 1 if until is None else limits.FRAMES
+        if fast_path is not None and until is None:
             try:
                 repeat = fast_path.call
                 if not (status := repeat(self._plan, frames, workers, fuse, compiled, progress, dt)):
@@ -154,11 +161,18 @@ class Schedule:
             except BaseException:
                 fast_path.recover(world)
                 raise
-        if type(frames) is not int or not 0 <= frames <= _MOST_FRAMES:
-            frames = min(whole_number("frames", frames, 0), _MOST_FRAMES)
+        if type(frames) is not int or not 0 <= frames <= limits.FRAMES:
+            frames = min(whole_number("frames", frames, 0), limits.FRAMES)
         if type(dt) is not float or not 0.0 <= dt < math.inf:
             dt = checked_dt(dt)
-        if steering or progress or not frames or isinstance(world, Worlds):
+        if until is not None and not callable(until):
+            raise DeclarationError(
+                f"`until` is a function of the world, as in `lambda world: ...`, not {until!r:.80}."
+            )
+        if until is not None and frames:
+            request = RunRequest(self, world, frames, dt, workers, fuse, compiled, progress)
+            run_until(functools.partial(run_observed, self._run), request, until)
+        elif steering or progress or not frames or isinstance(world, Worlds):
             run_observed(self._run, RunRequest(self, world, frames, dt, workers, fuse, compiled, progress))
         else:
             self._run_frames(world, frames, dt, workers, fuse, compiled)
@@ -185,9 +199,13 @@ class Schedule:
         if compiled:
             self._compiled()  # before Ctrl-C is held back
         driver_for = functools.partial(self._driver, fuse=request.fuse, compiled=compiled)
-        WorldsRun(worlds, self, driver_for, request.dt, workers).run(
+        errors = WorldsRun(worlds, self, driver_for, request.dt, workers).run(
             batches, self._needs_python or not compiled
         )
+        if request.errors is not None:
+            request.errors |= errors
+        elif errors:
+            raise failure_of(errors, len(worlds))
 
     @writes("world._runtime.store")
     def _run_frames(

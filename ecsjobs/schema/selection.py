@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-import math
-import numbers
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -12,10 +10,9 @@ from typing import Any
 from ecsjobs.schema import terms
 from ecsjobs.schema.access import Access, Mode, Scope
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.schema.fields import Field
-from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.indexes import GridTerm, IndexTerm, LatticeTerm
 from ecsjobs.schema.layout import Layout, layout_of
-from ecsjobs.schema.terms import Data, Id, SharedValue
+from ecsjobs.schema.terms import Data, Id, SharedValue, Switch
 
 
 @dataclass(frozen=True)
@@ -29,6 +26,7 @@ class Clause:
 @dataclass(frozen=True)
 class Selection:
     terms: tuple[terms.Term, ...]
+    tested: frozenset[Layout] = frozenset()  # those of `switched` that must be on all the same
 
     def __post_init__(self) -> None:
         seen: set[Layout] = set()
@@ -37,7 +35,7 @@ class Selection:
                 raise DeclarationError(f"{term.layout} is asked for twice. Keep one; `Write` also reads.")
             seen.add(term.layout)
         for layout in self.required:
-            if layout in self._named("Without") and layout not in self.switched:
+            if layout in self._named("Without") and (layout not in self.switched or layout in self.tested):
                 raise DeclarationError(f"{layout} is both needed and in `Without`, so nothing would match.")
 
     def _filters(self, word: str) -> list[tuple[Layout, ...]]:
@@ -47,8 +45,8 @@ class Selection:
         return [layout for layouts in self._filters(word) for layout in layouts]
 
     @cached_property
-    def data(self) -> tuple[Id | Data, ...]:
-        return tuple(term for term in self.terms if isinstance(term, terms.Id | terms.Data))
+    def data(self) -> tuple[Id | Data | Switch, ...]:
+        return tuple(term for term in self.terms if isinstance(term, terms.Id | terms.Data | terms.Switch))
 
     @cached_property
     def components(self) -> tuple[Data, ...]:
@@ -60,7 +58,7 @@ class Selection:
 
     @cached_property
     def switched(self) -> tuple[Layout, ...]:
-        """Components that match whether on or off."""
+        """Components whose switch it gives. They match whether on or off, unless they are `tested`."""
         return tuple(term.layout for term in self.terms if isinstance(term, terms.Switch))
 
     @cached_property
@@ -94,7 +92,7 @@ class Selection:
         return tuple(dict.fromkeys(named + [layout for clause in self.clauses for layout in clause.layouts]))
 
     def tests_switch(self, layout: Layout) -> bool:
-        return layout.enableable and layout not in self.switched
+        return layout.enableable and (layout not in self.switched or layout in self.tested)
 
     def varies_by_row(self, layout: Layout) -> bool:
         return layout.sparse or self.tests_switch(layout)
@@ -119,75 +117,19 @@ class Selection:
             yield Access(layout, Mode.READ, self.scope, switch=True)
 
 
-@dataclass(frozen=True, init=False, repr=False)
-class GridTerm(terms.Term):
-    """The term behind `vocabulary.Grid`."""
-
-    kinds, in_queries = (), True
-    layout: Layout
-    cell: float
-    wrap: tuple[float, ...] | None
-
-    def __init__(self, component: type, cell: float, wrap: Sequence[float] | None = None) -> None:
-        object.__setattr__(self, "layout", layout_of(component, "component"))
-        extents = None if wrap is None else tuple(wrap) if isinstance(wrap, Iterable) else (wrap,)
-        for number in (cell, *(extents or ())):
-            if not isinstance(number, numbers.Real) or not 0 < float(number) < math.inf:
-                raise DeclarationError(f"A Grid's `cell` and `wrap` are positive and finite, not {number!r}.")
-        if len(self.axes) != len(self.axes if extents is None else extents):
-            raise DeclarationError(
-                f"{self.layout} has {len(self.axes)} axes, so `wrap` needs as many extents."
-            )
-        object.__setattr__(self, "cell", float(cell))
-        object.__setattr__(self, "wrap", extents and tuple(map(float, extents)))
-
-    def __repr__(self) -> str:
-        return f"Grid({self.layout}, cell={self.cell}, wrap={self.wrap})"
-
-    def arguments(
-        self,
-        method: str,
-        given: Sequence[Any],
-        named: dict[str, Any],
-        *last: str,
-        prefix: str = "",
-        **defaults: Any,
-    ) -> list[Any]:
-        """A call's arguments in order: one for each axis, then `last`, then those with defaults."""
-        names = [*(prefix + axis for axis in "xyz"[: len(self.axes)]), *last, *defaults]
-        found = defaults | dict(zip(names, given, strict=False)) | named
-        if len(given) > len(names) or set(found) != set(names) or set(named) & set(names[: len(given)]):
-            raise DeclarationError(f"On {self}, `{method}` takes ({', '.join(names)}).")
-        return [found[name] for name in names]
-
-    @cached_property
-    def float_bits(self) -> int:
-        """Of its widest float coordinate, or 0 if all are integers."""
-        return max(8 * f.type.dtype.itemsize if f.type.dtype.kind == "f" else 0 for f, _ in self.axes)
-
-    @cached_property
-    def axes(self) -> tuple[tuple[Field, int], ...]:
-        """The field and the column of each coordinate."""
-        fields = self.layout.fields
-        scalars = [fields[a] for a in "xyz" if a in fields and fields[a].type.shape is Shape.SCALAR]
-        if [field.name for field in scalars[:2]] == ["x", "y"]:
-            return tuple((field, field.column) for field in scalars)
-        vectors = [field for field in fields.values() if field.type.shape is Shape.VECTOR]
-        if len(vectors) != 1:
-            raise DeclarationError(f"A Grid needs {self.layout} to have fields x and y, or one vector field.")
-        return tuple((vectors[0], vectors[0].column + part) for part in range(vectors[0].type.length))
-
-
 @dataclass(frozen=True, repr=False)
 class QueryTerm(terms.Term):
     fuses = False
     written: tuple[terms.Term, ...]
+    is_live: bool = False  # its system has `order="random"`, and it shows the world as it is now
 
     def __post_init__(self) -> None:
-        if sum(isinstance(term, GridTerm) for term in self.written) > 1:
-            raise DeclarationError("A query has one Grid. Take a second Query parameter for another.")
+        if sum(isinstance(term, IndexTerm) for term in self.written) > 1:
+            raise DeclarationError(
+                "A query has one Grid or Cells. Take a second Query parameter for another."
+            )
         for term in self.written:
-            if not (term.selects or isinstance(term, GridTerm)):
+            if not (term.selects or isinstance(term, IndexTerm)):
                 raise DeclarationError(f"Only a system's parameter can fold, as in `damage: Query[{term}]`.")
         self.selection  # noqa: B018 - raises now if the terms contradict each other
 
@@ -199,10 +141,34 @@ class QueryTerm(terms.Term):
         return next((term for term in self.written if isinstance(term, GridTerm)), None)
 
     @cached_property
+    def lattice(self) -> LatticeTerm | None:
+        return next((term for term in self.written if isinstance(term, LatticeTerm)), None)
+
+    @property
+    def index(self) -> IndexTerm | None:
+        return self.grid or self.lattice
+
+    @cached_property
     def selection(self) -> Selection:
-        found = [terms.Filter("With", (t.layout,)) if isinstance(t, GridTerm) else t for t in self.written]
-        gives_data = any(isinstance(term, terms.Id | terms.Data) for term in found)
-        return Selection(tuple(found) if gives_data else (terms.Id(), *found))
+        found = [terms.Filter("With", (t.layout,)) if isinstance(t, IndexTerm) else t for t in self.written]
+        gives_data = any(isinstance(term, terms.Id | terms.Data | terms.Switch) for term in found)
+        filters = (t for t in self.written if isinstance(t, terms.Filter) and t.word in ("With", "Without"))
+        tested = frozenset(layout for term in filters for layout in term.layouts)
+        return Selection(tuple(found) if gives_data else (terms.Id(), *found), tested)
+
+    def in_random_order(self) -> terms.Term:
+        if self.index and self.selection.changed:
+            raise DeclarationError(
+                f'with `order="random"` an index follows each entity, and `Changed` goes by chunks. Take '
+                f"`Changed` out of `{self}`."
+            )
+        return replace(self, is_live=True)
+
+    def is_moved_by(self, written: Iterable[Layout]) -> bool:
+        """Whether writing these components can change what its index holds."""
+        tests = self.selection.tests_switch
+        watched = {self.index.layout, *filter(tests, self.selection.mentioned)} if self.index else set()
+        return not watched.isdisjoint(written)
 
     def annotated(self, notes: Iterable[Any]) -> terms.Term:
         added = [query_term(note) for note in notes if terms.as_term(note)]
@@ -210,13 +176,13 @@ class QueryTerm(terms.Term):
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         yield from self.selection.accesses()
-        if self.grid:
-            yield Access(self.grid.layout, Mode.READ, self.selection.scope)
+        if self.index:
+            yield Access(self.index.layout, Mode.READ, self.selection.scope)
 
     def copied(self, own: Iterable[Access]) -> tuple[Layout, ...]:
         """What it must read from a copy, in a system with these accesses, to see the world as that began."""
         writes = [access for access in own if access.mode is Mode.WRITE and not access.late]
-        reads = () if self.selection.written else self.selection.accesses()
+        reads = () if self.selection.written or self.is_live else self.selection.accesses()
         return tuple(dict.fromkeys(read.layout for read in reads if any(map(read.conflicts, writes))))
 
     def further_accesses(self, own: Iterable[Access]) -> Iterable[Access]:

@@ -80,6 +80,10 @@ class Term:
     def as_optional(self) -> Term:
         raise DeclarationError(f"`{self}` cannot be optional. `| None` goes on Read, Write or Parent.")
 
+    def in_random_order(self) -> Term:
+        """What it is in a system with `order="random"`."""
+        return self
+
     def annotated(self, notes: Iterable[Any]) -> Term:
         return self
 
@@ -234,7 +238,7 @@ class Switch(Subscripted):
     """`Enabled[C]`."""
 
     kinds = ("system", "chunk_system")
-    selects = only_once = True
+    selects = only_once = in_queries = True
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         # Switching counts as a change of the component, hence the second write.

@@ -20,7 +20,7 @@ from typing import (
 
 import numpy as np
 
-from ecsjobs.schema import selection, terms
+from ecsjobs.schema import indexes, terms
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.cells import CellIndex, EachCell
 from ecsjobs.schema.entity import Entity
@@ -94,23 +94,37 @@ def _word(name: str, meaning: Callable[[str, Any], terms.Term], doc: str) -> typ
     return type(name, (), members)
 
 
-class Grid:
-    """Indexes a query by a component's position: `Annotated[Query[...], Grid(Position, cell=5.0)]`.
-
-    `cell` is best near the usual search radius. `wrap` gives the extents of a field whose edges meet.
-    """
-
-    def __init__(self, component: type, cell: float, wrap: Sequence[float] | None = None) -> None:
-        self.__ecs_term__ = selection.GridTerm(component, cell, wrap)
+class _IndexNote:
+    __ecs_term__: indexes.IndexTerm
 
     def __eq__(self, other: object) -> bool:
-        return isinstance(other, Grid) and self.__ecs_term__ == other.__ecs_term__
+        return isinstance(other, _IndexNote) and self.__ecs_term__ == other.__ecs_term__
 
     def __hash__(self) -> int:
         return hash(self.__ecs_term__)
 
     def __repr__(self) -> str:
         return repr(self.__ecs_term__)
+
+
+class Grid(_IndexNote):
+    """Indexes a query by a component's position: `Annotated[Query[...], Grid(Position, cell=5.0)]`.
+
+    `cell` is best near the usual search radius. `wrap` gives the extents of a field whose edges meet.
+    """
+
+    def __init__(self, component: type, cell: float, wrap: Sequence[float] | None = None) -> None:
+        self.__ecs_term__ = indexes.GridTerm(component, cell, wrap)
+
+
+class Cells(_IndexNote):
+    """Indexes a query on a lattice: `Annotated[Query[...], Cells(Position, shape=(50, 50))]`.
+
+    The component has integer fields `x` and `y`, and `z` for a third side. With `wrap`, the edges meet.
+    """
+
+    def __init__(self, component: type, shape: Sequence[int], wrap: bool = False) -> None:
+        self.__ecs_term__ = indexes.LatticeTerm(component, shape, wrap)
 
 
 T = TypeVar("T")
@@ -185,7 +199,7 @@ else:
         __ecs_term__ = CellIndex()
         __module__ = "ecsjobs"
 
-    Enabled = _word("Enabled", _switch, "`Enabled[C]`: this entity's switch, as `.value`.")
+    Enabled = _word("Enabled", _switch, "`Enabled[C]`: the entity's switch, as `.value`.")
     Send = _word("Send", _of(terms.Sender, "event"), "`Send[E]`: sends events with `.send(event)`.")
     Receive = _word("Receive", _of(terms.Receiver, "event"), "`Receive[E]`: the events not yet seen.")
     Added = _word("Added", _of(terms.AddedOrRemoved, "component"), "`Added[C]`: the ids that gained C.")

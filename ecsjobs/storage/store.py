@@ -19,6 +19,7 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.redeclaring import warn_if_mixed
 from ecsjobs.storage import buffers
 from ecsjobs.storage.borrows import Borrows
+from ecsjobs.storage.collectors import Collectors
 from ecsjobs.storage.commands.records import Playback
 from ecsjobs.storage.components import ComponentStorage, SparseSet
 from ecsjobs.storage.entities import ROW, TABLE, EntityIndex
@@ -70,7 +71,7 @@ class Store:
         self._relation_list = RelationList()
         self.playback = Playback(self.state, self._relation_list)
         self.events = Channels()
-        self.borrows = Borrows()
+        self.borrows, self.collectors = Borrows(), Collectors()
         weakref.finalize(self, _free_buffers, self.by_key, self.sparse, self.resources).atexit = False
 
     __reduce__ = Struct.__reduce__

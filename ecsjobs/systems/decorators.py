@@ -33,6 +33,7 @@ class SystemDecorator(Protocol):
         before: Order = ...,
         name: str | None = ...,
         unchecked: bool = ...,
+        order: str = ...,
     ) -> Callable[[Callable[..., None]], System]: ...
 
 
@@ -44,11 +45,12 @@ def _decorator(kind: str, doc: str) -> Any:
         before: Order = (),
         name: str | None = None,
         unchecked: bool = False,
+        order: str = "rows",
         **unknown: Any,
     ) -> Any:
         for option in unknown:
             raise DeclarationError(
-                f"`@{kind}` has no option `{option}`, only python, after, before, name and unchecked. "
+                f"`@{kind}` has no option `{option}`, only python, after, before, name, unchecked and order. "
                 "Filters come first and unnamed, as in `@system(Without[Frozen])`."
             )
         for given in filters:
@@ -71,6 +73,15 @@ def _decorator(kind: str, doc: str) -> Any:
                 if not isinstance(title, str) or not title:
                     raise DeclarationError("`name` is text that is not empty.")
                 parameters, checked = _parameters(function, kind, python), tuple(map(_filter, filters))
+                if not isinstance(order, str) or order not in ("rows", "random"):
+                    raise DeclarationError(
+                        f'`order` is "rows" or "random", not {order!r:.80}. To order systems, use '
+                        "`after` and `before`."
+                    )
+                if order == "random":
+                    parameters = tuple(
+                        Parameter(each.name, each.term.in_random_order()) for each in parameters
+                    )
                 declared = System(
                     function,
                     kind,
@@ -81,6 +92,7 @@ def _decorator(kind: str, doc: str) -> Any:
                     _order(after),
                     _order(before),
                     unchecked,
+                    order,
                 )
                 _check_whole(declared)
                 mistakes.check(declared)
@@ -97,6 +109,7 @@ def _decorator(kind: str, doc: str) -> Any:
 
     Use it bare, or with filters such as `Without[Frozen]`. With `python=True` the body runs uncompiled, on
     the calling thread. `after` and `before` take systems or their names. `unchecked` drops index checks.
+    With `order="random"` a `@system` visits its entities one at a time, in a new order each run.
     """
     return decorate
 
@@ -226,6 +239,11 @@ def _check_whole(declared: System) -> None:
             "a job has no entities of its own to filter. Put the filter in a `Query[...]`."
         )
     _check_cells(declared)
+    if declared.is_random and (declared.kind != "system" or declared.each_terms or declared.parents_first):
+        raise DeclarationError(
+            '`order="random"` is for a `@system` that visits entities, with no `Each` or `Parent`. In a job, '
+            "loop over `rng.permutation(n)`."
+        )
     if declared.has_entities and not declared.selection.terms and not declared.parents_first:
         raise DeclarationError(
             "it names no entities. Add a component or `entity: Entity`; or use `@job` to run once."

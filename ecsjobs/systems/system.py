@@ -40,6 +40,7 @@ class System:
     after: tuple[System | str, ...]
     before: tuple[System | str, ...]
     unchecked: bool
+    order: str = "rows"
 
     def __call__(self, *arguments: Any, **keywords: Any) -> Any:
         return self.function(*arguments, **keywords)
@@ -98,6 +99,8 @@ class System:
     @cached_property
     def serial_reason(self) -> str | None:
         """Why all its entities are visited by one worker, if they are."""
+        if self.is_random:
+            return 'it has `order="random"`, so each entity sees what those before it did'
         for parameter in self.parameters:
             if reason := parameter.term.serial_reason():
                 return f"`{parameter}` {reason}"
@@ -106,7 +109,12 @@ class System:
     @cached_property
     def is_listed(self) -> bool:
         """Whether it visits a list of rows, the holders of a sparse component or a hierarchy by depth."""
-        return self.parents_first or any(layout.sparse for layout in self.selection.required)
+        needs_sparse = any(layout.sparse for layout in self.selection.required)
+        return self.parents_first or (needs_sparse and not self.is_random)
+
+    @property
+    def is_random(self) -> bool:
+        return self.order == "random"
 
     @property
     def gives_commands(self) -> bool:

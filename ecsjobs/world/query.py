@@ -5,11 +5,12 @@ from __future__ import annotations
 import itertools
 import numbers
 import operator
-from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVarTuple, Unpack
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, TypeVarTuple, Unpack
 
 import numpy as np
 
+from ecsjobs.native.structs import address_of
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import NO_ENTITY, Entity
 from ecsjobs.schema.errors import DeclarationError
@@ -19,17 +20,23 @@ from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.schema.selection import QueryTerm, Selection, query_term
 from ecsjobs.storage import transfer
 from ecsjobs.storage.grid import GridIndex, shortest
+from ecsjobs.storage.lattice import LatticeIndex, search
 from ecsjobs.storage.query.matching import Matcher
+from ecsjobs.storage.query.moves import note_many
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.turns import reads
+from ecsjobs.world import export
 from ecsjobs.world.columns import Columns, read_only
 from ecsjobs.world.handles import handle_maker
 from ecsjobs.world.ids import one_id
 from ecsjobs.world.permissions import Permission
+from ecsjobs.world.regions import RegionItems
+from ecsjobs.world.switches import SwitchHandle
 
 Ts = TypeVarTuple("Ts")
+T = TypeVar("T")
 _BLOCK = 4096
 _STORE = "self._store"
 
@@ -39,6 +46,8 @@ def values_of(
 ) -> list[Any]:
     """A data term's value at each of some matching rows."""
     ids, store = table.ids[rows].tolist(), matcher.store
+    if isinstance(term, terms.Switch):
+        return [SwitchHandle(store, term.layout, entity, permission) for entity in ids]
     if not (reached := term.reached()):
         return list(map(Entity, ids))
     ((layout, writes),) = reached.items()
@@ -72,7 +81,7 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     _store: Store
     _selection: Selection
     _permission: Permission
-    _grid: Callable[[], GridIndex] | None
+    _indexed: Callable[[], GridIndex | LatticeIndex] | None
 
     def __init__(self, *terms: Any) -> None:
         raise DeclarationError(
@@ -103,6 +112,9 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     def _stamp(self, table: Table, rows: np.ndarray) -> None:
         """Mark rows as changed, for a system or an object. A handle marks its own row when written."""
         matcher = self._matcher
+        if isinstance(matcher, BoundView) and matcher.moves is not None:
+            ids = table.ids[rows]
+            note_many.call(address_of(matcher.moves), address_of(ids), len(ids))
         for layout in self._selection.written if self._store.tracked else ():
             if (column := matcher.components[layout].version_column) and (
                 self._permission is Permission.BODY or layout.is_object
@@ -134,7 +146,21 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     def __iter__(self) -> Iterator[Any]:
         return self._loop(self._blocks())
 
+    @property
+    def _rechecks(self) -> bool:
+        return isinstance(self._matcher, BoundView) and self._matcher.rechecks
+
+    def _one_by_one(self, places: Iterable[tuple[Table, int]]) -> Iterator[Iterable[Any]]:
+        """As a compiled loop does, it tests each row only when it comes to it."""
+        for table, row in places:
+            yield self._items(table, self._filter(table, np.array([row])))
+
     def _blocks(self) -> Iterator[Iterable[Any]]:
+        if self._rechecks:
+            yield from self._one_by_one(
+                (table, row) for table in self._matcher.tables for row in range(len(table))
+            )
+            return
         for table, rows in self._matches():
             for start in range(0, len(rows), _BLOCK):
                 yield self._items(table, rows[start : start + _BLOCK])
@@ -210,6 +236,10 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
         An array is good until the next structural change. Where sparse or switched-off components break a
         table up, each unbroken run of rows comes by itself.
         """
+        if self._selection.switched:
+            raise DeclarationError(
+                "`arrays` gives no switches. Loop over the query, or use `enable` and `disable`."
+            )
         return self._loop(self._runs())
 
     def _runs(self) -> Iterator[Iterable[Any]]:
@@ -250,27 +280,29 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     @reads(_STORE)
     def to_arrow(self) -> Any:
         """A `pyarrow.Table` with the columns `entity`, `Position.x`, ..."""
-        from ecsjobs.world.export import to_arrow
-
-        return to_arrow(self._matcher, list(self._matches()))
+        return export.to_arrow(export.columns_of(self._matcher, list(self._matches())))
 
     @reads(_STORE)
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame` with the columns `entity`, `Position.x`, ..."""
-        from ecsjobs.world.export import to_pandas
+        return export.to_pandas(export.columns_of(self._matcher, list(self._matches())))
 
-        return to_pandas(self._matcher, list(self._matches()))
+    def _index_of(self, kind: type[T], example: str) -> T:
+        self._store.turn.close()  # an index holds the state of one build or search
+        if not isinstance(index := self._indexed and self._indexed(), kind):
+            raise DeclarationError(
+                f"This query has no index for that. Use `Annotated[Query[...], {example}]`."
+            )
+        return index
 
     def _index(self) -> GridIndex:
-        if self._grid is None:
-            raise DeclarationError(
-                "This query has no index. Use `Annotated[Query[...], Grid(Position, cell=...)]`."
-            )
-        self._store.turn.close()  # an index holds the state of one build or search
-        return self._grid()
+        return self._index_of(GridIndex, "Grid(Position, cell=...)")
+
+    def _lattice(self) -> LatticeIndex:
+        return self._index_of(LatticeIndex, "Cells(Position, shape)")
 
     def _arguments(self, method: str, given: Any, named: Any, *last: str, **options: Any) -> list[Any]:
-        values = self._index().grid.arguments(method, given, named, *last, **options)
+        values = self._index().term.arguments(method, given, named, *last, **options)
         for value in values:
             if not isinstance(value, float | int | np.floating | np.integer | numbers.Real):
                 shown = self._store.turn.lend(repr, value)  # it may be a handle
@@ -287,6 +319,9 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
 
     def _nearby(self, place: tuple[float, ...], radius: float) -> Iterator[Iterable[Any]]:
         ids = self._index().within(place, radius)
+        if self._index().native.live_batch:  # which leaves the filters to this loop
+            yield from self._one_by_one(filter(None, map(self._store.place, ids.tolist())))
+            return
         items: list[Any] = []
         for table, places, rows in self._store.by_table(ids):
             items += zip(places.tolist(), self._items(table, rows.astype(np.int64)), strict=True)
@@ -302,15 +337,49 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
     @reads(_STORE)
     def offset(self, *displacement: Any, **named: Any) -> tuple[Any, ...]:
         """`offset(dx, dy)`: the shortest form of a displacement on a wrapping field."""
-        grid = self._index().grid
+        grid = self._index().term
         parts = self._arguments("offset", displacement, named, prefix="d")
         return tuple(map(shortest, parts, grid.wrap)) if grid.wrap else tuple(parts)
 
+    def _where(self, method: str, given: Any, named: Any, **options: Any) -> list[int]:
+        values = self._lattice().term.arguments(method, given, named, **options)
+        for value in values:
+            if not isinstance(value, numbers.Integral | np.bool_):
+                shown = self._store.turn.lend(repr, value)  # it may be a handle
+                raise DeclarationError(
+                    f"`{method}` takes integers, not {shown:.80}. Give each coordinate by itself."
+                )
+        return list(map(int, values))
+
+    @reads(_STORE)
+    def at(self, *place: int, **named: int) -> Sequence[Any]:
+        """`at(x, y)`: the items in a cell, in the order of the query. On three sides, `z` follows `y`."""
+        return RegionItems(self, self._lattice().members(self._where("at", place, named), 0, search.ONE_CELL))
+
+    @reads(_STORE)
+    def count(self, *place: int, **named: int) -> int:
+        """`count(x, y)`: how many matches a cell has."""
+        return self._lattice().count(self._where("count", place, named), 0, search.ONE_CELL)
+
+    @reads(_STORE)
+    def around(self, *place: int, **named: int) -> Sequence[Any]:
+        """`around(x, y, radius=1, diagonal=True)`: the items in the cells within `radius`, but the centre."""
+        *centre, radius, diagonal = self._where("around", place, named, radius=1, diagonal=True)
+        form = search.MOORE if diagonal else search.VON_NEUMANN
+        return RegionItems(self, self._lattice().members(centre, radius, form))
+
+    @reads(_STORE)
+    def random_empty(self, rng: Any) -> tuple[int, ...]:
+        """A cell with no match, each as likely as another. Raises `ValueError` if there is none."""
+        if not hasattr(rng, "integers"):
+            raise DeclarationError("`random_empty` takes an `Rng`, or outside a system a NumPy generator.")
+        return self._lattice().random_empty(rng)
+
 
 def query_over(
-    matcher: Matcher, permission: Permission, grid: Callable[[], GridIndex] | None = None
+    matcher: Matcher, permission: Permission, indexed: Callable[[], GridIndex | LatticeIndex] | None = None
 ) -> Query:
     query = object.__new__(Query)
     query._matcher, query._store, query._selection = matcher, matcher.store, matcher.selection
-    query._permission, query._grid = permission, grid
+    query._permission, query._indexed = permission, indexed
     return query

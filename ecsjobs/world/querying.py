@@ -8,6 +8,7 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import QueryTerm, query_term
 from ecsjobs.schema.terms import as_term
 from ecsjobs.storage.grid import GridIndex
+from ecsjobs.storage.lattice import LatticeIndex
 from ecsjobs.storage.memories import SystemState
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.query.views import BoundView, sort_matches
@@ -32,7 +33,7 @@ class Queries:
             raise DeclarationError(
                 "`Changed` means since a system last ran, so only a system's terms take it."
             )
-        if term.grid is not None:
+        if term.index is not None:
             return _indexed_query(self._store, term)
         if term not in self._matchers:
             if len(self._matchers) > _KEPT:
@@ -43,11 +44,13 @@ class Queries:
 
 def _indexed_query(store: Store, term: QueryTerm) -> Query:
     """Indexed when first searched, and again after a frame, a switch or a structural change."""
-    assert term.grid is not None
     view = BoundView(store, term.selection, SystemState(seen=-1), 0)
-    index, built = GridIndex(view, term.grid), [-1]
+    index: Any = (
+        GridIndex(view, term.grid) if term.grid else term.lattice and LatticeIndex(view, term.lattice)
+    )
+    built = [-1]
 
-    def current() -> GridIndex:
+    def current() -> GridIndex | LatticeIndex:
         if built[0] != store.epoch:
             view.refresh(random_access=True)
             if store.reorders:

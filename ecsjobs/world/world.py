@@ -26,6 +26,7 @@ from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import links, saving
 from ecsjobs.world import snapshot as images
 from ecsjobs.world.handles import getter, locate, resource_handle, stamp
+from ecsjobs.world.history import History, open_history
 from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query
@@ -294,6 +295,11 @@ class World:
     def _forget(self, system: str) -> None:
         self._store.events.forget(system)
         self._store.expect_reordering()
+
+    @writes(_STORE)
+    def collect(self, source: Any, every: int = 1) -> History:
+        """Record a resource's class or a query at the end of the next frame, and of every `every`th after."""
+        return open_history(self._outside_systems("collect"), source, every)
 
     # Links
 

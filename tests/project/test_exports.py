@@ -17,7 +17,7 @@ EXPORTED = """
     Read Write With Without AnyOf Changed Added Removed Enabled Sum Min Max Send Receive
     AddTo ArgMin ArgMax Each Index
     Commands Rng Links Parent Schedule group sync record tune sweep
-    Snapshot Worlds Episode vector_env
+    Snapshot Worlds Episode vector_env Cells History
     EcsError DeclarationError FieldError CompileError ScheduleError SystemFailed DeadEntityError
     MissingComponentError CycleError BusyError LimitError
 """
@@ -25,15 +25,19 @@ CLASSES = {
     "World": """
         seed chunk_bytes strict dropped_commands spawn spawn_batch despawn add remove alive has get enable
         disable enabled clone query inspect set_resource resource send receive forget relate unrelate targets
-        sources link solve digest check merge copy save load snapshot restore
+        sources link solve digest check merge copy save load snapshot restore collect
     """,
     "Snapshot": "nbytes",
     "Worlds": "reset column set_resource",
     "Episode": "reward terminated truncated",
-    "Query": "single entities column arrays to_arrow to_pandas within nearest offset",
+    "Query": "single entities column arrays to_arrow to_pandas within nearest offset at count around random_empty",
     "Schedule": "run compile explain plan steps watch",
     "Commands": "spawn clone despawn add remove enable disable relate unrelate",
-    "Rng": "random uniform integers normal",
+    "Rng": """
+        random uniform integers normal exponential lognormal gamma beta poisson binomial choice shuffle
+        permutation
+    """,
+    "History": "close to_pandas to_arrow",
     "Entity": "index generation",
     "Time": "dt elapsed frame",
     "Vec2": "x y axes dot length normalized",

@@ -49,6 +49,12 @@ def drift(position: Write[Position]):
     position.y += 1
 
 
+@ecs.component
+class Square:
+    x: int
+    y: int
+
+
 class Scene:
     """A world with something of everything, and the live objects that it has handed out."""
 
@@ -67,6 +73,8 @@ class Scene:
         gone = world.spawn(Health, Name, Trail([4]))
         self.earlier = world.snapshot()
         world.despawn(gone)
+        self.history, self.town = world.collect(Tally), world.query(ecs.Cells(Square, (3, 3)))
+        (self.switch, *_) = world.query(ecs.Enabled[Shield])
         self.guest = ecs.World()
         self.guest.spawn(Position, Trail([3]))
 
@@ -83,7 +91,8 @@ READS = """
     list(query.arrays()); list(near.within(0, 0, 1)); near.nearest(0, 0, 1); near.offset(1, 1)
     position.x; body.place; body.weights; copy.copy(position); tally.value; len(marks); marks[0]; list(marks)
     marks.copy(); marks == []; repr(marks); 1 in marks; marks.__array__(); world.snapshot()
-    world.snapshot(into=earlier); ecs.Worlds(world, [1])
+    world.snapshot(into=earlier); ecs.Worlds(world, [1]); len(history); history.to_arrow(); switch.value
+    town.at(0, 0); town.count(0, 0); town.around(0, 0); town.random_empty(ecs.Rng())
 """
 WRITES = """
     world.spawn(Health); world.spawn(Trail([1]), Name); world.spawn(Material(1), Burning)
@@ -96,7 +105,7 @@ WRITES = """
     body.place.x = 1; tally.value = 1; world.get(one, Trail).marks = [7] * 99; marks.extend(range(99))
     marks.append(1); marks.pop(); marks.remove(1); marks.insert(0, 5); marks[0] = 4; del marks[0]
     marks.reverse(); marks.sort(reverse=True); marks.clear(); seen.append(1); DRIFT.run(world, dt=0.0)
-    world.restore(earlier)
+    world.restore(earlier); switch.value = False; history.close(); world.collect(Tally)
 """
 READS, WRITES = (
     [call.strip() for call in text.strip().replace("\n", ";").split(";")] for text in (READS, WRITES)

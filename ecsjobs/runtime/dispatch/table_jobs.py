@@ -71,6 +71,7 @@ class SystemJob(Struct):
     gather: int  # the address of `gathered_rows.gather`, likewise
     scratch: Many[Log]
     row_list: int  # the address of a `listed_rows.RowList`, if it visits listed rows
+    shuffled: Log  # its rows, if it visits them in random order
     cells: int  # the address of a `CellsRecord`, if it visits cells
 
 

@@ -32,6 +32,14 @@ _BLOCK, _BLOCKS_A_WORKER = 32, 16
 _ALONE = Pool(1)  # only to fail the graph of a frame that waits at a Python job, so threads can share it
 
 
+def failure_of(errors: dict[int, Exception], count: int) -> Exception:
+    """The error to raise, given those of the worlds that failed, by index."""
+    index, others = min(errors), f", as did {len(errors) - 1:,} more" * (len(errors) > 1)
+    errors[index].world = index  # type: ignore[attr-defined]
+    errors[index].add_note(f"World {index} of {count:,} failed{others}. The rest ran to the end.")
+    return errors[index]
+
+
 class WorldsRun:
     """One call of `run`."""
 
@@ -41,8 +49,8 @@ class WorldsRun:
         self._errors: dict[int, Exception] = {}  # by index
 
     @writes("self._members")
-    def run(self, batches: Iterable[int], needs_python: bool) -> None:
-        """Run each number of frames in turn. A world that fails sits the rest out."""
+    def run(self, batches: Iterable[int], needs_python: bool) -> dict[int, Exception]:
+        """Run each number of frames in turn. A world that fails sits the rest out. Returns the errors."""
         members = self._members
         needs_live = needs_python or members.have_diverged
         for number in self._numbers.tolist() if needs_live else ():
@@ -62,15 +70,7 @@ class WorldsRun:
                     self._run_frames(count, idle_pool, interrupt, summed)
                     members.renew_catalogue_if_due()
                     interrupt.release()
-        if self._errors:
-            index = min(self._errors)
-            error = self._errors[index]
-            error.world = index  # type: ignore[attr-defined]
-            others = f", as did {len(self._errors) - 1:,} more" if len(self._errors) > 1 else ""
-            error.add_note(
-                f"World {index} of {len(self._numbers):,} failed{others}. The rest ran to the end."
-            )
-            raise error
+        return self._errors
 
     def _summed_spans(self, stack: contextlib.ExitStack) -> SummedSpans | None:
         if (recording := active.get()) is None:

@@ -12,6 +12,7 @@ from ecsjobs.native.log import Log, OwnedLog
 from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.schema import selection, terms
 from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.schema.indexes import GridTerm
 from ecsjobs.storage.commands.shapes import padded
 from ecsjobs.storage.grid.building import build
 from ecsjobs.storage.grid.cells import (
@@ -26,14 +27,14 @@ from ecsjobs.storage.grid.cells import (
     Point,
 )
 from ecsjobs.storage.grid.nearest import ask
-from ecsjobs.storage.grid.search import SEARCH_BYTES, Hits, Search, precision
+from ecsjobs.storage.grid.search import SEARCH_BYTES, UNFILTERED, Hits, Search, precision
 from ecsjobs.storage.grid.tree import new_tree
 from ecsjobs.storage.query.views import BoundView
 
 POINT_BYTES = 64  # at most, with its packed values
 
 
-def packing(selected: selection.Selection) -> tuple[dict[terms.Term, int], int]:
+def packing(selected: selection.Selection, is_live: bool = False) -> tuple[dict[terms.Term, int], int]:
     """The terms whose values are copied beside each point, with their offsets; and the size of a point."""
     offsets: dict[terms.Term, int] = {}
     size, sizes = ctypes.sizeof(Point), dict.fromkeys(selected.data, 8)  # an id takes a word
@@ -41,7 +42,7 @@ def packing(selected: selection.Selection) -> tuple[dict[terms.Term, int], int]:
         layout, shapes = data.layout, {field.type.shape for field in data.layout.fields.values()}
         in_columns = not (data.optional or layout.sparse or layout.shared or layout.is_object)
         sizes[data] = layout.size if in_columns and shapes <= {Shape.SCALAR, Shape.VECTOR} else POINT_BYTES
-    for term, needed in () if selected.written else sizes.items():
+    for term, needed in () if selected.written or is_live else sizes.items():
         if size + needed <= POINT_BYTES:
             offsets[term], size = size, size + needed
     return offsets, padded(size)
@@ -52,8 +53,8 @@ def _float_bits(number: float) -> int:
 
 
 class GridIndex:
-    def __init__(self, view: BoundView, grid: selection.GridTerm) -> None:
-        self.grid = grid
+    def __init__(self, view: BoundView, grid: GridTerm) -> None:
+        self.term = grid
         logs = ("unsorted", "sorted", "singles")
         axes = [Axis(wrap=math.inf, size=1, **{name: OwnedLog() for name in logs}) for _ in range(3)]
         for axis, (field, column), wrap in zip(axes, grid.axes, grid.wrap or [math.inf] * 3, strict=False):
@@ -92,15 +93,16 @@ class GridIndex:
             build.call(self.address, 0, 0, units)
             if (units := build.call(self.address, FINISH, 0, 0)) == 0:
                 return
-        raise MemoryError(f"No memory to build {self.grid}.")
+        raise MemoryError(f"No memory to build {self.term}.")
 
     def _ask(self, place: tuple[float, ...], radius: float, found: Log | None, exclude: int) -> int:
         search = self._search
         search.x, search.y, search.z, search.limit = *(*place, 0.0)[:3], radius
-        rounding = precision([self.grid.float_bits, *map(_float_bits, place)], _float_bits(radius))
+        rounding = precision([self.term.float_bits, *map(_float_bits, place)], _float_bits(radius))
+        rounding |= UNFILTERED * (found is not None)
         result = ask.call(self.address, address_of(self._hits), address_of(found), exclude, rounding)
         if result < 0:
-            raise MemoryError(f"No memory to search {self.grid}.")
+            raise MemoryError(f"No memory to search {self.term}.")
         return result
 
     def within(self, place: tuple[float, ...], radius: float) -> np.ndarray:

@@ -62,6 +62,14 @@ class RowBlock(Struct):
     ordered: int  # scratch, for `GridRecord.order_cursors`
 
 
+class Bucket(Struct):
+    """Where a bucket's points lie, in a live grid."""
+
+    start: Int32
+    count: Int32
+    room: Int32
+
+
 class GridRecord(Struct):
     view: View
     component: int
@@ -78,13 +86,16 @@ class GridRecord(Struct):
     orders_rows: int
     order: Log  # int32: each match's rows, in the order of their buckets
     tree: int  # the address of its `tree.Tree`
+    live_batch: int  # the address of `following.live_batch`, if the grid is live
+    live_buckets: Log
+    used: int  # how much of `points` the live buckets have taken
     # The rest is for `building`.
     round: int
     blocks: Log
     block_count: int
     first_blocks: Log  # by match
     extents: Log  # float64: the lowest and highest coordinate, by block and axis
-    rows: Log  # int32: from each block's `first` on, its rows that match
+    rows: Log  # int32: from each block's `first` on, its rows that match; later, if live, their buckets
     buckets: Log  # int32: their buckets, and later their places in `dealt`
     strip_shift: int  # a bucket's strip is `bucket >> strip_shift`
     strip_count: int
@@ -111,6 +122,11 @@ def dealt_size(index: GridRecord) -> int:
 @inline
 def point_at(index: GridRecord, number: int) -> Point:
     return at(Point, index.points.data + number * index.point_size)
+
+
+@inline
+def bucket_at(index: GridRecord, number: int) -> Bucket:
+    return at(Bucket, index.live_buckets.data)[number]
 
 
 @inline

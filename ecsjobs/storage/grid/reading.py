@@ -31,7 +31,7 @@ from ecsjobs.storage.records import Column, Component
 
 
 @inline
-def _number(place: int, kind: int, size: int) -> float:
+def read_number(place: int, kind: int, size: int) -> float:
     if kind == FLOAT:
         return float32s_at(place)[0] if size == 4 else float64s_at(place)[0]
     if size >= 4:
@@ -57,7 +57,7 @@ def _read_axis(index: GridRecord, axis: Axis, match: Many[int], block: RowBlock)
         return
     for number in range(count):
         row = own_row(index.view, match, index.component, rows[number], 0) if is_sparse else rows[number]
-        values[number] = _number(data + row * apart, kind, size)
+        values[number] = read_number(data + row * apart, kind, size)
 
 
 @inline
@@ -83,7 +83,10 @@ def read_block(index: GridRecord, number: int) -> None:
     takes_all = view.changed_words == 0 and view.test_words == 0
     for row in range(block.begin, block.end):
         rows[count] = row
-        count += takes_all or row_matches(view, match, row)
+        if index.live_batch:  # its searches apply the filters
+            count += own_row(view, match, index.component, row, 0) >= 0
+        else:
+            count += takes_all or row_matches(view, match, row)
     block.count = count
     for axis in range(index.axis_count):
         _read_axis(index, index.axes[axis], match, block)

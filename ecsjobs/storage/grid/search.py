@@ -13,13 +13,14 @@ from collections.abc import Sequence
 from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.simd import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps, to_single
 from ecsjobs.native.structs import Struct, address, float64s_at, int32s_at, size_of
-from ecsjobs.native.system import rarely
-from ecsjobs.storage.grid.cells import Axis, GridRecord, cell_of, folded, is_a_place, wrapped
+from ecsjobs.native.system import call, rarely
+from ecsjobs.storage.grid.cells import Axis, GridRecord, bucket_at, cell_of, folded, is_a_place, wrapped
 
 BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
 SMALLEST_SQUARE, LARGEST_SQUARE, RESCALE = 2.0**-900, 2.0**1000, 2.0**600
 SINGLE_GAPS, SINGLE_LIMIT = 1, 2  # the bits of a search's precision
+UNFILTERED = 4  # one more, for a loop over a live grid that applies the query's filters as it goes
 SINGLE_ERROR = 2.0**-21  # relative, and more than a distance's few roundings add up to
 SMALLEST_SINGLE, LARGEST_SINGLE = 2.0**-60, 2.0**60  # radii whose squares float32 holds
 
@@ -53,6 +54,8 @@ class Search(Struct):
     is_direct: int  # no seam lies within the radius, and `scale` is 1
     is_single: int  # it computes in float32
     tested: int  # the points of the buckets read so far
+    precision: int
+    kept: int  # in a live grid: the hits that the batch has already
 
 
 class Hits(Struct):
@@ -100,10 +103,13 @@ def distance_squared(index: GridRecord, search: Search, point: int, scale: float
 
 
 @inline
-def _next_run(index: GridRecord, search: Search, axis_count: int) -> bool:
+def _next_run(index: GridRecord, search: Search, axis_count: int, is_live: bool) -> bool:
     """Move to the next run of neighbouring buckets, whose points lie side by side."""
     axes, starts = index.axes, int32s_at(index.starts.data)
-    if search.x_rest:
+    if search.x_rest and is_live:  # each bucket is a run
+        first, count = folded(axes[0], search.x_first + search.x_count - search.x_rest), 1
+        search.x_rest -= 1
+    elif search.x_rest:
         first, count, search.x_rest = 0, search.x_rest, 0
     else:
         if search.y_done == search.y_count:
@@ -115,9 +121,13 @@ def _next_run(index: GridRecord, search: Search, axis_count: int) -> bool:
         z = folded(axes[2], search.z_first + search.z_done) if axis_count == 3 else 0
         search.y_done += 1
         search.line = (z * axes[1].size + y) * axes[0].size
-        first, count = search.x_first, min(search.x_count, axes[0].size - search.x_first)
+        first, count = search.x_first, 1 if is_live else min(search.x_count, axes[0].size - search.x_first)
         search.x_rest = search.x_count - count
-    search.point, search.end = starts[search.line + first], starts[search.line + first + count]
+    if is_live:
+        bucket = bucket_at(index, search.line + first)
+        search.point, search.end = bucket.start, bucket.start + bucket.count
+    else:
+        search.point, search.end = starts[search.line + first], starts[search.line + first + count]
     search.tested += search.end - search.point
     return True
 
@@ -129,14 +139,25 @@ def _lanes(axis: Axis, is_direct: bool, single: bool) -> tuple[int, float]:
 
 
 @inline
-def _collect(
-    index: GridRecord, search: Search, axis_count: int, is_direct: bool, single: bool, scale: float
+def collect(
+    index: GridRecord,
+    search: Search,
+    axis_count: int,
+    is_direct: bool,
+    single: bool,
+    scale: float,
+    is_live: bool,
 ) -> int:
     """Test candidates without branching on the outcome, which no processor could predict."""
-    hits, found, axes, limit = address(search) + size_of(Search), 0, index.axes, search.limit
+    hits, found, axes, limit = (
+        address(search) + size_of(Search),
+        search.kept if is_live else 0,
+        index.axes,
+        search.limit,
+    )
     x, (xs, x_wrap) = search.x, _lanes(axes[0], is_direct, single)
     y, (ys, y_wrap) = search.y, _lanes(axes[1], is_direct, single)
-    while found <= BATCH and (search.point < search.end or _next_run(index, search, axis_count)):
+    while found <= BATCH and (search.point < search.end or _next_run(index, search, axis_count, is_live)):
         point, end = search.point, search.end
         while point < end and found <= BATCH:
             squares = squared_gaps(xs, point, x, x_wrap, scale)
@@ -156,21 +177,24 @@ def _next_batch(index: GridRecord, search: Search) -> int:
     count, one = index.axis_count, to_single(1.0)
     if search.is_direct and count == 2:  # the usual cases, each compiled with its constants
         if search.is_single:
-            return _collect(index, search, 2, True, True, one)
-        return _collect(index, search, 2, True, False, 1.0)
+            return collect(index, search, 2, True, True, one, False)
+        return collect(index, search, 2, True, False, 1.0, False)
     if search.is_direct:
         if search.is_single:
-            return _collect(index, search, 3, True, True, one)
-        return _collect(index, search, 3, True, False, 1.0)
+            return collect(index, search, 3, True, True, one, False)
+        return collect(index, search, 3, True, False, 1.0, False)
     if search.is_single:
-        return _collect(index, search, count, False, True, one)
-    return _collect(index, search, count, False, False, search.scale)
+        return collect(index, search, count, False, True, one, False)
+    return collect(index, search, count, False, False, search.scale, False)
 
 
 @inline
 def _refill(index: GridRecord, hits: Hits) -> bool:
     hits.next = address(hits.search) + size_of(Search)
-    hits.end = hits.next + 4 * _next_batch(index, hits.search)
+    found = (
+        call(index.live_batch, index, hits.search) if index.live_batch else _next_batch(index, hits.search)
+    )
+    hits.end = hits.next + 4 * found
     return hits.next != hits.end
 
 
@@ -207,7 +231,8 @@ def _aim(
     search.scale = scale_for(radius * radius)
     search.limit = (radius * search.scale) * (radius * search.scale)
     search.is_direct, search.is_single = search.scale == 1, 0
-    if precision and SMALLEST_SINGLE < radius < LARGEST_SINGLE:
+    search.precision = precision
+    if precision & ~UNFILTERED and SMALLEST_SINGLE < radius < LARGEST_SINGLE:
         is_unwrapped = _is_unwrapped(axes[0], x) and _is_unwrapped(axes[1], y) and _is_unwrapped(axes[2], z)
         _round_limit(search, precision, is_unwrapped)
         radius += SINGLE_ERROR * radius

@@ -91,7 +91,7 @@ def forget_tree(index: GridRecord) -> bool:
 
 @inline
 def is_worth_building(index: GridRecord) -> bool:
-    return at(Tree, index.tree).wasted.load() > _BUILD_COST * index.count
+    return at(Tree, index.tree).wasted.load() > _BUILD_COST * index.count and not index.live_batch
 
 
 @inline

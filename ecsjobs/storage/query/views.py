@@ -19,6 +19,7 @@ from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.memories import SystemState
 from ecsjobs.storage.order import sort_by_serial
 from ecsjobs.storage.query.matching import Matcher
+from ecsjobs.storage.query.moves import Moves
 from ecsjobs.storage.records import ARRIVALS, Column, Component, State, TableRecord, find
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table
@@ -39,7 +40,8 @@ class View(Struct):
     written_count: int
     system_state: SystemState
     position: int  # of its system, in the order that versions follow
-    grid: int
+    grid: int  # the address of its `Grid` or its `Cells`
+    moves: Moves  # set if what a body writes through it can move an entity in a live index
 
 
 @inline
@@ -144,6 +146,8 @@ class BoundView(Matcher):
         self.system_state, self.position = system_state, position
         self.copies: dict[tuple[Layout, Table], Table] = {}
         self.copied: frozenset[Layout] = frozenset()
+        self.moves: Moves | None = None  # as in `native`
+        self.rechecks = False  # its system may switch a row while a loop over it is under way
         self.native = View(state=store.address, system_state=system_state, position=position)
         self.address = address_of(self.native)
         self.listed: list[Table] = []  # the tables that have matches. A new list means that all have moved

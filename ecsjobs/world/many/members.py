@@ -212,10 +212,13 @@ class Members:
 def _is_all_in_its_bytes(world: World) -> bool:
     """Whether it has no objects, no attributes of the user's, and no arrays that a user holds."""
     store = world._store
-    store.borrows.stamp(store.state.version)  # which forgets those that were let go
+    store.borrows.stamp(store.state.version)  # these two forget those that were let go
+    store.collectors.update()
     lent = any(array.is_lent for each in store.resources.values() for array in each.arrays.values())
     is_plain = vars(world).keys() == {"_store", "_strict", "_queries", "_runtime"}
-    return is_plain and not (lent or store.borrows.held or store.pins or Objects.of(store))
+    return is_plain and not (
+        lent or store.borrows.held or store.pins or store.collectors.open or Objects.of(store)
+    )
 
 
 @writes("world._store")

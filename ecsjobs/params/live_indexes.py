@@ -1,0 +1,68 @@
+"""Makes the indexes of a system with `order="random"` follow its writes (`storage.query.moves`)."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+import numpy as np
+from numba.core import types
+
+from ecsjobs.kernels.convention import Context
+from ecsjobs.kernels.loops import LoopScope
+from ecsjobs.native.compiler import invoke
+from ecsjobs.native.extension import BYTES, I64
+from ecsjobs.native.log import OwnedLog
+from ecsjobs.native.structs import Pointer, address_of, fetch
+from ecsjobs.params.protocol import ExtraJob, SystemSetup
+from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.selection import QueryTerm
+from ecsjobs.storage.grid import GridIndex, following
+from ecsjobs.storage.lattice import LatticeIndex, building
+from ecsjobs.storage.query.moves import Moves, follow_moves, note_move, open_moves
+from ecsjobs.storage.query.views import BoundView
+from ecsjobs.systems.system import System
+
+
+def can_move(system: System, written: Iterable[Layout]) -> bool:
+    """Whether writing these components can change what an index of the system holds."""
+    return any(isinstance(term, QueryTerm) and term.is_moved_by(written) for term in system.terms)
+
+
+def bind(setup: SystemSetup, view: BoundView, index: GridIndex | LatticeIndex | None) -> None:
+    """For each of the system's queries."""
+    if setup.moves is None:
+        setup.moves = Moves(state=setup.store.address, noted=OwnedLog())
+        setup.before.append((open_moves.address, address_of(setup.moves)))
+    moves = setup.moves
+    if can_move(setup.system, view.selection.written):
+        view.moves = moves
+        view.native.link(moves=moves)
+    if isinstance(index, GridIndex):
+        index.native.live_batch = following.live_batch.address
+        setup.preparing_jobs.append(ExtraJob("grid", following.open_buckets.address, index.address))
+        setup.followers.append(
+            (following.follow_point.address, following.follow_points.address, index.address)
+        )
+    elif index is not None:
+        index.native.link(moves=moves, filters=int(bool(view.selection.row_clauses)))
+        setup.followers.append((building.follow_member.address, building.fill.address, index.address))
+    moves.link(followers=np.array(setup.followers, np.int64), follower_count=len(setup.followers))
+
+
+def enter(scope: LoopScope) -> None:
+    if scope.follows_moves:
+        return
+    context, builder, scope.follows_moves = scope.context, scope.builder, True
+    moves = fetch(builder, scope.bound, Context, "moves", BYTES)
+
+    def note_own() -> None:
+        invoke(context, builder, note_move, [Pointer(Moves), types.int64], [moves, scope.entity()])
+
+    def follow() -> None:
+        status = invoke(context, builder, follow_moves, [Pointer(Moves)], [moves])
+        with builder.if_then(builder.icmp_signed("<", status, I64(0)), likely=False):
+            builder.ret(I64(-1))  # with no `Failure`, which means that memory ran out
+
+    if can_move(scope.system, scope.selection.written):
+        scope.before_call.append(note_own)
+    scope.after_call.append(follow)
