@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -57,6 +58,14 @@ class WorldsEnv(VectorEnv[Any, Any, Any]):
         self._members, self._all = self.worlds._members, self.worlds._numbers
         self._next_seeds = np.array(range(first, first + self.num_envs), object)
         self._ended: np.ndarray | None = None
+
+    def __deepcopy__(self, memo: dict[int, Any]) -> WorldsEnv:
+        """One that goes on as this one would, with the same schedules."""
+        twin = copy.copy(self)
+        for name in ("worlds", "_next_seeds", "_ended", "_np_random", "action_space", "observation_space"):
+            setattr(twin, name, copy.deepcopy(getattr(self, name), memo))
+        twin._members = twin.worlds._members
+        return twin
 
     def reset(self, *, seed: Any = None, options: dict[str, Any] | None = None) -> tuple[Any, dict[str, Any]]:
         """World `i` gets `seed + i`, or `seed[i]`; with no seed, that of its next episode."""

@@ -52,6 +52,8 @@ class Logs:
 
     run: Any = ()  # all there is to free, if Ctrl-C or a lack of memory cuts `__init__` short
 
+    __reduce__ = Struct.__reduce__
+
     def __init__(self, count: int) -> None:
         self.run = (Log * count)()
 

@@ -20,7 +20,7 @@ from ecsjobs.params.rng import RngType, Stream
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage.lattice import FULL, search
-from ecsjobs.storage.lattice.records import Lattice, Member
+from ecsjobs.storage.lattice.records import Lattice, LatticeMember
 from ecsjobs.storage.lattice.search import Listed, Region
 from ecsjobs.storage.query.views import View
 
@@ -29,7 +29,7 @@ _WHERE = [types.int64] * 5  # x, y, z, the radius and the form
 
 
 @inline
-def _member_after(lattice: Lattice, listed: Listed, skipped: int, filters: bool) -> Member:
+def _member_after(lattice: Lattice, listed: Listed, skipped: int, filters: bool) -> LatticeMember:
     for _ in range(skipped):
         search.next_member(lattice, listed, filters)
     return search.next_member(lattice, listed, filters)
@@ -70,8 +70,10 @@ class RegionType(Indexed):
 
     def _item(self, context: Any, builder: Any, view: Any, member: Any) -> Any:
         place = lookup.new_place(builder)
-        put(builder, place, Place, "match", fetch(builder, member, Member, "match"))
-        put(builder, place, Place, "row", builder.zext(fetch(builder, member, Member, "row", I32), I64))
+        put(builder, place, Place, "match", fetch(builder, member, LatticeMember, "match"))
+        put(
+            builder, place, Place, "row", builder.zext(fetch(builder, member, LatticeMember, "row", I32), I64)
+        )
         return lookup.item_at(context, builder, self.term.selection, view, place)
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:

@@ -70,6 +70,8 @@ class Capture:
 def name_of(label: Label) -> str:
     if label.kind == "sync":
         return label.plan.sync_name(label.phase)
+    if label.kind == "worlds":
+        return "(from world to world)"
     if label.kind == "playback":
         return f"{label.plan.sync_name(label.phase)} (playback)"
     names, ordinal = " + ".join(label.systems), f" {label.ordinal}" * (label.ordinal > 1)

@@ -30,6 +30,7 @@ class Label:
     "playback": the work of a sync point up to the last that it shares. Spans with no units are the caller's.
     "sync": the sync point that ends `phase`; items are the commands applied.
     "frame": a whole frame; items are the entities alive at its end, units the most workers allowed.
+    "worlds": in a `Worlds`, going from one to the next; units are the worlds.
     Any other kind is a job that goes with `systems[0]`, such as "grid" or "fold".
     """
 

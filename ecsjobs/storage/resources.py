@@ -37,6 +37,11 @@ class ResourceStorage:
         return self._object is not _UNSET
 
     @property
+    def is_viewed(self) -> bool:
+        """Whether a user holds an array over its memory. Each of `arrays` has one, of its header."""
+        return self.table.views > len(self.arrays) or any(array.is_lent for array in self.arrays.values())
+
+    @property
     def object(self) -> Any:
         if self._object is _UNSET:
             try:

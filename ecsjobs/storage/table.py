@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
@@ -120,6 +121,11 @@ class Table:
     def column_address(self, layout: Layout, column: int = 0) -> int:
         """Where the `Column` record lies. That never moves, though the column's data does."""
         return self._directory_address + COLUMN_BYTES * (self.first[layout] + column)
+
+    @property
+    def views(self) -> int:
+        """How many arrays over its memory there are besides its own. Each has the one block as its base."""
+        return sys.getrefcount(self.ids.base) - 2 - len(self._stored)
 
     def chunks(self, rows: int) -> int:
         return (rows + (1 << self.chunk_shift) - 1) >> self.chunk_shift

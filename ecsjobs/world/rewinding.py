@@ -73,7 +73,7 @@ class Rewinder:
         objects = (held := Objects.of(store)) and held.copy(world, world)
         if catalogue is None and (self._own is None or self._own.is_outgrown):
             self._own = Parts(store, Catalogue())
-        parts = self._parts(catalogue) if catalogue else self._own
+        parts = self._parts(catalogue) if catalogue is not None else self._own
         assert parts is not None
         if into is None:
             into = Snapshot.__new__(Snapshot)

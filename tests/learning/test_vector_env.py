@@ -1,5 +1,6 @@
 """`vector_env`, against Gymnasium's own CartPole and wrappers."""
 
+import copy
 import sys
 from typing import Annotated
 
@@ -73,6 +74,13 @@ def test_a_world_depends_only_on_its_own_first_seed_and_nothing_returned_is_over
     for small, large in zip(few, many, strict=True):
         assert all((ours == theirs[:2]).all() for ours, theirs in zip(small[:4], large[:4], strict=True))
     assert len({row[0].tobytes() for row in few}) == 120 and sum(row[2].sum() for row in few) > 4
+
+
+def test_a_deep_copy_goes_on_by_itself_as_the_original_does():
+    env, pushes = cartpole.make(4), np.ones(4, int)
+    play(env, 10)
+    ends = [[each.step(pushes)[0] for _ in range(30)] for each in (copy.deepcopy(env), env)]
+    assert np.array_equal(*ends)
 
 
 def test_the_seeds_of_resets():

@@ -216,6 +216,28 @@ def test_a_world_is_stored_again_only_once_nothing_of_it_is_held(template):
     assert digests(worlds) == digests(expected)
 
 
+@ecs.resource
+class Scores:
+    last: Array[i32, 2]
+
+
+@ecs.job
+def score(scores: Write[Scores]):
+    scores.last[0] += scores.last[1]
+
+
+def test_any_array_that_is_held_keeps_showing_its_world(template):
+    worlds, twin = ecs.Worlds(template, [0, 0, 0]), template.copy()
+    last, points = worlds[0].resource(Scores).last, next(worlds[1].query(Read[Health]).arrays()).points
+    for step in (2, 3):
+        last[1] = step
+        ecs.Schedule(score, live).run(worlds[:1])
+    LIVE.run(worlds[1:])
+    LIVE.run(twin)
+    assert last[0] == 5 and points.tolist() == twin.query(Health).column(Health, "points").tolist()
+    assert sorted(worlds._members.live) == [0, 1]
+
+
 def test_each_world_gets_an_object_of_its_own(template):
     worlds = ecs.Worlds(template, range(2))
     worlds.set_resource(Ledger())
@@ -330,6 +352,7 @@ def test_a_trace_sums_over_the_worlds(template, workers):
     (profile,) = trace.summary().profiles
     assert (profile.frames, profile.workers, profile.entities) == (4, workers, 1000)
     assert {system.name: system.entities for system in profile.systems}["live"] == 1000
+    assert "from world to world" in str(trace.summary())
     assert profile.syncs[0].commands > 0 and "live" in str(trace.summary())
     assert digests(worlds) == alone(template, range(50), schedule, frames=4)
 
@@ -379,6 +402,14 @@ class Dial:
     stuck: i64
     turns: i64
 
+@ecs.component(storage="shared")
+class Turn:
+    number: i64
+
+@ecs.system
+def recolour(entity: Entity, turn: Read[Turn], commands: Commands):
+    commands.add(entity, Turn(1 - turn.number))  # so each frame needs Python
+
 @ecs.job
 def spin(dial: Write[Dial], commands: Commands):
     commands.spawn()
@@ -407,9 +438,18 @@ for stuck, times in (([0] * 8, 1), ([0, 0, 0, 0, 0, 1, 0, 0], 2), ([1] * 8, 2)):
     for world in __import__("copy").copy(worlds):
         world.check()
         assert len(world) == world.resource(Time).frame
+
+(template := ecs.World()).spawn(Turn)
+worlds, schedule = ecs.Worlds(template, range(4)), ecs.Schedule(recolour)
+schedule.run(worlds, frames=3)
+threading.Thread(target=press, args=(1,)).start()
+try:
+    schedule.run(worlds, frames=10**12)
+except KeyboardInterrupt:
+    print("stopped")
 """
 
 
 @pytest.mark.skipif(sys.platform == "win32", reason="os.kill cannot send Ctrl-C there")
 def test_ctrl_c_stops_endless_frames_and_a_second_one_stuck_bodies(python):
-    assert python(STUCK, ECSJOBS_EAGER=1).split() == ["stopped"] * 3
+    assert python(STUCK, ECSJOBS_EAGER=1).split() == ["stopped"] * 4

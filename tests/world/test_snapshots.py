@@ -201,7 +201,24 @@ def test_rolling_back_ever_new_shared_values_takes_no_more_memory(world):
     for number in range(300):
         world.spawn(Material(number))
         world.restore(snapshot)
-    assert len(world._store.listed) < 40
+    assert len(world._store.listed) < 40 and len(snapshot._catalogue.keys) < 5
+
+
+@ecs.component(storage="sparse", cleanup=True)
+class Plug: ...
+
+
+def test_having_met_a_sparse_cleanup_component_decides_nothing(world):
+    ids = world.spawn_batch(3, Health)
+    snapshot, twin = world.snapshot(), world.copy()
+    world.add(ids[0], Plug)
+    world.restore(snapshot)
+    for each in (world, twin):
+        each.despawn(ids[0])
+        each.add(ids[1:], Plug)
+        each.add(ids[1], Socket)
+        each.despawn(ids[1:])
+        assert each.query(With[Plug]).entities().tolist() == ids[1:].tolist()
 
 
 def test_into_gives_the_same_snapshot_back_with_the_new_state(world):

@@ -49,6 +49,7 @@ class SharedRun(Struct):
     width: int
     is_open: int
     lanes: Many[int]  # for each worker, the state of the pool that its frames get
+    busy: Many[int]  # by worker, nanoseconds
     frame_workers: int
     frames: int
     dt: float
@@ -62,7 +63,6 @@ class SharedRun(Struct):
     stop: Atomic
     _read_mostly: Padding
     taken: Atomic
-    busy: Atomic  # nanoseconds, on all workers
     _apart: Padding
     lock: Atomic  # guards the two stacks
     ready: Atomic
@@ -121,6 +121,7 @@ def _drive(run: SharedRun, runner: Runner, worker: int, deadline: int) -> int:
                 runner.status, runner.program.frames_left = PAUSED, run.frames
                 return _WAITS
         if runner.stage == RUN:
+            runner.program.returns_each_frame |= run.stop.load()
             runner.status = call(run.advance, runner.program, pool_state, run.frame_workers, runner.frames)
             runner.frames = 0
             if runner.status == PAUSED and not run.stop.load():
@@ -152,7 +153,7 @@ def _work(run: SharedRun, worker: int) -> int:
         runner, start = _exchange(run, False, 0), now()
         if runner:
             outcome = _drive(run, at(Runner, runner), worker, deadline)
-            run.busy.add(now() - start)
+            run.busy[worker] += now() - start
             if outcome == ENDED:
                 run.left.add(-1)
             else:

@@ -113,7 +113,7 @@ class WorldsRun:
         run.link(capture=sections.capture.address, restore=sections.restore.address)
         run.block = max(min(len(stored) // (_BLOCKS_A_WORKER * width), _BLOCK), 1)
         own = [pool.pool_state] if spreads else [PoolState(size=1) for _ in range(width)]
-        run.link(lanes=pointers_to(own))
+        run.link(lanes=pointers_to(own), busy=(busy := np.zeros(self._workers, np.int64)))
         if width > 1:
             jobs = [Job(run=0), Job(run=lanes.help_caller.address, staged=1, context=address_of(run))]
             run.link(graph=(graph := build_graph(jobs, [], width)))
@@ -139,9 +139,9 @@ class WorldsRun:
                 self._work(run, runners, pool if spreads else _ALONE, interrupt, spans)
         finally:
             pool.span_log[0] = 0
-        members.costs[self._schedule] = run.raw("busy") / (len(numbers) * frames)
+        members.costs[self._schedule] = int(busy.sum()) / (len(numbers) * frames)
         if summed:
-            summed.add_frame([runner.driver.bound for runner in runners], start)
+            summed.add_frame([runner.driver.bound for runner in runners], start, busy * (not spreads))
 
     def _work(
         self,

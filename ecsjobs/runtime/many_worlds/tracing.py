@@ -58,6 +58,8 @@ class SummedSpans:
                 )
                 for label in own
             ]
+            if first := tuple(bound.label.plan.systems)[:1]:  # like any job, it must go with a system
+                recording.summed[key].insert(1, Label("worlds", bound.label.plan, 0, first))
             recording.labels.update({label.number: label for label in recording.summed[key]})
         return recording.summed[key]
 
@@ -73,9 +75,17 @@ class SummedSpans:
                 np.add.at(sums[worker, :, column], places, values)
         return sums
 
-    def add_frame(self, bounds: Sequence[BoundSchedule], start: int) -> None:
+    def add_frame(self, bounds: Sequence[BoundSchedule], start: int, busy: np.ndarray) -> None:
+        """`busy` is each worker's time with whole worlds. What no job accounts for went on changing worlds."""
         end, labels = time.perf_counter_ns(), self._labels(bounds[0])
-        sums, clocks, rows = self._sums(bounds, len(labels)), np.zeros(self._workers, np.int64), []
+        sums, clocks, rows = (
+            self._sums(bounds, len(bounds[0].labels())),
+            np.zeros(self._workers, np.int64),
+            [],
+        )
+        if len(labels) > sums.shape[1]:
+            between, worlds = (busy - sums[:, 1:, 0].sum(axis=1)).clip(min=0), sums[:, 0, 2] * (busy > 0)
+            sums = np.insert(sums, 1, np.stack([between, 0 * worlds, worlds], axis=1), axis=1)
         for place, label in enumerate(labels):
             own = sums[:, place]
             if label.kind == "playback":  # every worker applies its own worlds' commands

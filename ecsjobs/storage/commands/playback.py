@@ -128,8 +128,6 @@ def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: i
     new_row = row
     if creates or address(target) != address(source):
         if target:
-            if rarely(target.serial == 0):
-                target.serial = next_serial(state)
             new_row = target.count
             target.count = new_row + 1
             place(state, target, new_row, entity)
@@ -150,6 +148,8 @@ def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: i
     if target and target.sparse_only and not holds_sparse(playback, entity):
         _vacate(playback, target, new_row)
         free_slot(state, slot, entity)
+    elif target and rarely(target.serial == 0):
+        target.serial = next_serial(state)
     return entity
 
 

@@ -37,8 +37,12 @@ def destination(
             layouts, dead = {layout for layout in layouts if layout.cleanup}, True
         case shapes.CLONE:
             layouts = {layout for layout in layouts if not layout.cleanup and layout is not PREFAB}
-    if dead and not layouts and not any(layout.cleanup for layout in store.sparse):
-        return None
+    if dead and not layouts:
+        if not any(layout.cleanup for layout in store.sparse):
+            return None
+        # It counts as made only once an entity stays in it, so that merely knowing a class decides nothing.
+        store.expect_reordering()
+        return store.by_key.get((frozenset(), frozenset(), True)) or store.add_retired_table((), {}, True)
     return store.table(layouts, {layout: values[layout] for layout in layouts if layout.shared}, dead)
 
 

@@ -15,7 +15,7 @@ from ecsjobs.storage.lattice.records import (
     Cell,
     Coordinate,
     Lattice,
-    Member,
+    LatticeMember,
     cell_at,
     cell_number,
     member_at,
@@ -76,7 +76,7 @@ def _make_room(lattice: Lattice, rows: int) -> bool:
     lattice.blocks = (places - 1 >> BLOCK_SHIFT) + 1 if 2 * rows > lattice.cell_count else 0
     keys = 8 * places if lattice.mask else 0
     if not (
-        reserve(lattice.members, (rows + 1) * size_of(Member))
+        reserve(lattice.members, (rows + 1) * size_of(LatticeMember))
         and reserve(lattice.cells, places * size_of(Cell))
         and reserve(lattice.keys, keys)
         and reserve(lattice.vacancies, 4 * (lattice.blocks + 1))
@@ -153,7 +153,7 @@ def _add_to_count(lattice: Lattice, place: int, change: int) -> None:
 
 
 @native
-def recount(lattice: Lattice, member: Member) -> None:
+def recount(lattice: Lattice, member: LatticeMember) -> None:
     """After its switches may have changed."""
     counts = int(row_matches(lattice.view, member.match, member.row))
     _add_to_count(lattice, member.place, counts - member.counts)
@@ -161,7 +161,7 @@ def recount(lattice: Lattice, member: Member) -> None:
 
 
 @inline
-def _leave(lattice: Lattice, member: Member) -> None:
+def _leave(lattice: Lattice, member: LatticeMember) -> None:
     if member.previous:
         member_at(lattice, member.previous).following = member.following
     else:

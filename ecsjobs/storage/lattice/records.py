@@ -17,7 +17,7 @@ OUTSIDE = -1
 BLOCK_SHIFT = 4  # `Lattice.vacancies` counts the cells in blocks
 
 
-class Member(Struct):
+class LatticeMember(Struct):
     """One row of a matched table. They are numbered from 1 in the order of the query, and 0 is none."""
 
     match: Many[int]
@@ -66,8 +66,8 @@ class Lattice(Struct):
 
 
 @inline
-def member_at(lattice: Lattice, number: int) -> Member:
-    return at(Member, lattice.members.data)[number]
+def member_at(lattice: Lattice, number: int) -> LatticeMember:
+    return at(LatticeMember, lattice.members.data)[number]
 
 
 @inline

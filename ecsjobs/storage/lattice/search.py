@@ -18,7 +18,7 @@ from ecsjobs.storage.lattice.records import (
     OUTSIDE,
     Cell,
     Lattice,
-    Member,
+    LatticeMember,
     cell_at,
     cell_number,
     member_at,
@@ -138,7 +138,11 @@ def _sort(lattice: Lattice, cell: Cell) -> None:
 @native
 def _next_batch(lattice: Lattice, region: Region) -> int:
     """A cell of at most one member is listed without a branch, which no processor could predict."""
-    batch, found, members = int32s_at(address(region) + size_of(Region)), 0, at(Member, lattice.members.data)
+    batch, found, members = (
+        int32s_at(address(region) + size_of(Region)),
+        0,
+        at(LatticeMember, lattice.members.data),
+    )
     number, side = region.member, lattice.x_side
     while found < _BATCH:
         if number:
@@ -180,13 +184,13 @@ def start_listing(
 
 
 @inline
-def next_member(lattice: Lattice, listed: Listed, filters: bool) -> Member:
+def next_member(lattice: Lattice, listed: Listed, filters: bool) -> LatticeMember:
     """Null after the last. A batch that is not full was the last."""
     while True:
         if rarely(listed.next == listed.end) and not (
             listed.end == address(listed.region) + size_of(Region) + 4 * _BATCH and _refill(lattice, listed)
         ):
-            return at(Member, 0)
+            return at(LatticeMember, 0)
         member = member_at(lattice, int32s_at(listed.next)[0])
         listed.next += 4
         if not filters or row_matches(lattice.view, member.match, member.row):

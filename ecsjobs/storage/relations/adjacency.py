@@ -129,6 +129,8 @@ def _lay_out(relation: Relation) -> bool:
                 _fill(relation, extent, slot, side)
                 extent.room = extent.used
             entries.size += extent.room * size
+            if extent.room == 0:  # later layouts skip it, and they may be smaller
+                extent.start = 0
     free(old)
     lists.ordered_size, relation.on_change = entries.size, lists.follow
     return True

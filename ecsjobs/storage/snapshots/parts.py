@@ -34,6 +34,9 @@ class Catalogue:
         self._places: dict[PartKey, int] = {}
         self.version_places: dict[Layout, int] = {}
 
+    def __contains__(self, key: PartKey) -> bool:
+        return key in self._places
+
     def place(self, key: PartKey) -> int:
         if key not in self._places:
             self.keys.append(key)
@@ -74,23 +77,28 @@ class Parts:
         self._parts: dict[PartKey, Part] = {}
         self._counts: tuple[int, ...] = ()
         self._compactions = store.compactions
+        self._places: int | None = None  # if some parts have no place: how many the catalogue had then
 
-    def refresh(self) -> None:
-        """Catch up with what the store has come to hold."""
+    def refresh(self, to_capture: bool = True) -> None:
+        """Catch up with what the store has come to hold. Only to be captured does a part need a place."""
         store, catalogue = self.store, self.catalogue
-        if (counts := store.counts()) == self._counts:
+        if (counts := store.counts()) == self._counts and (
+            self._places is None or (not to_capture and self._places == len(catalogue.keys))
+        ):
             return
         kept = self._parts if self._compactions == store.compactions else {}
         keys = [(kind, name) for kind in KINDS for name in kind.names(store)]
         parts = {key: kept.get(key) or key[0].part(store, key[1]) for key in keys}
         for key, part in parts.items():
-            part.place = catalogue.place(key)
+            part.place = catalogue.place(key) if to_capture or key in catalogue else -1
+        placed = [part for part in parts.values() if part.place >= 0]
         by_place = np.zeros(len(catalogue.keys), np.int64)
-        by_place[[part.place for part in parts.values()]] = list(map(address_of, parts.values()))
+        by_place[[part.place for part in placed]] = list(map(address_of, placed))
         columns = np.array([0, *map(catalogue.version_place, store.tracked)], np.int64)
         self.native.link(parts=pointers_to(list(parts.values())), count=len(parts))
         self.native.link(by_place=by_place, places=len(by_place), version_places=columns)
         self.native.version_width = int(columns.max()) + 1 if store.tracked else 0
+        self._places = None if len(placed) == len(parts) else len(catalogue.keys)
         self._parts, self._compactions, self._counts = parts, store.compactions, counts
 
     @property
@@ -110,7 +118,7 @@ class Parts:
         store.turn.close()
         store.expect_reordering()
         changes.begin_change(store)
-        self.refresh()
+        self.refresh(to_capture=False)
         if (status := sections.restore.call(self.address, address_of(log))) == NEEDS_ROOM:
             status = store.turn.change(self._restore_after_growing, log)
         if status != OK:
@@ -128,7 +136,7 @@ class Parts:
         # Arrays come last, since giving one another shape loses its cells.
         for kind, name in sorted(contents, key=lambda key: key[0] is resources.SizedFieldParts):
             kind.make_room(self.store, name, contents[kind, name])
-        self.refresh()
+        self.refresh(to_capture=False)
 
 
 def error_for(status: int) -> MemoryError:

@@ -140,8 +140,7 @@ def _transfer_sparse(parts: PartList, part: Part, action: int, content: int) -> 
     if action == CHECK:
         return OK if at(RowsContent, content).count <= dense.capacity else NEEDS_ROOM
     if action != RESTORE:
-        is_blank = dense.count == 0 and not component.cleanup  # knowing of one makes a table for the dead
-        return 0 if is_blank else _transfer_rows(dense, part.details, action, content) - content
+        return _transfer_rows(dense, part.details, action, content) - content if dense.count else 0
     for row in range(dense.count):
         positions[dense.ids[row] & INDEX_MASK] = 0
     end = _transfer_rows(dense, part.details, action, content)

@@ -9,7 +9,6 @@ holds nothing of it.
 
 from __future__ import annotations
 
-import copy
 import weakref
 from typing import Any
 
@@ -197,7 +196,8 @@ class Members:
             self._hosts = []
 
     def copy(self, numbers: np.ndarray) -> Members:
-        twin = copy.copy(self)
+        twin = Members.__new__(Members)
+        vars(twin).update(vars(self))
         twin._set_up(len(numbers), self.catalogue.copy())
         twin._template = self._template._under(twin.catalogue)
         twin.seeds[:], twin.is_live[:] = self.seeds[numbers], self.is_live[numbers]
@@ -212,13 +212,13 @@ class Members:
 def _is_all_in_its_bytes(world: World) -> bool:
     """Whether it has no objects, no attributes of the user's, and no arrays that a user holds."""
     store = world._store
-    store.borrows.stamp(store.state.version)  # these two forget those that were let go
-    store.collectors.update()
-    lent = any(array.is_lent for each in store.resources.values() for array in each.arrays.values())
-    is_plain = vars(world).keys() == {"_store", "_strict", "_queries", "_runtime"}
-    return is_plain and not (
-        lent or store.borrows.held or store.pins or store.collectors.open or Objects.of(store)
+    store.collectors.update()  # which forgets those that were let go
+    tables = [*store.listed, *(each.dense for each in store.sparse.values())]
+    is_viewed = any(table.views for table in tables) or any(
+        each.is_viewed for each in store.resources.values()
     )
+    is_plain = vars(world).keys() == {"_store", "_strict", "_queries", "_runtime"}
+    return is_plain and not (is_viewed or store.pins or store.collectors.open or Objects.of(store))
 
 
 @writes("world._store")
