@@ -7,7 +7,6 @@ import math
 
 import mesa
 import networkx as nx
-import numpy as np
 from mesa.space import ContinuousSpace, MultiGrid, NetworkGrid, SingleGrid
 
 from examples.models import boltzmann, epidemic, flocking, schelling, wolf_sheep
@@ -195,8 +194,3 @@ def after(model: mesa.Model, steps: int) -> mesa.Model:
     for _ in range(steps):
         model.step()
     return model
-
-
-def columns(model: mesa.Model, *names: str) -> np.ndarray:
-    """A row for each of x, y and these attributes."""
-    return np.array([(*agent.pos, *(getattr(agent, name) for name in names)) for agent in model.agents]).T

@@ -30,7 +30,9 @@ CLASSES = {
     "Snapshot": "nbytes",
     "Worlds": "reset column set_resource",
     "Episode": "reward terminated truncated",
-    "Query": "single entities column arrays to_arrow to_pandas within nearest offset at count around random_empty",
+    "Query": """
+        single entities column arrays to_arrow to_pandas within nearest offset at count around random_empty
+    """,
     "Schedule": "run compile explain plan steps watch",
     "Commands": "spawn clone despawn add remove enable disable relate unrelate",
     "Rng": """
