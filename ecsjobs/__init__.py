@@ -51,6 +51,7 @@ from ecsjobs.schema.vocabulary import (
     Write,
 )
 from ecsjobs.sweeping import sweep
+from ecsjobs.sweeping.grid import parameter_grid
 from ecsjobs.systems.decorators import chunk_system, job, system
 from ecsjobs.world.history import History
 from ecsjobs.world.logic import Not, Transitive, variables
@@ -125,6 +126,7 @@ __all__ = [
     "i32",
     "i64",
     "job",
+    "parameter_grid",
     "record",
     "relation",
     "resource",

@@ -28,6 +28,7 @@ WORKLOADS = {
     "flocking": "Flocking in random order, beside Mesa",
     "wolf_sheep": "Wolves, sheep and grass, beside Mesa",
     "collect": "What collecting a resource adds to frame8 at 1k",
+    "sweep": "2,000 runs of 5 ms, on warm local processes and on Dask",
     "solve": "A three-clause logic query over 1M links",
     "one_entity": "Spawn, write, add, remove and despawn from Python",
     "save_load": "Saving and loading frame8's world",

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
 from ecsjobs.schema.errors import DeclarationError, EcsError
+from ecsjobs.sweeping.results import Results
 
 T = TypeVar("T")
 _NAMED_FAILURES = 10
@@ -16,7 +17,7 @@ _NAMED_FAILURES = 10
 class SweepFailed(EcsError):
     """Some runs raised. `results` has None in their places, and `failures` their exceptions, by position."""
 
-    def __init__(self, message: str, results: list[Any], failures: dict[int, BaseException]) -> None:
+    def __init__(self, message: str, results: Results[Any], failures: dict[int, BaseException]) -> None:
         super().__init__(message)
         self.results, self.failures = results, failures
 
@@ -30,38 +31,34 @@ def sweep(
     executor: Any = None,
     *,
     progress: bool = True,
-) -> list[T]:
-    """`function(**p)` for each dict, with the results in order.
+) -> Results[T]:
+    """`function(**p)` for each dict, with the results in order, as a list that also has `to_pandas`.
 
     It runs on local processes, or on `executor`: a Dask client or a `concurrent.futures.Executor`. If some
     runs fail the others still finish, and the error that is then raised has them as `.results`.
     """
-    from ecsjobs.sweeping.executors import outcomes  # late, since it imports joblib and cloudpickle
+    from ecsjobs.sweeping.executors import prepare  # late, since these import joblib and cloudpickle
+    from ecsjobs.sweeping.runs import Runs
 
     if not callable(function):
         raise DeclarationError(f"`sweep` takes a function first, not {function!r:.80}.")
-    runs = _checked(parameters)
-    results: list[Any] = [None] * len(runs)
-    failures: dict[int, BaseException] = {}
-    finished = outcomes(function, runs, executor)
+    runs = Runs(function, _checked(parameters))
+    run_all = prepare(runs, executor)
     try:
-        with contextlib.closing(finished), _bar(len(runs), progress) as advance:
-            for position, result, failure in finished:
-                results[position] = result
-                if failure is not None:
-                    failures[position] = failure
-                advance(len(failures))
+        with _bar(len(runs), progress) as runs.on_end:
+            run_all()
     except KeyboardInterrupt as interrupt:
-        interrupt.results = results  # type: ignore[attr-defined]
+        interrupt.results = runs.results  # type: ignore[attr-defined]
         raise
-    if failures:
-        failures = dict(sorted(failures.items()))
-        raise SweepFailed(_report(runs, failures), results, failures) from failures[min(failures)]
-    return results
+    if failures := dict(sorted(runs.failures.items())):
+        raise SweepFailed(_report(runs.parameters, failures), runs.results, failures) from failures[
+            min(failures)
+        ]
+    return runs.results
 
 
 def _checked(parameters: Any) -> list[dict[str, Any]]:
-    fix = 'Give a dict of keyword arguments for each run, as in `[{"seed": seed} for seed in range(10)]`.'
+    fix = "Give a dict of keyword arguments for each run, as `parameter_grid(seed=range(10))` does."
     if isinstance(parameters, Mapping | str) or not isinstance(parameters, Iterable):
         raise DeclarationError(f"`parameters` cannot be {reprlib.repr(parameters)}. {fix}")
     runs = []

@@ -28,6 +28,8 @@ from ecsjobs.world import snapshot as images
 from ecsjobs.world.handles import getter, locate, resource_handle, stamp
 from ecsjobs.world.history import History, open_history
 from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
+from ecsjobs.world.intake.graphs import spawn_graph
+from ecsjobs.world.link_export import to_networkx
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query
 from ecsjobs.world.querying import Queries
@@ -141,6 +143,26 @@ class World:
         store.entities.check_room(count)
         values = encoding.checked_values(store, shape.layouts, components, count)
         return changes.spawn_many(store, shape, count, values)
+
+    @writes(_STORE)
+    def spawn_table(self, table: Any, *components: Any) -> np.ndarray:
+        """Make an entity for each row of a pandas or Polars frame or an Arrow table.
+
+        A field comes from the column `Class.field`, or else `field`, or else the instance or default.
+        """
+        from ecsjobs.world.intake.frames import spawn_table  # late, since it imports narwhals
+
+        return spawn_table(self._unpinned("spawn_table"), table, components)
+
+    @writes(_STORE)
+    def spawn_graph(self, graph: Any, relation: Any, *components: Any) -> dict[Any, Entity]:
+        """Make an entity for each networkx node and a link for each edge, with fields from attributes."""
+        return spawn_graph(self._unpinned("spawn_graph"), graph, relation, components)
+
+    @reads(_STORE)
+    def to_networkx(self, relation: type) -> Any:
+        """The links as a `DiGraph`, or a `Graph` if symmetric. Nodes are ids; fields are edge attributes."""
+        return to_networkx(self._store, relation)
 
     @writes(_STORE)
     def despawn(self, entities: Ids) -> None:

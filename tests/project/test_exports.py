@@ -16,7 +16,7 @@ EXPORTED = """
     World Query Grid Not Transitive variables
     Read Write With Without AnyOf Changed Added Removed Enabled Sum Min Max Send Receive
     AddTo ArgMin ArgMax Each Index
-    Commands Rng Links Parent Schedule group sync record tune sweep
+    Commands Rng Links Parent Schedule group sync record tune sweep parameter_grid
     Snapshot Worlds Episode vector_env Cells History
     EcsError DeclarationError FieldError CompileError ScheduleError SystemFailed DeadEntityError
     MissingComponentError CycleError BusyError LimitError
@@ -26,6 +26,7 @@ CLASSES = {
         seed chunk_bytes strict dropped_commands spawn spawn_batch despawn add remove alive has get enable
         disable enabled clone query inspect set_resource resource send receive forget relate unrelate targets
         sources link solve digest check merge copy save load snapshot restore collect
+        spawn_table spawn_graph to_networkx
     """,
     "Snapshot": "nbytes",
     "Worlds": "reset column set_resource",

@@ -11,6 +11,8 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import cloudpickle
+import networkx as nx
+import pandas as pd
 import pytest
 from kit import *
 
@@ -80,6 +82,7 @@ class Scene:
 
 
 X, Y = ecs.variables("x y")
+TABLE, GRAPH = pd.DataFrame({"x": [1.0, 2.0]}), nx.path_graph(3, nx.DiGraph)
 DRIFT = ecs.Schedule(drift)
 READS = """
     len(world); repr(world); world._repr_html_(); world.dropped_commands; world.alive(one)
@@ -93,6 +96,7 @@ READS = """
     marks.copy(); marks == []; repr(marks); 1 in marks; marks.__array__(); world.snapshot()
     world.snapshot(into=earlier); ecs.Worlds(world, [1]); len(history); history.to_arrow(); switch.value
     town.at(0, 0); town.count(0, 0); town.around(0, 0); town.random_empty(ecs.Rng())
+    world.to_networkx(Likes)
 """
 WRITES = """
     world.spawn(Health); world.spawn(Trail([1]), Name); world.spawn(Material(1), Burning)
@@ -106,6 +110,7 @@ WRITES = """
     marks.append(1); marks.pop(); marks.remove(1); marks.insert(0, 5); marks[0] = 4; del marks[0]
     marks.reverse(); marks.sort(reverse=True); marks.clear(); seen.append(1); DRIFT.run(world, dt=0.0)
     world.restore(earlier); switch.value = False; history.close(); world.collect(Tally)
+    world.spawn_table(TABLE, Position); world.spawn_graph(GRAPH, Likes, Position)
 """
 READS, WRITES = (
     [call.strip() for call in text.strip().replace("\n", ";").split(";")] for text in (READS, WRITES)
