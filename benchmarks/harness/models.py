@@ -1,4 +1,4 @@
-"""Races a model of examples/models against the same model on Mesa. A frame is a whole run, building included."""
+"""Races a model of examples/models against its twin on Mesa. A frame is a whole run, building included."""
 
 import ast
 import inspect
@@ -40,7 +40,7 @@ def _side(name: str, run: Callable[[int], Any], last: dict[str, Any]) -> Side:
 def measure(
     bench: Bench, model: ModuleType, peer: str, ours: Statistics, theirs: Statistics, factor: int, lines: int
 ) -> None:
-    """`ours` and `theirs` give the same statistics of a finished run. The tests compare them over many seeds."""
+    """`ours` and `theirs` give the same statistics of a finished run. Tests compare them over many seeds."""
     steps, last = bench.size(model.STEPS, 5), {}
 
     def run(seed: int) -> Any:

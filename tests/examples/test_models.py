@@ -1,4 +1,4 @@
-"""examples/models, against the same models on Mesa over many seeds, and against what is known of epidemics."""
+"""examples/models, against the same models on Mesa over many seeds, and against epidemic theory."""
 
 import runpy
 

@@ -76,7 +76,7 @@ class SummedSpans:
         return sums
 
     def add_frame(self, bounds: Sequence[BoundSchedule], start: int, busy: np.ndarray) -> None:
-        """`busy` is each worker's time with whole worlds. What no job accounts for went on changing worlds."""
+        """`busy` is each worker's time with whole worlds. What no job took went on changing worlds."""
         end, labels = time.perf_counter_ns(), self._labels(bounds[0])
         sums, clocks, rows = (
             self._sums(bounds, len(bounds[0].labels())),
