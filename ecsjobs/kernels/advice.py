@@ -14,7 +14,11 @@ COMMANDS = (
     "enable(entity, component), disable(entity, component), clone(entity), "
     "relate(source, relation, target) and unrelate(source, relation, target)."
 )
-RNG = "Rng has random(), uniform(a, b), integers(a, b) and normal(mean, sd)."
+RNG = (
+    "Rng has random(), uniform(a, b), integers(a, b), normal(mean, sd), exponential(scale), "
+    "lognormal(mean, sigma), gamma(shape, scale), beta(a, b), poisson(lam), binomial(n, p), "
+    "choice(items, p), shuffle(array) and permutation(n)."
+)
 FOLDED_ARRAY = (
     "Through `{1}` it has only `shape`, and cells indexed by a whole number for each dimension. To read the "
     "old cells, take a `Read` parameter too."

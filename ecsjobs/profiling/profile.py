@@ -19,6 +19,8 @@ PREDICTED_WORKERS = (1, 2, 4, 8, 16, 32, 64)
 _EXTRA_JOBS = {
     "copy": "copies what its Query reads",
     "grid": "builds its Grid",
+    "cells": "builds its Cells",
+    "worlds": "the batch's own work",
     "deliver": "delivers its events",
     "filter": "finds the entities that its fold may write",
     "fold": "combines and writes what it folded",

@@ -151,8 +151,8 @@ with LocalCluster(n_workers=1, threads_per_worker=1, **options) as cluster, Clie
     try:
         sweep(stuck, ecs.parameter_grid(n=range(100), caller=os.getpid()), client)
     except KeyboardInterrupt as interrupt:
-        print([n for n in interrupt.results if n is not None])
+        print([n == place for place, n in enumerate(interrupt.results) if n is not None])
     Event("heard").set()
 """
     printed = python(MODEL + script, as_file=False, DASK_TEMPORARY_DIRECTORY=".")
-    assert printed.splitlines() == ["[0, None, 2, 3, 4, 5, 6, 7]", "[0]"]
+    assert printed.splitlines() == ["[0, None, 2, 3, 4, 5, 6, 7]", "[True]"]  # Dask chooses which is first
