@@ -21,6 +21,11 @@ class Iterable(Value, types.IterableType):
     def iterator_type(self) -> _Iterator:
         return _Iterator(self)
 
+    @property
+    def knows_its_length(self) -> bool:
+        """Without a search."""
+        return type(self).item_at is not Iterable.item_at
+
     def start(self, context: Any, builder: Any, value: Any, cursor: Any) -> None:
         for word in range(self.cursor_words):
             builder.store(I64(0), builder.gep(cursor, [I64(word)]))

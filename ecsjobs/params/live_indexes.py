@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
+from typing import Any
 
 import numpy as np
+from llvmlite import ir
 from numba.core import types
 
 from ecsjobs.kernels.convention import Context
@@ -63,6 +66,23 @@ def enter(scope: LoopScope) -> None:
         with builder.if_then(builder.icmp_signed("<", status, I64(0)), likely=False):
             builder.ret(I64(-1))  # with no `Failure`, which means that memory ran out
 
-    if can_move(scope.system, scope.selection.written):
+    def read_coordinates() -> list[Any]:
+        places = ((scope.place(*key), ir.IntType(8 * key[0].columns[key[1]].itemsize)) for key in columns)
+        return [builder.load(builder.bitcast(place, bits.as_pointer()), align=1) for place, bits in places]
+
+    def note_if_moved() -> None:
+        pairs = zip(before, read_coordinates(), strict=True)
+        with builder.if_then(functools.reduce(builder.or_, (builder.icmp_unsigned("!=", *p) for p in pairs))):
+            note_own()
+
+    selection, before = scope.selection, list[Any]()
+    indexes = [term.index for term in scope.system.terms if isinstance(term, QueryTerm) and term.index]
+    written = [index for index in indexes if index.layout in selection.written]
+    columns = list(dict.fromkeys((index.layout, column) for index in written for _, column in index.axes))
+    # A switch counts at once, and a component that may be absent has no coordinates to compare.
+    if can_move(scope.system, selection.switched) or any(key[0] not in selection.required for key in columns):
         scope.before_call.append(note_own)
+    elif columns:
+        scope.before_call.append(lambda: before.extend(read_coordinates()))
+        scope.after_call.append(note_if_moved)
     scope.after_call.append(follow)

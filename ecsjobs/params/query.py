@@ -56,7 +56,8 @@ def _count(view: View, filtered: bool) -> int:
 @inline
 def _take_nearby(view: View, hits: search.Hits, place: Place, points: int, point_size: int) -> cells.Point:
     point = at(cells.Point, points + search.take_next(hits) * point_size)
-    place.match, place.row = match_at(view, point.match), point.row
+    # With one table, LLVM can find the columns once, before the loop.
+    place.match, place.row = match_at(view, 0 if view.count == 1 else point.match), point.row
     return point
 
 

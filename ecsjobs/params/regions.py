@@ -12,27 +12,35 @@ from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.loops import is_set
 from ecsjobs.kernels.values.buffers import Indexed
 from ecsjobs.native.compiler import inline, invoke
-from ecsjobs.native.extension import BYTES, I1, I32, I64, Emitter, Refusal, calling, raise_if, structure
-from ecsjobs.native.structs import Pointer, fetch, put
+from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, raise_if, structure
+from ecsjobs.native.structs import Pointer, fetch
 from ecsjobs.params import lookup, philox
-from ecsjobs.params.lookup import VIEW, Place
+from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.rng import RngType, Stream
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage.lattice import FULL, search
-from ecsjobs.storage.lattice.records import Lattice, LatticeMember
+from ecsjobs.storage.lattice.records import Lattice, member_at
 from ecsjobs.storage.lattice.search import Listed, Region
-from ecsjobs.storage.query.views import View
+from ecsjobs.storage.query.views import View, match_at
 
 LATTICE, LISTED, REGION = Pointer(Lattice), Pointer(Listed), Pointer(Region)
 _WHERE = [types.int64] * 5  # x, y, z, the radius and the form
 
 
 @inline
-def _member_after(lattice: Lattice, listed: Listed, skipped: int, filters: bool) -> LatticeMember:
+def _member_after(lattice: Lattice, listed: Listed, skipped: int, filters: bool) -> int:
     for _ in range(skipped):
         search.next_member(lattice, listed, filters)
     return search.next_member(lattice, listed, filters)
+
+
+@inline
+def _seek_member(lattice: Lattice, view: View, place: Place, number: int) -> None:
+    if view.count == 1:  # LLVM can then find the columns once, before the loop
+        place.match, place.row = match_at(view, 0), number - 1
+    else:
+        place.match, place.row = member_at(lattice, number).match, member_at(lattice, number).row
 
 
 def _stack(builder: Any, size: int) -> Any:
@@ -51,6 +59,7 @@ class RegionType(Indexed):
     """What `at` and `around` return: the view, and where to look. It is searched each time it is used."""
 
     cursor_words = len(Listed.__annotations__)
+    knows_its_length = False
 
     def __init__(self, term: QueryTerm) -> None:
         self.term, self.item = term, lookup.item_type(term.selection)
@@ -70,10 +79,8 @@ class RegionType(Indexed):
 
     def _item(self, context: Any, builder: Any, view: Any, member: Any) -> Any:
         place = lookup.new_place(builder)
-        put(builder, place, Place, "match", fetch(builder, member, LatticeMember, "match"))
-        put(
-            builder, place, Place, "row", builder.zext(fetch(builder, member, LatticeMember, "row", I32), I64)
-        )
+        values = [_lattice(builder, view), view, place, member]
+        invoke(context, builder, _seek_member, [LATTICE, VIEW, PLACE, types.int64], values)
         return lookup.item_at(context, builder, self.term.selection, view, place)
 
     def step(self, context: Any, builder: Any, value: Any, cursor: Any) -> tuple[Any, Callable[[], Any]]:

@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 from llvmlite import ir
-from numba.core import imputils, types
+from numba.core import cgutils, imputils, types
 from numba.core.extending import overload_method
 from numba.core.typing import templates
 
@@ -120,7 +120,20 @@ def binary(operation: Any, left: Any, right: Any) -> Emitter:
         raise _refuse_float(operation)
     if operation in _FLOAT_INSTRUCTIONS:
         return computing(kind, given, _FLOAT_INSTRUCTIONS[operation])
-    return converting(kind, given, Emitter(kind, calling(operation, *[numbers.strong(kind)] * 2).emit))
+    numbas = calling(operation, *[numbers.strong(kind)] * 2)
+    emit = functools.partial(_remainder, numbas) if operation is operator.mod else numbas.emit
+    return converting(kind, given, Emitter(kind, emit))
+
+
+def _remainder(numbas: Emitter, context: Any, builder: Any, number: Any, modulus: Any) -> Any:
+    """A position that wraps is nearly always in range already, and then needs no call of `fmod`."""
+    result = cgutils.alloca_once_value(builder, number)
+    is_in_range = builder.and_(
+        builder.fcmp_ordered(">", number, number.type(0)), builder.fcmp_ordered("<", number, modulus)
+    )
+    with builder.if_then(builder.not_(is_in_range)):
+        builder.store(numbas.emit(context, builder, number, modulus), result)
+    return builder.load(result)
 
 
 @functools.cache

@@ -53,7 +53,7 @@ def _step() -> Emitter:
 @primitive
 def _begin(items: Any) -> Emitter:
     ours = isinstance(items, Iterable)
-    is_search = ours and type(items).item_at is Iterable.item_at  # its length is not at hand
+    is_search = ours and not items.knows_its_length
     length = None
     if not is_search and (ours or isinstance(items, types.Array | types.List | types.RangeType)):
         length = calling(len, items)

@@ -41,6 +41,10 @@ def point_matches(index: GridRecord, number: int) -> bool:
 
 @native
 def _unfiltered_batch(index: GridRecord, search: Search) -> int:
+    if search.is_direct and index.axis_count == 2:  # the usual cases, each compiled with its constants
+        if search.is_single:
+            return collect(index, search, 2, True, True, to_single(1.0), True)
+        return collect(index, search, 2, True, False, 1.0, True)
     if search.is_single:
         return collect(index, search, index.axis_count, False, True, to_single(1.0), True)
     return collect(index, search, index.axis_count, False, False, search.scale, True)

@@ -18,8 +18,10 @@ from ecsjobs.storage.lattice.records import (
     LatticeMember,
     cell_at,
     cell_number,
+    first_in,
     member_at,
     place_of,
+    set_first,
 )
 from ecsjobs.storage.query.views import match_at, own_row, row_matches
 from ecsjobs.storage.records import Column, TableRecord
@@ -77,12 +79,14 @@ def _make_room(lattice: Lattice, rows: int) -> bool:
     keys = 8 * places if lattice.mask else 0
     if not (
         reserve(lattice.members, (rows + 1) * size_of(LatticeMember))
+        and reserve(lattice.heads, 4 * places)
         and reserve(lattice.cells, places * size_of(Cell))
         and reserve(lattice.keys, keys)
         and reserve(lattice.vacancies, 4 * (lattice.blocks + 1))
         and reserve(lattice.scratch, 4 * rows if lattice.moves else 0)
     ):
         return False
+    zero_bytes(lattice.heads.data, 4 * places)
     zero_bytes(lattice.cells.data, places * size_of(Cell))
     zero_bytes(lattice.keys.data, keys)
     lattice.member_count, lattice.key_count, lattice.occupied = rows, 0, 0
@@ -122,9 +126,9 @@ def fill(lattice: Lattice) -> int:
             place = _claim(lattice, _cell_of(lattice, match, row)) if counts or lattice.moves else OUTSIDE
             member.match, member.row, member.place, member.counts = match, row, place, counts
             if place != OUTSIDE:
-                cell = cell_at(lattice, place)
-                member.following, member.previous = cell.first, 0
-                member_at(lattice, cell.first).previous = cell.first = number
+                cell, first = cell_at(lattice, place), first_in(lattice, place)
+                member.following, member.previous, member_at(lattice, first).previous = first, 0, number
+                set_first(lattice, place, number)
                 lattice.occupied += counts & (cell.count == 0)
                 cell.count += counts
             number -= 1
@@ -164,23 +168,21 @@ def recount(lattice: Lattice, member: LatticeMember) -> None:
 def _leave(lattice: Lattice, member: LatticeMember) -> None:
     if member.previous:
         member_at(lattice, member.previous).following = member.following
-    else:
-        cell_at(lattice, member.place).first = member.following
     member_at(lattice, member.following).previous = member.previous
+    set_first(lattice, member.place, first_in(lattice, member.place) if member.previous else member.following)
 
 
 @inline
-def _join(lattice: Lattice, number: int, cell: Cell) -> None:
-    previous, following, steps = 0, cell.first, 0
+def _join(lattice: Lattice, number: int, place: int) -> None:
+    previous, following, steps = 0, first_in(lattice, place), 0
     while 0 < following < number and steps < _SORTED_AT_ONCE:
         previous, following, steps = following, member_at(lattice, following).following, steps + 1
-    cell.is_unsorted |= 0 < following < number
+    cell_at(lattice, place).is_unsorted |= 0 < following < number
     member_at(lattice, number).previous, member_at(lattice, number).following = previous, following
     member_at(lattice, following).previous = number
     if previous:
         member_at(lattice, previous).following = number
-    else:
-        cell.first = number
+    set_first(lattice, place, first_in(lattice, place) if previous else number)
 
 
 @inline
@@ -203,10 +205,9 @@ def follow_member(lattice: Lattice, entity: int) -> int:
         if member.place != OUTSIDE:
             _leave(lattice, member)
         if place != OUTSIDE:
-            _join(lattice, number, cell_at(lattice, place))
+            _join(lattice, number, place)
         _add_to_count(lattice, member.place, -member.counts)
         _add_to_count(lattice, place, member.counts)
         member.place = place
-    return (
-        fill(lattice) if 2 * lattice.key_count > lattice.mask + 1 else 0
-    )  # cells left behind keep their keys
+    is_full = 2 * lattice.key_count > lattice.mask + 1  # cells left behind keep their keys
+    return fill(lattice) if is_full else 0

@@ -9,7 +9,7 @@ from __future__ import annotations
 
 from ecsjobs.native.compiler import inline
 from ecsjobs.native.log import Log
-from ecsjobs.native.structs import Int32, Many, Struct, at, words_at
+from ecsjobs.native.structs import Int32, Many, Struct, at, int32s_at, words_at
 from ecsjobs.storage.query.moves import Moves
 from ecsjobs.storage.query.views import View
 
@@ -29,7 +29,6 @@ class LatticeMember(Struct):
 
 
 class Cell(Struct):
-    first: Int32
     count: Int32  # of its members that count
     is_unsorted: Int32
 
@@ -55,6 +54,7 @@ class Lattice(Struct):
     members: Log
     member_count: int
     firsts: Log  # by table number, the member of its first row
+    heads: Log  # int32, for each `Cell`: its first member, negated if more follow
     cells: Log
     keys: Log  # if hashed: for each `Cell`, its number plus one, or 0
     mask: int  # if hashed: their count minus one
@@ -73,6 +73,17 @@ def member_at(lattice: Lattice, number: int) -> LatticeMember:
 @inline
 def cell_at(lattice: Lattice, place: int) -> Cell:
     return at(Cell, lattice.cells.data)[place]
+
+
+@inline
+def first_in(lattice: Lattice, place: int) -> int:
+    return abs(int32s_at(lattice.heads.data)[place])
+
+
+@inline
+def set_first(lattice: Lattice, place: int, number: int) -> None:
+    """After any change to a cell's list."""
+    int32s_at(lattice.heads.data)[place] = -number if member_at(lattice, number).following else number
 
 
 @inline

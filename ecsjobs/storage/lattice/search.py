@@ -10,26 +10,27 @@ import ctypes
 from ecsjobs.native.compiler import inline, native, outlined
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, push, reserve
-from ecsjobs.native.structs import Struct, address, at, int32s_at, size_of, words_at
+from ecsjobs.native.structs import Many, Struct, address, at, int32s_at, size_of, words_at
 from ecsjobs.native.system import rarely
 from ecsjobs.storage.lattice.building import number_of, recount
 from ecsjobs.storage.lattice.records import (
     BLOCK_SHIFT,
     OUTSIDE,
-    Cell,
     Lattice,
-    LatticeMember,
     cell_at,
     cell_number,
+    first_in,
     member_at,
     onto,
     place_of,
+    set_first,
 )
 from ecsjobs.storage.query.views import row_matches
 from ecsjobs.storage.records import TableRecord
 
 ONE_CELL, MOORE, VON_NEUMANN = range(3)  # the forms of a region
 _BATCH, _FAR = 64, 2**61
+_SMALL_RADIUS = 3  # a square of it has fewer cells than a batch has room for
 
 
 class Region(Struct):
@@ -108,9 +109,9 @@ def _next_line(lattice: Lattice, region: Region) -> bool:
 
 
 @outlined
-def _sort(lattice: Lattice, cell: Cell) -> None:
+def _sort(lattice: Lattice, place: int) -> None:
     """Newcomers lie near the front. They are sorted by Shell's method, and merged with the rest."""
-    numbers, count, unsorted, number = int32s_at(lattice.scratch.data), 0, 0, cell.first
+    numbers, count, unsorted, number = int32s_at(lattice.scratch.data), 0, 0, first_in(lattice, place)
     while number:
         unsorted = count if count and number < numbers[count - 1] else unsorted
         numbers[count], count, number = number, count + 1, member_at(lattice, number).following
@@ -118,10 +119,10 @@ def _sort(lattice: Lattice, cell: Cell) -> None:
     while gap > 1:
         gap = gap // 3 + 1
         for start in range(gap, unsorted):
-            place = start
-            while place >= gap and numbers[place - gap] > numbers[place]:
-                numbers[place - gap], numbers[place] = numbers[place], numbers[place - gap]
-                place -= gap
+            index = start
+            while index >= gap and numbers[index - gap] > numbers[index]:
+                numbers[index - gap], numbers[index] = numbers[index], numbers[index - gap]
+                index -= gap
     front, back, following = unsorted, count, 0
     while front or back > unsorted:
         if back == unsorted or (front and numbers[front - 1] > numbers[back - 1]):
@@ -132,33 +133,30 @@ def _sort(lattice: Lattice, cell: Cell) -> None:
             number = numbers[back]
         member_at(lattice, number).following, member_at(lattice, following).previous = following, number
         following = number
-    cell.first, cell.is_unsorted, member_at(lattice, following).previous = following, 0, 0
+    cell_at(lattice, place).is_unsorted = member_at(lattice, following).previous = 0
+    set_first(lattice, place, following)
 
 
 @native
 def _next_batch(lattice: Lattice, region: Region) -> int:
     """A cell of at most one member is listed without a branch, which no processor could predict."""
-    batch, found, members = (
-        int32s_at(address(region) + size_of(Region)),
-        0,
-        at(LatticeMember, lattice.members.data),
-    )
-    number, side = region.member, lattice.x_side
+    batch, heads = int32s_at(address(region) + size_of(Region)), int32s_at(lattice.heads.data)
+    found, number, side = 0, region.member, lattice.x_side
     while found < _BATCH:
         if number:
-            batch[found], found, number = number, found + 1, members[number].following
+            batch[found], found, number = number, found + 1, member_at(lattice, number).following
             continue
         if region.dx > region.last_dx and not _next_line(lattice, region):
             break
         dx, x, line, skipped = region.dx, region.x, region.line, region.skipped
         last = min(region.last_dx, dx + _BATCH - found - 1)
         while dx <= last:
-            cell = cell_at(lattice, place_of(lattice, line + _near(x + dx, side)))
-            first, dx = cell.first * (dx != skipped), dx + 1
-            if rarely(members[first].following != 0):
-                if cell.is_unsorted:
-                    _sort(lattice, cell)
-                number = cell.first
+            place = place_of(lattice, line + _near(x + dx, side))
+            first, dx = heads[place] * (dx != skipped), dx + 1
+            if rarely(first < 0):
+                if cell_at(lattice, place).is_unsorted:
+                    _sort(lattice, place)
+                number = first_in(lattice, place)
                 break
             batch[found] = first
             found += first != 0
@@ -175,26 +173,45 @@ def _refill(lattice: Lattice, listed: Listed) -> bool:
 
 
 @inline
-def start_listing(
-    lattice: Lattice, listed: Listed, region: Region, x: int, y: int, z: int, radius: int, form: int
-) -> None:
-    aim(lattice, region, x, y, z, radius, form)
-    listed.region = region
-    _refill(lattice, listed)
+def _list_small(lattice: Lattice, batch: Many[int], x: int, y: int, radius: int, form: int) -> int:
+    """The usual search, which unrolls: in a plane, clear of its edges, with no cell crowded. Or else -1."""
+    if not (0 <= radius <= _SMALL_RADIUS and lattice.mask == 0 and lattice.axis_count == 2):
+        return -1
+    if not (radius <= x < lattice.x_side - radius and radius <= y < lattice.y_side - radius):
+        return -1
+    heads, side, found, signs = int32s_at(lattice.heads.data), lattice.x_side, 0, 0
+    for dy in range(-radius, radius + 1):
+        for dx in range(-radius, radius + 1):
+            if form == ONE_CELL or (dx | dy and (form == MOORE or abs(dx) + abs(dy) <= radius)):
+                first = batch[found] = heads[(y + dy) * side + x + dx]
+                found, signs = found + (first != 0), signs | first
+    return found if signs >= 0 else -1
 
 
 @inline
-def next_member(lattice: Lattice, listed: Listed, filters: bool) -> LatticeMember:
-    """Null after the last. A batch that is not full was the last."""
+def start_listing(
+    lattice: Lattice, listed: Listed, region: Region, x: int, y: int, z: int, radius: int, form: int
+) -> None:
+    listed.region, listed.next = region, address(region) + size_of(Region)
+    found = _list_small(lattice, int32s_at(listed.next), x, y, radius, form)
+    if found < 0:
+        aim(lattice, region, x, y, z, radius, form)
+        found = _next_batch(lattice, region)
+    listed.end = listed.next + 4 * found
+
+
+@inline
+def next_member(lattice: Lattice, listed: Listed, filters: bool) -> int:
+    """0 after the last. A batch that is not full was the last."""
     while True:
         if rarely(listed.next == listed.end) and not (
             listed.end == address(listed.region) + size_of(Region) + 4 * _BATCH and _refill(lattice, listed)
         ):
-            return at(LatticeMember, 0)
-        member = member_at(lattice, int32s_at(listed.next)[0])
-        listed.next += 4
+            return 0
+        number = int32s_at(listed.next)[0]
+        member, listed.next = member_at(lattice, number), listed.next + 4
         if not filters or row_matches(lattice.view, member.match, member.row):
-            return member
+            return number
 
 
 @native
@@ -264,12 +281,13 @@ def ask_lattice(lattice: Lattice, listed: Listed, found: Log) -> int:
             lattice, region, region.x, region.y, region.z, region.radius, region.form, lattice.filters != 0
         )
     start_listing(lattice, listed, region, region.x, region.y, region.z, region.radius, region.form)
-    member = next_member(lattice, listed, False)
-    while member:
+    number = next_member(lattice, listed, False)
+    while number:
         if not reserve(found, 8):
             return -1
+        member = member_at(lattice, number)
         push(found, at(TableRecord, member.match[0]).ids[member.row])
-        member = next_member(lattice, listed, False)
+        number = next_member(lattice, listed, False)
     return 0
 
 
