@@ -1,6 +1,6 @@
 """The models of examples/models on Mesa 3, with their settings. Importing this needs Mesa.
 
-Where Mesa has two kinds of space, each model has the one on which it runs faster.
+They use `mesa.space`: on Mesa 3.3, the three timed models are slower on its newer spaces.
 """
 
 import math

@@ -279,7 +279,10 @@ class KernelLoop:
                 builder, fetch(builder, first.bound, Context, "listed_rows", BYTES), Log, "data", BYTES
             )
             with cgutils.for_range_slice(builder, begin, end, I64(1)) as (number, _):
-                yield builder.and_(word(builder, rows, number, I64), I64(INDEX_MASK))
+                places = number, self._later(number, _ROWS_AHEAD, end)
+                own, coming = (builder.and_(word(builder, rows, n, I64), I64(INDEX_MASK)) for n in places)
+                self._fetch_row_early(coming)
+                yield own
             return
         if first.system.is_listed:
             listed, bounds = (
@@ -313,9 +316,12 @@ class KernelLoop:
             later = self._later(number, _ROWS_AHEAD, self.end)
             own, coming = (builder.zext(builder.load(builder.gep(rows, [n])), I64) for n in (number, later))
             builder.store(own, row)
-            for key, data in self.data.items():
-                fetch_early(builder, builder.gep(data, [builder.mul(coming, I64(row_size(*key)))]))
+            self._fetch_row_early(coming)
         return builder.load(row)
+
+    def _fetch_row_early(self, row: Any) -> None:
+        for key, data in self.data.items():
+            fetch_early(self.builder, self.builder.gep(data, [self.builder.mul(row, I64(row_size(*key)))]))
 
     def visit_row(self, scopes: Sequence[LoopScope]) -> None:
         """The row is copied to the stack and back, so that a conditional write is a select and not a mask."""

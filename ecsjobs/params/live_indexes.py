@@ -11,18 +11,19 @@ from llvmlite import ir
 from numba.core import types
 
 from ecsjobs.kernels.convention import Context
-from ecsjobs.kernels.loops import LoopScope
-from ecsjobs.native.compiler import invoke
+from ecsjobs.kernels.loops import LoopScope, word
+from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I64
 from ecsjobs.native.log import OwnedLog
-from ecsjobs.native.structs import Pointer, address_of, fetch
+from ecsjobs.native.structs import Pointer, address_of, at, fetch, words_at
 from ecsjobs.params.protocol import ExtraJob, SystemSetup
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage.grid import GridIndex, following
 from ecsjobs.storage.lattice import LatticeIndex, building
 from ecsjobs.storage.query.moves import Moves, follow_moves, note_move, open_moves
-from ecsjobs.storage.query.views import BoundView
+from ecsjobs.storage.query.views import BoundView, View
+from ecsjobs.storage.records import TableRecord
 from ecsjobs.systems.system import System
 
 
@@ -52,6 +53,15 @@ def bind(setup: SystemSetup, view: BoundView, index: GridIndex | LatticeIndex | 
     moves.link(followers=np.array(setup.followers, np.int64), follower_count=len(setup.followers))
 
 
+@inline
+def _is_indexed(moves: Moves, table: TableRecord) -> bool:
+    for number in range(moves.follower_count):
+        view = at(View, words_at(moves.followers[3 * number + 2])[0])  # either kind of index begins with it
+        if view.by_table[table.number]:
+            return True
+    return False
+
+
 def enter(scope: LoopScope) -> None:
     if scope.follows_moves:
         return
@@ -72,7 +82,8 @@ def enter(scope: LoopScope) -> None:
 
     def note_if_moved() -> None:
         pairs = zip(before, read_coordinates(), strict=True)
-        with builder.if_then(functools.reduce(builder.or_, (builder.icmp_unsigned("!=", *p) for p in pairs))):
+        moved = functools.reduce(builder.or_, (builder.icmp_unsigned("!=", *pair) for pair in pairs))
+        with builder.if_then(builder.and_(is_indexed, moved)):
             note_own()
 
     selection, before = scope.selection, list[Any]()
@@ -83,6 +94,10 @@ def enter(scope: LoopScope) -> None:
     if can_move(scope.system, selection.switched) or any(key[0] not in selection.required for key in columns):
         scope.before_call.append(note_own)
     elif columns:
+        table = word(builder, scope.match, 0)
+        is_indexed = invoke(
+            context, builder, _is_indexed, [Pointer(Moves), Pointer(TableRecord)], [moves, table]
+        )
         scope.before_call.append(lambda: before.extend(read_coordinates()))
         scope.after_call.append(note_if_moved)
     scope.after_call.append(follow)

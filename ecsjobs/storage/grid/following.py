@@ -128,9 +128,10 @@ def _grow(index: GridRecord, bucket: Bucket) -> bool:
 def _place_in(index: GridRecord, bucket: Bucket, match: int, row: int) -> int:
     """Where a row's point lies in its bucket, or belongs."""
     low, high = bucket.start, bucket.start + bucket.count
+    points = at(Point, index.points.data)  # a live grid packs no values beside them
     while low < high:
         middle = low + high >> 1
-        is_before = point_at(index, middle).match << 32 | point_at(index, middle).row < match << 32 | row
+        is_before = points[middle].match << 32 | points[middle].row < match << 32 | row
         low, high = (middle + 1, high) if is_before else (low, middle)
     return low
 
@@ -154,7 +155,7 @@ def follow_point(index: GridRecord, entity: int) -> int:
     own = own_row(view, match, index.component, row, 0) if match else -1
     if own < 0:
         return 0
-    number, target = (address(match) - view.matches) // view.match_size, 0
+    number, target = 0 if view.count == 1 else (address(match) - view.matches) // view.match_size, 0
     for step in range(index.axis_count - 1, -1, -1):
         axis, value = index.axes[step], _coordinate(index, step, match, own)
         within = folded(axis, cell_of(value, axis.scale)) if math.isfinite(value) else index.bucket_count

@@ -24,7 +24,7 @@ from ecsjobs.storage.lattice.records import (
     set_first,
 )
 from ecsjobs.storage.query.views import match_at, own_row, row_matches
-from ecsjobs.storage.records import Column, TableRecord
+from ecsjobs.storage.records import Column, Component, TableRecord
 
 _DENSE_CELLS, _CELLS_A_MEMBER, _MOST_PLACES = 1 << 14, 16, 2**31 - 1
 _SORTED_AT_ONCE = 8  # a member that belongs further back in its cell waits for a search to sort it
@@ -107,6 +107,29 @@ def _count_vacancies(lattice: Lattice) -> None:
             tree[above] += empty
 
 
+@inline
+def _find_plain_places(lattice: Lattice, match: Many[int], first: int, count: int) -> bool:
+    """Sets each row's `place` in a tight loop, in the usual case: dense cells in a plane, by int32s."""
+    across, down = lattice.coordinates[0], lattice.coordinates[1]
+    is_sparse = bool(at(Component, lattice.view.components[lattice.component]).positions)
+    if lattice.mask or lattice.axis_count == 3 or is_sparse or match[1 + lattice.component] == 0:
+        return False
+    columns = at(Column, match[1 + lattice.component])
+    if not (columns[across.column].size == columns[down.column].size == 4 and across.mask & down.mask < 0):
+        return False
+    xs, ys = int32s_at(columns[across.column].data), int32s_at(columns[down.column].data)
+    members, width, height, is_inside = (
+        at(LatticeMember, lattice.members.data),
+        lattice.x_side,
+        lattice.y_side,
+        True,
+    )
+    for row in range(count):
+        is_inside &= (0 <= xs[row] < width) & (0 <= ys[row] < height)
+        members[first + row].place = ys[row] * width + xs[row]
+    return is_inside
+
+
 @entry
 def fill(lattice: Lattice) -> int:
     """Negative if memory ran out."""
@@ -121,9 +144,13 @@ def fill(lattice: Lattice) -> int:
     takes_all = view.changed_words == 0 and view.test_words == 0
     for each in range(view.count - 1, -1, -1):  # backwards, since each goes to the front of its cell
         match = match_at(view, each)
-        for row in range(at(TableRecord, match[0]).count - 1, -1, -1):
+        count = at(TableRecord, match[0]).count
+        has_places = _find_plain_places(lattice, match, number - count + 1, count)
+        for row in range(count - 1, -1, -1):
             member, counts = member_at(lattice, number), takes_all or row_matches(view, match, row)
-            place = _claim(lattice, _cell_of(lattice, match, row)) if counts or lattice.moves else OUTSIDE
+            place = OUTSIDE
+            if counts or lattice.moves:
+                place = member.place if has_places else _claim(lattice, _cell_of(lattice, match, row))
             member.match, member.row, member.place, member.counts = match, row, place, counts
             if place != OUTSIDE:
                 cell, first = cell_at(lattice, place), first_in(lattice, place)
