@@ -95,6 +95,47 @@ def test_a_parallel_system_sees_the_lattice_as_it_began(world, run, shape, wrap)
     assert "one worker" not in census(shape, wrap).explain()
 
 
+@ecs.component
+class Walker:
+    x: i32
+    y: i32
+    mark: i64
+    checks: i64 = 0
+
+
+@ecs.system(order="random")
+def check_and_walk(
+    me: Write[Walker],
+    rng: Rng,
+    town: Annotated[Query[Read[Walker]], Without[Burning], Cells(Walker, (13, 11))],
+):
+    radius, diagonal, found, expected = rng.integers(0, 5), rng.random() < 0.5, 0, 0
+    for other in town.around(me.x, me.y, radius, diagonal):
+        found += other.mark
+    for other in town.at(me.x, me.y):
+        found += other.mark
+    for other in town:
+        across, down = abs(other.x - me.x), abs(other.y - me.y)
+        is_near = (max(across, down) if diagonal else across + down) <= radius
+        expected += other.mark * (is_near and 0 <= other.x < 13 and 0 <= other.y < 11)
+    me.checks += found == expected
+    if rng.random() < 0.3:
+        me.x = rng.integers(0, 13)
+    if rng.random() < 0.3:
+        me.y = rng.integers(0, 11) if rng.random() < 0.99 else -1
+
+
+@pytest.mark.parametrize("count", [12, 60, 400])
+@pytest.mark.parametrize("tables", [1, 3])
+def test_every_turn_agrees_with_a_loop_over_the_whole_query(world, count, tables):
+    x, y, marks = np.random.default_rng(count).integers(0, [[13], [11], [2**40]], (3, count))
+    ids = world.spawn_batch(count, Walker(x, y, marks))
+    for tag in (Frozen, Burning)[: tables - 1]:
+        world.add(ids[:: 3 + (tag is Burning)], tag)
+    ecs.Schedule(check_and_walk).run(world, frames=30)
+    assert set(world.query(Walker).column(Walker, "checks")) == {30}
+
+
 @ecs.system
 def look_for_room(site: Write[Site], rng: Rng, town: Annotated[Query[With[Frozen]], Cells(Site, (6, 7, 2))]):
     site.x, site.y, site.z = town.random_empty(rng)
