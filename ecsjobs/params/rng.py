@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import inspect
 import itertools
+import math
 from collections.abc import Callable, Iterable
 from numbers import Integral
 from types import SimpleNamespace
@@ -24,6 +25,7 @@ from ecsjobs.schema import terms
 from ecsjobs.storage.memories import SystemState
 
 _OF_NUMBERS = ("exponential", "lognormal", "gamma", "beta", "poisson", "binomial", "permutation")
+_SMALL_TUPLE = 64  # numbers
 
 
 class Stream(Struct):
@@ -106,6 +108,25 @@ class Rng:
         return distributions.permutation(self._stream, n)
 
 
+def _count_numbers(kind: Any) -> float:
+    """In nested tuples; infinite if they hold anything else."""
+    if isinstance(kind, types.BaseTuple):
+        return sum(map(_count_numbers, kind))
+    return 1 if isinstance(kind, types.Number) else math.inf
+
+
+def _choice_in_tuple(items: Any, given: Any, place: int) -> Emitter:
+    """By way of the stack. numba indexes a tuple by a jump, which no processor could predict here."""
+    draw = calling(shared(distributions.any_index), Pointer(Stream), types.int64)
+
+    def emit(context: Any, builder: Any, stream: Any, *values: Any) -> Any:
+        copy = cgutils.alloca_once_value(builder, context.cast(builder, values[place], given, items))
+        index = draw.emit(context, builder, stream, I64(len(items)))
+        return builder.load(builder.gep(copy, [I64(0), index]))
+
+    return Emitter(items.dtype, emit)
+
+
 class RngType(Value):
     def _draw(self, function: Any, *given: Any, **named: Any) -> Emitter:
         return calling(shared(function), Pointer(Stream), *given, **named)
@@ -150,6 +171,8 @@ class RngType(Value):
         kinds = [*given, *named.values()]
         used = [place for place in places.args if kinds[place] != types.none]
         items = types.unliteral(kinds[places.args[0]])
+        if len(used) == 1 and isinstance(items, types.UniTuple) and _count_numbers(items) <= _SMALL_TUPLE:
+            return _choice_in_tuple(items, kinds[used[0]], used[0])
         if isinstance(items, types.Integer):
             functions: Any = distributions.any_index, distributions.weighted_index
         elif isinstance(items, types.RangeType):
