@@ -226,7 +226,8 @@ class KernelLoop:
         for pointer in (self.ids, *data) if self.exclusive and self.kind == "system" else ():
             pointer.add_attribute("noalias")
         self.builder = ir.IRBuilder(self.function.append_basic_block())
-        self.row = self.begin
+        self.row = self.turn = self.begin
+        self.shuffled: Any = None  # in random order: the list of rows, in which `turn` is a place
         self._registers: dict[Any, Any] = {}
         self._emit([LoopScope(self, member, number) for number, member in enumerate(members)])
 
@@ -275,11 +276,10 @@ class KernelLoop:
     def _each_row(self, first: LoopScope) -> Iterator[Any]:
         builder, begin, end, listed = self.builder, self.begin, self.end, None
         if first.system.is_random:  # `begin` and `end` are places in its list
-            rows = fetch(
-                builder, fetch(builder, first.bound, Context, "listed_rows", BYTES), Log, "data", BYTES
-            )
-            with cgutils.for_range_slice(builder, begin, end, I64(1)) as (number, _):
-                places = number, self._later(number, _ROWS_AHEAD, end)
+            listed = fetch(builder, first.bound, Context, "listed_rows", BYTES)
+            rows = self.shuffled = fetch(builder, listed, Log, "data", BYTES)
+            with cgutils.for_range_slice(builder, begin, end, I64(1)) as (self.turn, _):
+                places = self.turn, self._later(self.turn, _ROWS_AHEAD, end)
                 own, coming = (builder.and_(word(builder, rows, n, I64), I64(INDEX_MASK)) for n in places)
                 self._fetch_row_early(coming)
                 yield own

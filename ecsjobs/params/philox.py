@@ -1,7 +1,6 @@
 """Philox4x32-10 (Salmon, Moraes, Dror and Shaw, "Parallel random numbers: as easy as 1, 2, 3", 2011).
 
-Compiled bodies and Python bodies run this same source, so they draw the same numbers. A stream has the
-attributes `key`, `run`, `entity` and `draws`.
+Compiled bodies and Python bodies run this same source, so they draw the same numbers.
 """
 
 from __future__ import annotations
@@ -10,10 +9,23 @@ import math
 from typing import Any
 
 from ecsjobs.kernels.twins import Twin
+from ecsjobs.native.structs import Struct
 
 LOW = 0xFFFFFFFF
 LARGEST = 2**63 - 1
 log, cos = Twin(math.log), Twin(math.cos)
+
+
+class Stream(Struct):
+    """Plain Python has a namespace with these attributes."""
+
+    key: int
+    run: int
+    entity: int
+    draws: int
+    ready: int  # how many of the next two `early_draws` has filled in
+    first: int
+    second: int
 
 
 def block(a: int, b: int, c: int, d: int, key0: int, key1: int) -> tuple[int, int, int, int]:
@@ -34,8 +46,16 @@ def _draw(stream: Any) -> tuple[int, int]:
     return a << 31 | b >> 1, c << 31 | d >> 1
 
 
+def _bits(stream: Any) -> int:
+    """The first number of a draw."""
+    if stream.draws >= stream.ready:
+        return _draw(stream)[0]
+    stream.draws += 1
+    return stream.first if stream.draws == 1 else stream.second
+
+
 def random(stream: Any) -> float:
-    return (_draw(stream)[0] >> 10) * 2.0**-53
+    return (_bits(stream) >> 10) * 2.0**-53
 
 
 def uniform(stream: Any, a: float = 0.0, b: float = 1.0) -> float:
@@ -47,7 +67,7 @@ def integers(stream: Any, a: int, b: int) -> int:
     if int(b) <= low or not 0 < count <= LARGEST:
         raise ValueError("rng.integers(a, b) needs a < b, less than 2**63 apart")
     while True:  # the last, partial round of `count` would favour the low numbers
-        bits = _draw(stream)[0]
+        bits = _bits(stream)
         if bits - bits % count <= LARGEST - count + 1:
             return low + bits % count
 

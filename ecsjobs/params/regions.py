@@ -16,7 +16,8 @@ from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, 
 from ecsjobs.native.structs import Pointer, fetch
 from ecsjobs.params import lookup, philox
 from ecsjobs.params.lookup import PLACE, VIEW, Place
-from ecsjobs.params.rng import RngType, Stream
+from ecsjobs.params.philox import Stream
+from ecsjobs.params.rng import RngType
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage.lattice import FULL, search

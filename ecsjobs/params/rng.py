@@ -18,21 +18,15 @@ from ecsjobs.kernels.helpers import calling_helper, shared
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.buffers import Indexed
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, bind, calling
-from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, put
-from ecsjobs.params import distributions, philox
+from ecsjobs.native.structs import Pointer, address_of, fetch, put
+from ecsjobs.params import distributions, early_draws, philox
+from ecsjobs.params.philox import Stream
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.storage.memories import SystemState
 
 _OF_NUMBERS = ("exponential", "lognormal", "gamma", "beta", "poisson", "binomial", "permutation")
 _SMALL_TUPLE = 64  # numbers
-
-
-class Stream(Struct):
-    key: int
-    run: int
-    entity: int
-    draws: int
 
 
 def load_seed(builder: Any, state: Any) -> tuple[Any, Any]:
@@ -49,7 +43,7 @@ class Rng:
     __ecs_term__ = terms.RandomStream()
 
     def __init__(self) -> None:
-        self._stream = SimpleNamespace(key=0, run=0, entity=0, draws=0)  # as `Stream` is in compiled code
+        self._stream = SimpleNamespace(**dict.fromkeys(Stream.__annotations__, 0))
 
     def random(self) -> float:
         """A number from 0 up to, but not including, 1."""
@@ -213,10 +207,15 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
         builder = scope.builder
         stream = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(Stream.__annotations__)), BYTES)
         key, run = load_seed(builder, bound)
+        for name, word in (("key", key), ("run", run), ("draws", I64(0)), ("ready", I64(0))):
+            put(builder, stream, Stream, name, word)
+        batch = early_draws.new_batch(scope.loop) if scope.system.is_random else None
 
         def value() -> Any:
-            for name, word in (("key", key), ("run", run), ("entity", scope.entity()), ("draws", I64(0))):
-                put(builder, stream, Stream, name, word)
+            if batch is not None:
+                early_draws.begin_turn(scope.loop, batch, stream)
+            put(builder, stream, Stream, "entity", scope.entity())
+            put(builder, stream, Stream, "draws", I64(0))
             return stream
 
         return value

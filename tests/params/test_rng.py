@@ -161,7 +161,7 @@ def test_a_chunk_has_its_first_entitys_stream_and_a_job_none(world, run):
     run(by_chunk)
     assert column(world).tolist() == np.repeat(column(drawn(seed=1))[::4], 4)[:50].tolist()
     run(once)
-    stream = SimpleNamespace(key=stream_key(1, "draw"), run=1, entity=NO_ENTITY, draws=0)
+    stream = SimpleNamespace(key=stream_key(1, "draw"), run=1, entity=NO_ENTITY, draws=0, ready=0)
     assert column(world).tolist() == [philox.random(stream) for _ in range(50)]
 
 
@@ -178,3 +178,27 @@ def test_ranges_of_one_value_work_and_empty_ones_raise(world, run):
         world.add(entity, Draws(die=low, wide=high))
         with pytest.raises(SystemFailed, match="needs a < b"):
             run(schedule)
+
+
+@ecs.system(order="random")
+def draw_in_turn(draws: Write[Draws], rng: Rng, time: Read[Time]):
+    """More draws in each frame, so that none, one and two of a turn's are made early."""
+    if time.frame % 2:
+        draws.bell += rng.normal() if draws.die % 5 == 0 else 0.0
+    for _ in range(time.frame // 2 + (draws.die % 7 == 0)):
+        draws.unit += rng.random()
+        draws.die += rng.choice(((1, 2), (3, 4), (5, 6)))[1] if time.frame > 3 else 1
+
+
+@pytest.mark.parametrize("tables", [1, 2])
+def test_turns_in_random_order_draw_what_plain_python_does(tables):
+    def digest(compiled):
+        world = ecs.World(seed=5)
+        ids = world.spawn_batch(203, Draws(die=np.arange(203)))
+        world.despawn(ids[:50])
+        world.spawn_batch(50, Draws)  # ids of a later generation
+        world.add(ids[200:][: tables - 1], Frozen)
+        ecs.Schedule(draw_in_turn).run(world, frames=7, compiled=compiled)
+        return world.digest()
+
+    assert digest(True) == digest(False)

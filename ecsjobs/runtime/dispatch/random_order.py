@@ -70,7 +70,7 @@ def in_random_order(job: SystemJob, worker: int, begin: int, end: int) -> int:
             rows.data, count, systems_of(first_call(at(TableWork, job.works[0])))[0].context.view.system_state
         )
     while first < count:  # one call for each run of rows that lie in the same table
-        number, last = listed[first] >> 32, first + 1
+        number, last = listed[first] >> 32, count if job.work_count == 1 else first + 1
         while last < count and listed[last] >> 32 == number:
             last += 1
         kernel_call = first_call(at(TableWork, job.works[number]))
