@@ -6,7 +6,6 @@ import functools
 from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import types
 
@@ -15,13 +14,13 @@ from ecsjobs.kernels.loops import LoopScope, word
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I64
 from ecsjobs.native.log import OwnedLog
-from ecsjobs.native.structs import Pointer, address_of, at, fetch, words_at
+from ecsjobs.native.structs import Pointer, address_of, at, fetch, run_of
 from ecsjobs.params.protocol import ExtraJob, SystemSetup
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage.grid import GridIndex, following
 from ecsjobs.storage.lattice import LatticeIndex, building
-from ecsjobs.storage.query.moves import Moves, follow_moves, note_move, open_moves
+from ecsjobs.storage.query.moves import Follower, Moves, follow_moves, note_move, open_moves
 from ecsjobs.storage.query.views import BoundView, View
 from ecsjobs.storage.records import TableRecord
 from ecsjobs.systems.system import System
@@ -44,19 +43,22 @@ def bind(setup: SystemSetup, view: BoundView, index: GridIndex | LatticeIndex | 
     if isinstance(index, GridIndex):
         index.native.live_batch = following.live_batch.address
         setup.preparing_jobs.append(ExtraJob("grid", following.open_buckets.address, index.address))
-        setup.followers.append(
-            (following.follow_point.address, following.follow_points.address, index.address)
-        )
+        one, every = following.follow_point, following.follow_points
     elif index is not None:
         index.native.link(moves=moves, filters=int(bool(view.selection.row_clauses)))
-        setup.followers.append((building.follow_member.address, building.fill.address, index.address))
-    moves.link(followers=np.array(setup.followers, np.int64), follower_count=len(setup.followers))
+        one, every = building.follow_member, building.fill
+    else:
+        return
+    setup.followers.append(
+        Follower(index=index.address, view=view.address, follow=one.address, follow_all=every.address)
+    )
+    moves.link(followers=run_of(Follower, setup.followers), follower_count=len(setup.followers))
 
 
 @inline
 def _is_indexed(moves: Moves, table: TableRecord) -> bool:
     for number in range(moves.follower_count):
-        view = at(View, words_at(moves.followers[3 * number + 2])[0])  # either kind of index begins with it
+        view = at(View, moves.followers[number].view)
         if view.by_table[table.number]:
             return True
     return False

@@ -23,8 +23,8 @@ class Stream(Struct):
     run: int
     entity: int
     draws: int
-    ready: int  # how many of the next two `early_draws` has filled in
-    first: int
+    ready: int  # how many of the turn's first two draws were made early (`early_draws`)
+    first: int  # and their bits
     second: int
 
 

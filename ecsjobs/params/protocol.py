@@ -19,7 +19,7 @@ from ecsjobs.schema.terms import Term
 from ecsjobs.storage.array_cells import ArrayCells
 from ecsjobs.storage.events.queues import EventQueue
 from ecsjobs.storage.memories import SystemState
-from ecsjobs.storage.query.moves import Moves
+from ecsjobs.storage.query.moves import Follower, Moves
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.relations.storage import RelationStorage
 from ecsjobs.storage.resources import ResourceStorage
@@ -63,7 +63,7 @@ class SystemSetup:
     relations: list[RelationStorage] = field(default_factory=list)
     iterated: list[BoundView] = field(default_factory=list)  # views in which the order of tables shows
     moves: Moves | None = None  # if it has a live index
-    followers: list[tuple[int, int, int]] = field(default_factory=list)  # as in `moves`
+    followers: list[Follower] = field(default_factory=list)  # as in `moves`
     draws: bool = False  # it uses the key in `system_state`
     remembers: bool = False  # set it in `bind` to read `system_state`, which otherwise stands still
     by_chunk: bool = False  # its kernel must be called for one chunk at a time

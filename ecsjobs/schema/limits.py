@@ -12,6 +12,7 @@ WORKERS = 1024
 WORLDS = 2**22
 CHUNK_BYTES = 2**30
 SOLVE_ROWS = 50_000_000
+COMBINATIONS = 10_000_000  # in a `parameter_grid`
 
 # A receiver this far behind gets a warning; at PENDING_BYTES the next frame is refused.
 PENDING_FRAMES = 5_000

@@ -11,11 +11,9 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.schema import columns
+from ecsjobs.schema import columns, limits
 from ecsjobs.schema.errors import DeclarationError, LimitError
 from ecsjobs.schema.vectors import Vector
-
-MOST_COMBINATIONS = 10_000_000
 
 
 def parameter_grid(**values: Any) -> list[dict[str, Any]]:
@@ -25,7 +23,7 @@ def parameter_grid(**values: Any) -> list[dict[str, Any]]:
     """
     choices: list[list[Any]] = []
     for name, given in values.items():
-        room = MOST_COMBINATIONS // math.prod(map(len, choices))
+        room = limits.COMBINATIONS // math.prod(map(len, choices))
         choices.append(_choices(name, given, room + 1))  # no more, since a generator may be endless
         if not choices[-1]:
             raise DeclarationError(
@@ -34,8 +32,8 @@ def parameter_grid(**values: Any) -> list[dict[str, Any]]:
             )
         if len(choices[-1]) > room:
             raise LimitError(
-                f"With `{name}`, the grid has over {MOST_COMBINATIONS:,} combinations. Take fewer values, or "
-                "sweep a random sample."
+                f"With `{name}`, the grid has over {limits.COMBINATIONS:,} combinations. Take fewer values, "
+                "or sweep a random sample."
             )
     return [dict(zip(values, chosen, strict=True)) for chosen in itertools.product(*choices)]
 

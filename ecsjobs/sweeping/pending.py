@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from concurrent.futures import CancelledError, Future
 from typing import Any, Self
 
-from ecsjobs.sweeping.runs import HEARING
+from ecsjobs.sweeping.runs import WAIT_SECONDS
 
 _CANCELLED = "Cancelled by its executor, as when that is shut down, restarted or cut off. Run it again."
 
@@ -46,7 +46,7 @@ class PendingFutures:
         while self._labels:
             future = None
             with contextlib.suppress(queue.Empty):
-                future = self._done.get(timeout=HEARING)
+                future = self._done.get(timeout=WAIT_SECONDS)
             if future is not None:
                 yield self._labels.pop(future), *_outcome(future)
 

@@ -26,7 +26,7 @@ from ecsjobs.jobs import pool
 from ecsjobs.runtime.workers import default_workers
 from ecsjobs.schema.layout import Declaration, Layout, declared_layouts
 from ecsjobs.sweeping import serialization, serving
-from ecsjobs.sweeping.runs import HEARING, Runs
+from ecsjobs.sweeping.runs import WAIT_SECONDS, Runs
 
 _THREAD_LIMITS = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMBA")]
 # After a short run, a process gets one ahead, so that it need not wait for us. That must fit in the pipe:
@@ -58,7 +58,7 @@ class RunProcess:
     def receive(self, is_ready: bool = False) -> Any:
         """Its next answer, or None if it has died."""
         with contextlib.suppress(EOFError, OSError):
-            while not (is_ready or self.pipe.poll(HEARING)):
+            while not (is_ready or self.pipe.poll(WAIT_SECONDS)):
                 if not self.is_alive():  # a child of its own may hold the pipe open
                     return None
             return self.pipe.recv()
@@ -119,7 +119,7 @@ def _agreeing(processes: list[RunProcess], question: str) -> list[RunProcess]:
 
 def _ready(pipes: list[Any]) -> list[Any]:
     if os.name != "nt" or len(pipes) <= _WINDOWS_PIPES:
-        return wait(pipes, HEARING)
+        return wait(pipes, WAIT_SECONDS)
     groups = (pipes[start : start + _WINDOWS_PIPES] for start in range(0, len(pipes), _WINDOWS_PIPES))
     return [pipe for group in groups for pipe in wait(group, 0.001)]
 

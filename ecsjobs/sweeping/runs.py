@@ -11,7 +11,7 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.sweeping import serialization
 from ecsjobs.sweeping.results import Results
 
-HEARING = 0.1  # the longest wait, in seconds: on Windows, Ctrl-C is heard only when one ends
+WAIT_SECONDS = 0.1  # at most: on Windows, Ctrl-C takes effect only when a wait ends
 
 
 class Runs:

@@ -197,3 +197,28 @@ def test_what_does_not_compile_says_why(world):
     for body, text in cases.items():
         with pytest.raises(CompileError, match=text):
             ecs.Schedule(ecs.job(body)).run(world)
+
+
+@ecs.component
+class Chosen:
+    whole: i64
+    real: f64
+
+
+@ecs.system
+def choose_from_tuples(chosen: Write[Chosen], rng: Rng):
+    (step, weight), narrow = rng.choice(((1, 0.1), (-2, 0.7))), rng.choice((f32(0.1), f32(0.3)))
+    chosen.whole = (
+        step + 10 * rng.choice((chosen.whole, 2**40)) + rng.choice((7,)) + rng.choice((True, False))
+    )
+    chosen.real = weight + narrow * rng.choice((0.1, 0.2, 0.3)) + rng.choice(items=(1, 2.5))
+
+
+def test_a_choice_from_any_tuple_of_numbers_is_plain_pythons():
+    def digest(compiled):
+        world = ecs.World(seed=3)
+        world.spawn_batch(50, Chosen(whole=np.arange(50)))
+        ecs.Schedule(choose_from_tuples).run(world, compiled=compiled)
+        return world.digest()
+
+    assert digest(True) == digest(False)

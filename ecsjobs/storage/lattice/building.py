@@ -108,14 +108,15 @@ def _count_vacancies(lattice: Lattice) -> None:
 
 
 @inline
-def _find_plain_places(lattice: Lattice, match: Many[int], first: int, count: int) -> bool:
-    """Sets each row's `place` in a tight loop, in the usual case: dense cells in a plane, by int32s."""
+def _find_places_quickly(lattice: Lattice, match: Many[int], first: int, count: int) -> bool:
+    """Sets each row's `place` in a tight loop. False unless all lie in an unhashed plane, by `i32` fields."""
     across, down = lattice.coordinates[0], lattice.coordinates[1]
     is_sparse = bool(at(Component, lattice.view.components[lattice.component]).positions)
     if lattice.mask or lattice.axis_count == 3 or is_sparse or match[1 + lattice.component] == 0:
         return False
     columns = at(Column, match[1 + lattice.component])
-    if not (columns[across.column].size == columns[down.column].size == 4 and across.mask & down.mask < 0):
+    is_signed = across.mask == down.mask == -1
+    if not (is_signed and columns[across.column].size == columns[down.column].size == 4):
         return False
     xs, ys = int32s_at(columns[across.column].data), int32s_at(columns[down.column].data)
     members, width, height, is_inside = (
@@ -145,7 +146,7 @@ def fill(lattice: Lattice) -> int:
     for each in range(view.count - 1, -1, -1):  # backwards, since each goes to the front of its cell
         match = match_at(view, each)
         count = at(TableRecord, match[0]).count
-        has_places = _find_plain_places(lattice, match, number - count + 1, count)
+        has_places = _find_places_quickly(lattice, match, number - count + 1, count)
         for row in range(count - 1, -1, -1):
             member, counts = member_at(lattice, number), takes_all or row_matches(view, match, row)
             place = OUTSIDE

@@ -13,11 +13,20 @@ from ecsjobs.native.system import call
 from ecsjobs.storage.records import State
 
 
+class Follower(Struct):
+    """An index, and the addresses of its two functions."""
+
+    index: int
+    view: int  # the address of its `View`
+    follow: int  # takes the index and an entity that may have moved
+    follow_all: int  # takes the index
+
+
 class Moves(Struct):
     state: State
     noted: Log  # ids. It never grows during a turn
     overflowed: int  # so any entity may have moved
-    followers: Many[int]  # for each index: `follow(index, entity)`, `build(index)`, and the index
+    followers: Many[Follower]
     follower_count: int
 
 
@@ -34,15 +43,11 @@ def follow_moves(moves: Moves) -> int:
     """Negative if memory ran out."""
     noted, status = words_at(moves.noted.data), 0
     for number in range(moves.follower_count):
-        follow, build, index = (
-            moves.followers[3 * number],
-            moves.followers[3 * number + 1],
-            moves.followers[3 * number + 2],
-        )
+        follower = moves.followers[number]
         if moves.overflowed:
-            status |= call(build, index)
+            status |= call(follower.follow_all, follower.index)
         for place in range(0 if moves.overflowed else moves.noted.size >> 3):
-            status |= call(follow, index, noted[place])
+            status |= call(follower.follow, follower.index, noted[place])
     moves.noted.size = moves.overflowed = 0
     return status
 

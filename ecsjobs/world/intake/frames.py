@@ -12,14 +12,14 @@ from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage.commands import changes, shapes
 from ecsjobs.storage.store import Store
-from ecsjobs.world.intake.sources import Cells, missing
-from ecsjobs.world.intake.values import checked_values
+from ecsjobs.world.intake.sources import ColumnValues, missing
+from ecsjobs.world.intake.values import read_values
 
 
 def spawn_table(store: Store, table: Any, components: tuple[Any, ...]) -> np.ndarray:
     shape, source = shapes.shape_of(shapes.SPAWN, components), FrameColumns(table)
     store.entities.check_room(source.count)
-    values = checked_values(store, source, shape.layouts, components, bool(source.count or source.names))
+    values = read_values(store, source, shape.layouts, components, bool(source.count or source.names))
     return changes.spawn_many(store, shape, source.count, values)
 
 
@@ -70,7 +70,7 @@ class FrameColumns:
         native = table.index.get_level_values(name).to_series() if name in self._levels else table[name]
         return nw.from_native(native, series_only=True)
 
-    def cells(self, name: str, field: Field | None) -> Cells:
+    def cells(self, name: str, field: Field | None) -> ColumnValues:
         series = self._series(name)
         if series.null_count() and not (field and self._holds_exported_floats(name, field)):
             raise missing(self, name, int(np.argmax(series.is_null().to_numpy())))

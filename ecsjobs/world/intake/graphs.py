@@ -18,8 +18,8 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands import changes, shapes
 from ecsjobs.storage.relations.bulk import NewLinks
 from ecsjobs.storage.store import Store
-from ecsjobs.world.intake.sources import Cells, missing
-from ecsjobs.world.intake.values import checked_values
+from ecsjobs.world.intake.sources import ColumnValues, missing
+from ecsjobs.world.intake.values import read_values
 
 _flat = itertools.chain.from_iterable
 
@@ -33,7 +33,7 @@ class GraphAttributes:
         self._rows, self._describe, self.count = rows, describe, len(rows)
         self.names: Sequence[str] = [name for name in dict.fromkeys(_flat(rows)) if isinstance(name, str)]
 
-    def cells(self, name: str, field: Field | None) -> Cells:
+    def cells(self, name: str, field: Field | None) -> ColumnValues:
         cells = [row.get(name) for row in self._rows]
         for row in itertools.compress(itertools.count(), map(operator.is_, cells, itertools.repeat(None))):
             raise missing(self, name, row)
@@ -85,8 +85,8 @@ def spawn_graph(store: Store, graph: Any, relation: Any, components: tuple[Any, 
     attributes = GraphAttributes(
         list(graph.nodes.values()), lambda row: f"the node {reprlib.repr(nodes[row])}"
     )
-    values = checked_values(store, attributes, shape.layouts, components, required=False)
-    fields = checked_values(store, GraphAttributes(edges.rows, edges.describe), [layout], [relation], False)
+    values = read_values(store, attributes, shape.layouts, components, required=False)
+    fields = read_values(store, GraphAttributes(edges.rows, edges.describe), [layout], [relation], False)
     data = np.zeros(len(edges.rows), layout.dtype)
     for name, column in fields[layout].items():
         data[name] = column
@@ -120,9 +120,9 @@ def _require_fit(graph: Any, layout: Layout) -> None:
                 "pass `graph.reverse()`."
             )
     if options.acyclic and not nx.is_directed_acyclic_graph(graph):
-        tangles = (group for group in nx.strongly_connected_components(graph) if len(group) > 1)
-        tangle = list(nx.nodes_with_selfloops(graph))[:1] or next(tangles)
-        cycle = [edge[0] for edge in nx.find_cycle(graph.subgraph(tangle))]
+        cyclic_groups = (group for group in nx.strongly_connected_components(graph) if len(group) > 1)
+        nodes = list(nx.nodes_with_selfloops(graph))[:1] or next(cyclic_groups)
+        cycle = [edge[0] for edge in nx.find_cycle(graph.subgraph(nodes))]
         raise CycleError(
             f"{layout} is acyclic, but the graph has a cycle through {reprlib.repr(cycle)}. "
             "Remove one of its edges."

@@ -10,7 +10,7 @@ import numpy as np
 from ecsjobs.schema.errors import FieldError
 from ecsjobs.schema.fields import Field
 
-Cells = np.ndarray | list[Any]  # one for each row
+ColumnValues = np.ndarray | list[Any]  # one for each row
 
 
 class DataSource(Protocol):
@@ -18,7 +18,7 @@ class DataSource(Protocol):
     names: Sequence[str]
     count: int
 
-    def cells(self, name: str, field: Field | None) -> Cells:
+    def cells(self, name: str, field: Field | None) -> ColumnValues:
         """Raises if one is missing. `field` is where they will go."""
 
     def keeps_nan(self, name: str, field: Field, in_lists: bool) -> bool:

@@ -18,12 +18,12 @@ from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands import encoding
 from ecsjobs.storage.store import Store
 from ecsjobs.world.intake.naming import WHOLE, Headings, Origins, axes
-from ecsjobs.world.intake.sources import Cells, DataSource, missing
+from ecsjobs.world.intake.sources import ColumnValues, DataSource, missing
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
-def checked_values(
+def read_values(
     store: Store, source: DataSource, layouts: Sequence[Layout], given: Sequence[Any], required: bool
 ) -> encoding.Values:
     """Each of `given` is a class or an instance. If `required`, a class with fields needs a column."""
@@ -95,7 +95,7 @@ def _field(source: DataSource, field: Field, origins: Origins, default: Any) -> 
     return _numbers(source, name, field, _members(source, name, field, cells) if field.type.enum else cells)
 
 
-def _members(source: DataSource, name: str, field: Field, cells: Cells) -> Cells:
+def _members(source: DataSource, name: str, field: Field, cells: ColumnValues) -> ColumnValues:
     """The cells, with the numbers of an enum's members in place of their names."""
     if isinstance(cells, np.ndarray):
         return cells
@@ -117,7 +117,11 @@ def _members(source: DataSource, name: str, field: Field, cells: Cells) -> Cells
 
 
 def _numbers(
-    source: DataSource, name: str, field: Field, cells: Cells, row_of: Callable[[int], int] | None = None
+    source: DataSource,
+    name: str,
+    field: Field,
+    cells: ColumnValues,
+    row_of: Callable[[int], int] | None = None,
 ) -> np.ndarray:
     """One number for each cell. With `row_of`, the cells are the items of the rows' lists, end to end."""
     if isinstance(cells, list) and set(map(type, cells)) == {float}:
@@ -132,7 +136,7 @@ def _numbers(
     return stored
 
 
-def _stored(field: Field, cells: Cells) -> np.ndarray | None:
+def _stored(field: Field, cells: ColumnValues) -> np.ndarray | None:
     try:
         stored = field.items(cells)
     except (FieldError, ArithmeticError):  # the second from a Decimal that is no number
@@ -140,7 +144,7 @@ def _stored(field: Field, cells: Cells) -> np.ndarray | None:
     return stored if stored.ndim == 1 else None
 
 
-def _first_refused(field: Field, cells: Cells) -> int:
+def _first_refused(field: Field, cells: ColumnValues) -> int:
     """By halving, which takes as long as checking them all once."""
     if isinstance(cells[0], str):  # one word in a file makes text of all the numbers beside it
         return next((at for at, cell in enumerate(cells) if not _NUMBER.fullmatch(str(cell))), 0)
@@ -166,7 +170,7 @@ def _refusal(source: DataSource, name: str, field: Field, cell: Any, row: int) -
     return FieldError(f"{source.place(name, row)} does not fit. {problem}")
 
 
-def _lists(source: DataSource, name: str, field: Field, cells: Cells) -> Any:
+def _lists(source: DataSource, name: str, field: Field, cells: ColumnValues) -> Any:
     """The values of a vector, an `Array` or a `Buffer`, from a list in each cell."""
     if isinstance(cells, np.ndarray) and cells.ndim == 2:
         lengths, items = np.full(len(cells), cells.shape[1]), cells.ravel()
@@ -184,7 +188,7 @@ def _lists(source: DataSource, name: str, field: Field, cells: Cells) -> Any:
     return [stored[start:end] for start, end in itertools.pairwise([0, *ends.tolist()])]
 
 
-def _end_to_end(source: DataSource, name: str, field: Field, cells: Cells) -> tuple[np.ndarray, Any]:
+def _end_to_end(source: DataSource, name: str, field: Field, cells: ColumnValues) -> tuple[np.ndarray, Any]:
     kinds = set(map(type, cells))
     for row, cell in enumerate(cells if not kinds <= {list, tuple} else ()):
         if not columns.is_list(cell) or isinstance(cell, dict | set):
