@@ -212,6 +212,10 @@ def items_without_end(tally: Read[Tally], notes: Write[Notes]):
 def doubling(commands: Commands):
     commands.spawn(Body, Burning)
 
+# Parallel playback loads at its first use, and LLVM aborts if memory is short then (docs/limits.md).
+(world := World()).spawn(Body)
+Schedule(doubling).run(world, frames=18, workers=2)
+
 for system in (commands_without_end, events_without_end, items_without_end, doubling):
     world, schedule = World(), Schedule(system)
     world.spawn(Body)
