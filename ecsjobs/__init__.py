@@ -1,5 +1,6 @@
 """A multithreaded, deterministic entity component system: plain Python systems at native speed."""
 
+from ecsjobs.explorer import explore
 from ecsjobs.learning import vector_env
 from ecsjobs.params.commands import Commands
 from ecsjobs.params.rng import Rng
@@ -24,6 +25,7 @@ from ecsjobs.schema.errors import (
     SystemFailed,
 )
 from ecsjobs.schema.fieldtypes import Array, Buffer, f32, f64, i8, i16, i32, i64, u8, u16, u32, u64
+from ecsjobs.schema.rotations import Quat
 from ecsjobs.schema.vectors import Vec2, Vec3
 from ecsjobs.schema.vocabulary import (
     Added,
@@ -45,6 +47,7 @@ from ecsjobs.schema.vocabulary import (
     Receive,
     Removed,
     Send,
+    SortedBy,
     Sum,
     With,
     Without,
@@ -56,8 +59,8 @@ from ecsjobs.systems.decorators import chunk_system, job, system
 from ecsjobs.world.history import History
 from ecsjobs.world.logic import Not, Transitive, variables
 from ecsjobs.world.many import Worlds
-from ecsjobs.world.query import Query
 from ecsjobs.world.rewinding import Snapshot
+from ecsjobs.world.typed_query import Query
 from ecsjobs.world.world import World
 
 __all__ = [
@@ -95,6 +98,7 @@ __all__ = [
     "Not",
     "Parent",
     "Prefab",
+    "Quat",
     "Query",
     "Read",
     "Receive",
@@ -104,6 +108,7 @@ __all__ = [
     "ScheduleError",
     "Send",
     "Snapshot",
+    "SortedBy",
     "Sum",
     "SystemFailed",
     "Time",
@@ -118,6 +123,7 @@ __all__ = [
     "chunk_system",
     "component",
     "event",
+    "explore",
     "f32",
     "f64",
     "group",

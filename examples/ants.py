@@ -71,7 +71,7 @@ class Larder:
 Crumbs = Annotated[Query[Read[Position], With[Claim]], Grid(Position, cell=2 * REACH)]
 
 
-def smell(scent: Scent, pos: Position, angle: float) -> float:
+def smell(scent: Scent, pos: Position, angle: float) -> f32:
     x, y = pos.x + FEELER_LENGTH * math.cos(angle), pos.y + FEELER_LENGTH * math.sin(angle)
     return scent.level[math.floor(x) % SIDE, math.floor(y) % SIDE]
 

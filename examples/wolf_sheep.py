@@ -4,7 +4,6 @@ python examples/wolf_sheep.py [--gains N ...] [--seeds N] [--frames N] [--plot F
 """
 
 import argparse
-import contextlib
 import importlib.util
 from typing import Annotated
 
@@ -162,11 +161,12 @@ def plot(gains: list[float], populations: np.ndarray, path: str) -> None:
     figure = Figure(figsize=(3.6 * len(gains), 3.4), layout="constrained")
     panels = figure.subplots(1, len(gains), sharey=True, squeeze=False)[0]
     for panel, gain, runs in zip(panels, gains, populations, strict=True):
-        sheep = panel.plot(runs[:, 0].T, color="tab:blue", alpha=0.6, linewidth=1)
-        wolves = panel.plot(runs[:, 1].T, color="tab:orange", alpha=0.6, linewidth=1)
+        panel.plot(runs[:, 0].T, color="tab:blue", alpha=0.6, linewidth=1)
+        panel.plot(runs[:, 1].T, color="tab:orange", alpha=0.6, linewidth=1)
         panel.set(title=f"A sheep feeds a wolf for {gain:g} frames", xlabel="Frame")
     panels[0].set_ylabel("Animals (a line for each seed)")
-    panels[0].legend([sheep[0], wolves[0]], ["Sheep", "Wolves"])
+    lines = panels[0].lines
+    panels[0].legend([lines[0], lines[-1]], ["Sheep", "Wolves"])
     figure.savefig(path)
 
 
@@ -190,8 +190,11 @@ def main() -> None:
     ]
     if options.dask:
         from distributed import Client
-    with Client(options.dask) if options.dask else contextlib.nullcontext() as client:
-        results = ecs.sweep(simulate, runs, client)
+
+        with Client(options.dask) as client:
+            results = ecs.sweep(simulate, runs, client)
+    else:
+        results = ecs.sweep(simulate, runs)
     populations = np.reshape(results, (len(options.gains), options.seeds, 2, options.frames))
 
     print("gain  mean sheep  mean wolves  runs in which both last")

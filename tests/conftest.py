@@ -1,7 +1,9 @@
+import compileall
 import os
 import subprocess
 import sys
 import textwrap
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -26,6 +28,13 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("quick")
+
+
+def pytest_sessionstart(session):
+    """Where Python may not write bytecode, each of hundreds of processes would compile the source again."""
+    if not hasattr(session.config, "workerinput"):
+        for folder in ("ecsjobs", "benchmarks", "examples"):
+            compileall.compile_dir(Path(__file__).parents[1] / folder, quiet=2)
 
 
 @pytest.fixture

@@ -93,6 +93,40 @@ def world_with_objects():
     return world
 
 
+@ecs.component
+class Pose:
+    turn: Quat
+
+
+@ecs.relation(many=True, symmetric=True)
+class Touches: ...
+
+
+@ecs.job(python=True)
+def calm_down(commands: Commands, notes: Write[Notes]):
+    notes.seen.append(-7)
+    commands.set_state(Mood.CALM)
+
+
+@ecs.job(python=True)
+def listen(hits: Receive[Hit], notes: Write[Notes]):
+    notes.seen.extend(hit.amount for hit in hits)
+
+
+MOODS = ecs.Schedule(ecs.group(calm_down, on_enter=Mood.ANGRY), ecs.group(listen, during=Mood.ANGRY))
+TYPES_OF_FORMAT_2 = [*TYPES, Pose, Touches, Mood]
+
+
+def format_2_world():
+    """`full_world`, and all that format 2 added."""
+    world = full_world()
+    first, second = world.spawn_batch(2, Pose([[0, 0, 0, 1], [0, 0.6, 0, 0.8]]))
+    world.relate(first, Touches, second)
+    world.set_state(Mood.ANGRY)
+    MOODS.run(world)
+    return world
+
+
 def members_of(path):
     """A file's members by name: the manifest as a dict, the rest as arrays."""
     with zipfile.ZipFile(path) as archive, np.load(path) as arrays:

@@ -3,6 +3,7 @@
 The bodies keep to arithmetic that plain Python does to the bit, so `compiled=False` is an oracle for them.
 """
 
+import enum
 import random
 from typing import Annotated
 
@@ -11,6 +12,12 @@ from numpy.typing import NDArray
 
 import ecsjobs as ecs
 from ecsjobs import *
+
+
+class Season(enum.IntEnum):
+    SPRING = 0
+    SUMMER = 1
+    WINTER = 2
 
 
 @ecs.component
@@ -27,6 +34,7 @@ class Drift:
 @ecs.component
 class Orbit:
     at: Vec3
+    turn: Quat
 
 
 @ecs.component
@@ -340,6 +348,9 @@ def immigrate(world: World):
 def circle(orbit: Write[Orbit], parent: Parent[Orbit] | None, worst: Min[Best]):
     if parent is not None:
         orbit.at = (orbit.at + parent.at) * 0.5
+        step = Quat.from_axis_angle(orbit.at.cross(parent.at), orbit.at.x)
+        orbit.turn = (step * orbit.turn).normalized().slerp(parent.turn.inverse(), 0.25)
+        orbit.at = orbit.at.lerp(orbit.turn.rotate(parent.at), 0.125)
     worst.score = min(worst.score, int(orbit.at.z))
 
 
@@ -482,6 +493,28 @@ def gamble(score: Write[Score], place: Write[Place], rng: Rng):
     place.y = (rng.exponential() + rng.lognormal() + rng.gamma(0.5) + rng.choice((1, 2), p=(0.3, 0.7))) % 10
 
 
+@ecs.system(With[Guard])
+def foretell(score: Write[Score], season: Read[Season], commands: Commands):
+    score.value += season
+    if score.value % 7 == 0:
+        commands.set_state(Season(score.value % 3))
+
+
+@ecs.system
+def befriend(
+    entity: Entity,
+    place: Read[Place],
+    score: Write[Score],
+    near: Annotated[Query[Read[Score]], Grid(Place, cell=20.0)],
+    best: Annotated[Query[Entity, Without[Rash]], SortedBy(Score, "value", descending=True)],
+):
+    for other in near.k_nearest(place.x, place.y, 3, exclude=entity):
+        score.value = mixed(score.value, near[other].value) % 50
+    for leader in best:
+        score.value += leader % 7
+        break
+
+
 SYSTEMS = [value for value in list(globals().values()) if isinstance(value, type(drift))]
 NATIVE_SYSTEMS = [system for system in SYSTEMS if not system.python]
 TYPES = [Place, Drift, Score, Aim, Marked, History, Rash, Team, Guard, Lease, Diary]
@@ -500,7 +533,14 @@ TYPES += [
     Trades,
     Spark,
     Square,
+    Season,
 ]
+
+
+@ecs.job
+def change_season(rng: Rng, commands: Commands):
+    """Not in `SYSTEMS`: it stands outside the groups that follow the season, or they might never run."""
+    commands.set_state(Season(rng.integers(0, 3)))
 
 
 def is_odd_frame(world):
@@ -518,6 +558,12 @@ def random_items(seed, systems=SYSTEMS):
         options = {"every": 3} if "run_if" in options and systems is NATIVE_SYSTEMS else options
         stop = start + choose.randint(1, 4)
         items[start:stop] = [ecs.group(items[start:stop], **options)]
+    if choose.random() < 0.5:
+        *seasons, one = choose.sample(list(Season), 3)
+        options = choose.choice([{"during": tuple(seasons)}] * 2 + [{"on_enter": one}, {"on_exit": one}])
+        stop = choose.randint(1, len(items) - 1) if len(items) > 1 else 1
+        items[:stop] = [ecs.group(items[:stop], **options)]
+        items.append(change_season)
     return items
 
 
@@ -544,7 +590,8 @@ def random_world(seed, count=300):
     world.add(some(0.5), Bid)
     world.set_resource(Scent(rng.random((9, 11))))
     world.set_resource(Traffic(np.zeros(5000)))
-    world.spawn(Prefab, Place(3, 3), Score(5), Guard, History([1]), Orbit((1, 2, 3)))
+    template = world.spawn(Prefab, Place(3, 3), Score(5), Guard, History([1]), Orbit((1, 2, 3)))
+    world.relate(world.spawn(Place(4, 4), Aim(template), Rash), ChildOf, template)
     world.spawn_batch(count // 2, Spark(rng.integers(1, 5, count // 2)))
     world.add(chosen := some(0.6), Square(*rng.integers(0, 12, (2, len(chosen)))))
     return world

@@ -55,6 +55,8 @@ class Case:
         self.seed, self.frames, self.seconds, choose = seed, 0, 0.0, random.Random(seed)
         if seed % 2:  # brief frames that never leave native code, so that workers meet and part all the time
             items, population = choose.sample(NATIVE, choose.randint(2, 6)), 30
+        elif seed % 32 == 30:  # the others may happen to leave a system out
+            items, population = list(schedules.SYSTEMS), 150
         else:
             items, population = schedules.random_items(seed), 150
         items.insert(choose.randint(0, len(items)), saboteur)
@@ -111,6 +113,27 @@ class Round:
             self.counts["Ctrl-C"] += 1
         signal.setitimer(signal.ITIMER_REAL, 0)
 
+    def rewound(self, frames):
+        snapshot = self.world.snapshot()
+        self.run(min(frames, 8))
+        self.world.restore(snapshot)
+        self.counts["snapshots restored"] += 1
+        self.run(frames)
+
+    def collected(self, frames):
+        history = self.world.collect(Time)
+        self.run(frames)
+        history.close()
+        require(len(history) == frames, f"{self} collected {len(history)} of {frames} frames")
+        self.counts["histories"] += 1
+
+    def among_others(self, frames):
+        worlds, frames = ecs.Worlds(self.world, [self.world.seed, 0, 1]), min(frames, 4)
+        self.case.schedule.run(worlds, frames=frames, workers=self.workers, fuse=self.fuse)
+        self.run(frames)
+        require(worlds[0].digest() == self.world.digest(), f"{self} gave another digest in a Worlds")
+        self.counts["runs of a Worlds"] += 1
+
     def fail(self):
         """Last, since what a failed frame leaves is not promised. Only that world and pool go on is."""
         self.world.spawn(schedules.Place, schedules.Score)
@@ -128,7 +151,8 @@ class Round:
 
     def play(self):
         while left := self.case.frames - self.world.resource(Time).frame:
-            action = self.choose.choice([self.run, self.paused, self.stalled, self.interrupted])
+            actions = [self.run, self.paused, self.stalled, self.interrupted, self.rewound, self.collected]
+            (action,) = self.choose.choices([*actions, self.among_others], [1] * len(actions) + [0.2])
             # A frame's cost grows with its workers, so large counts get fewer and shorter turns.
             action(self.choose.randint(1, min(left, self.case.frames // (16 * self.workers) + 1)))
             offered = WORKERS[: self.most_workers]
@@ -189,8 +213,11 @@ def main():
     print(f"worker counts: {len(used)}, from {used[0]} to {used[-1]}")
     for name, count in sorted(counts.items()):
         print(f"{name}: {count:,}")
-    for name, last in held[-1].items():
-        growth = last - held[4][name]  # the first half fills caches
+    for name in held[-1]:
+        readings = [each[name] for each in held]
+        # The first half fills caches. Allocators keep freed pages for a while, so a leak is a rising floor.
+        span = 3 if name == "resident bytes" else 1
+        growth = min(readings[-span:]) - min(readings[5 - span : 5])
         print(f"growth in {name} over the second half: {growth:,}")
         require(growth <= (LEAK_BYTES if name == "resident bytes" else 0), f"it leaks {name}")
     print("No hang, crash, leak or differing digest.")

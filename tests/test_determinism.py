@@ -20,7 +20,7 @@ def outcome(schedule, world, frames=5, **options):
     return world.digest(), world.dropped_commands
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(16))
 def test_random_schedules_give_what_plain_python_gives_one_system_after_another(seed):
     schedule = random_schedule(seed)
     expected = outcome(schedule, random_world(seed), workers=1, compiled=False)

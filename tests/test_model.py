@@ -18,11 +18,16 @@ class Wire:
     number: i32
 
 
+@ecs.component
+class Facing:
+    turn: Quat
+
+
 @ecs.relation(many=True, symmetric=True)
 class Greets: ...
 
 
-KINDS = [Health, Frozen, Burning, Material, Shield, Socket, Trail, Target, Wire, Name, Body, Prefab]
+KINDS = [Health, Frozen, Burning, Material, Shield, Socket, Trail, Target, Wire, Name, Body, Facing, Prefab]
 COMPILED_KINDS = KINDS.index(Name)
 RELATIONS = [ChildOf, Likes, Wields, Greets]
 SPAWN, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE, CLONE = range(9)
@@ -34,6 +39,8 @@ def make(kind, number):
         return Trail(list(range(number)))
     if kind is Body:
         return Body(Vec3(number, 1, 2), Vec2(3, number), [4, number, 5])
+    if kind is Facing:
+        return Facing(Quat.from_axis_angle((1, 2, 3), number))
     return kind() if kind in (Frozen, Target, Prefab) else kind(number)
 
 
@@ -156,6 +163,7 @@ class Model:
         self.held, self.dead, self.off = {}, set(), set()  # `dead` are in `held` while they await cleanup
         self.links, self.known, self.free, self.slots = [], [], [], 0
         self.gained, self.lost, self.written, self.dropped = [], [], set(), 0
+        self.mood = Mood.CALM
 
     def alive(self, entity):
         return entity in self.held and entity not in self.dead
@@ -411,12 +419,32 @@ class WorldAgainstModel(RuleBasedStateMachine):
         assert dict(zip(table["entity"], table["Shield.power"], strict=True)) == expected
         assert sorted(notes(self.world)) == sorted(expected)
 
+    @rule(descending=st.booleans())
+    def sort_and_search(self, descending):
+        shown = {entity: held for entity, held in self.model.held.items() if Prefab not in held}
+        sign = -1 if descending else 1
+        points = {entity: sign * held[Health].points for entity, held in shown.items() if Health in held}
+        ranked = self.world.query(SortedBy(Health, "points", descending))
+        assert list(ranked) == sorted(points, key=lambda entity: (points[entity], entity))
+        gaps = {entity: held[Body].place.length() for entity, held in shown.items() if Body in held}
+        nearest = self.world.query(Grid(Body, 1.0, field="place")).k_nearest(0, 0, 0, 3)
+        assert nearest.tolist() == sorted(gaps, key=lambda entity: (gaps[entity], entity))[:3]
+
     @precondition(lambda self: self.model.gained or self.model.lost)
     @rule()
     def hear_of_transitions(self):
         HEAR.run(self.world)
         assert notes(self.world) == [*self.model.gained, 0, *self.model.lost]
         self.model.gained, self.model.lost = [], []
+
+    @rule(asked=st.lists(st.sampled_from(Mood), min_size=1, max_size=2))
+    def change_state(self, asked):
+        for member in asked:
+            self.world.set_state(member)
+        assert self.world.state(Mood) is self.model.mood
+        self.world.set_resource(Script([]))
+        OBEY.run(self.world)
+        self.model.mood = asked[-1]
 
     @rule()
     def go_on_in_a_copy(self):
@@ -448,6 +476,7 @@ class WorldAgainstModel(RuleBasedStateMachine):
     def the_world_equals_the_model(self):
         world, model = self.world, self.model
         world.check()
+        assert world.state(Mood) is model.mood
         assert (len(world), world.dropped_commands) == (sum(map(model.alive, model.held)), model.dropped)
         for entity in model.known:
             assert world.alive(entity) == model.alive(entity)

@@ -1,6 +1,10 @@
 """The subcommands. Options go before the script; all that follows it is the script's."""
 
+import contextlib
 import os
+import threading
+import time
+import webbrowser
 from pathlib import Path
 from typing import Annotated, NoReturn
 
@@ -8,6 +12,7 @@ import typer
 
 from ecsjobs.cli import scripts
 from ecsjobs.cli.comparison import Times, comparison
+from ecsjobs.explorer import new_explorer
 from ecsjobs.native import cache as kernel_cache
 from ecsjobs.profiling import trace as tracing
 from ecsjobs.profiling import tuning
@@ -18,7 +23,7 @@ from ecsjobs.schema.errors import EcsError
 from ecsjobs.world.many import Worlds
 
 app = typer.Typer(
-    help="Profile, explain and tune the schedules of an unchanged script.",
+    help="Explore, profile, explain and tune an unchanged script.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -38,10 +43,14 @@ def _fail(message: object, status: int = 1) -> NoReturn:
     raise typer.Exit(status)
 
 
-def _run(script: Path, module: bool, arguments: list[str] | None, limit: scripts.FrameLimit) -> int:
+def _require_script(script: Path, module: bool) -> None:
     if not module and not script.is_file():
         problem = "is a folder" if script.is_dir() else "does not exist"
         _fail(f"{script} {problem}. Give a script's path, or `-m` and a module's name.", 2)
+
+
+def _run(script: Path, module: bool, arguments: list[str] | None, limit: scripts.FrameLimit) -> int:
+    _require_script(script, module)
     with observing(limit):
         return scripts.run(script, module, arguments or [])
 
@@ -55,6 +64,43 @@ def _writable(path: Path) -> Path:
     if not (target.parent.is_dir() and os.access(target if target.exists() else target.parent, os.W_OK)):
         _fail(f"Cannot write {path}: its folder is missing, or it is read-only.", 2)
     return target
+
+
+@app.command(context_settings=_TAKES_A_SCRIPT)
+def explore(
+    script: Script,
+    arguments: Arguments = None,
+    module: Module = False,
+    port: Annotated[int, typer.Option(min=0, max=65535, help="On 127.0.0.1. 0 picks a free one.")] = 0,
+    paused: Annotated[bool, typer.Option("--paused", help="Wait before the first frame.")] = False,
+    no_browser: Annotated[bool, typer.Option("--no-browser", help="Only print the address.")] = False,
+) -> None:
+    """Show a script's worlds live in the browser.
+
+    When the script ends, its worlds can still be explored, until Ctrl-C.
+    """
+    _require_script(script, module)
+    with contextlib.ExitStack() as stack:
+        try:
+            explorer = stack.enter_context(new_explorer(port, paused, script.name, every_thread=True))
+        except (ImportError, EcsError) as error:
+            _fail(error)
+        typer.echo(f"Exploring {script.name} at {explorer.url}", err=True)
+        if not no_browser:  # on a thread, since opening one may last until it is closed
+            threading.Thread(target=webbrowser.open, args=[explorer.url], daemon=True).start()
+        failures: list[str] = []
+        status = scripts.run(script, module, arguments or [], failures.append)
+        if status == scripts.INTERRUPTED:
+            explorer.end("Ctrl-C stopped the script.")
+            raise typer.Exit(status)
+        how = f"ended with status {status}" if status else "has ended"
+        explorer.end(f"The script {'failed' if failures else how}.", "".join(failures))
+        with contextlib.suppress(KeyboardInterrupt):
+            print(end="", flush=True)
+            typer.echo(f"{script.name} {how}. The explorer stays open until Ctrl-C.", err=True)
+            while True:
+                time.sleep(0.5)  # short, in case another thread is the one that gets the signal
+    raise typer.Exit(status)
 
 
 @app.command(context_settings=_TAKES_A_SCRIPT)

@@ -20,8 +20,10 @@ class StopScript(BaseException):
     """Ends the script through its `finally` blocks, and past its `except Exception`."""
 
 
-def run(script: Path, is_module: bool, arguments: Sequence[str]) -> int:
-    """Returns the script's exit status. A failure is printed, and not raised."""
+def run(
+    script: Path, is_module: bool, arguments: Sequence[str], failed: Callable[[str], None] = lambda _: None
+) -> int:
+    """Returns the script's exit status. A failure is printed and given to `failed`, and not raised."""
     home = Path.cwd() if is_module else script.resolve().parent
     argv, path = sys.argv, sys.path
     sys.argv, sys.path = [str(script), *arguments], [str(home), *path]
@@ -31,23 +33,25 @@ def run(script: Path, is_module: bool, arguments: Sequence[str]) -> int:
         else:
             runpy.run_path(str(script), run_name="__main__")
     except StopScript:
-        pass
+        return 0
     except KeyboardInterrupt:
         return INTERRUPTED
     except SystemExit as leaving:
         if leaving.code is None or isinstance(leaving.code, int):
             return leaving.code or 0
-        print(leaving.code, file=sys.stderr)
-        return 1
+        failure = f"{leaving.code}\n"
     except Exception as error:
         own = error.__traceback__
         while own and own.tb_frame.f_globals.get("__name__") in (__name__, "runpy"):
             own = own.tb_next
-        traceback.print_exception(type(error), error, own)
-        return 1
+        failure = "".join(traceback.format_exception(type(error), error, own))
+    else:
+        return 0
     finally:
         sys.argv, sys.path = argv, path
-    return 0
+    sys.stderr.write(failure)
+    failed(failure)
+    return 1
 
 
 class ScheduleCollector(Observer):

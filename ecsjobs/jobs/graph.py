@@ -11,7 +11,7 @@ It returns a negative number to fail the graph.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 import numpy as np
 
@@ -73,6 +73,16 @@ class Graph(Struct):
     failed: Atomic
     for_caller: Atomic  # a ready Python job's number plus one
     _end: Padding
+
+
+def run_here(run: Callable[..., int], context: int) -> bool:
+    """Run a job from Python, outside any graph. False if preparing or finishing a round failed."""
+    units = run(context, PREPARE, 0, 0)
+    while units >= 0:
+        run(context, 0, 0, units)
+        if (units := run(context, FINISH, 0, 0)) == 0:
+            return True
+    return False
 
 
 def build_graph(jobs: Sequence[Job], edges: Iterable[tuple[int, int]], workers: int) -> Graph:

@@ -12,7 +12,7 @@ NO_WORLD = "Take `Commands`, `Query` or resource parameters instead."
 COMMANDS = (
     "Commands has spawn(*components), despawn(entity), add(entity, *components), remove(entity, *types), "
     "enable(entity, component), disable(entity, component), clone(entity), "
-    "relate(source, relation, target) and unrelate(source, relation, target)."
+    "relate(source, relation, target), unrelate(source, relation, target) and set_state(member)."
 )
 RNG = (
     "Rng has random(), uniform(a, b), integers(a, b), normal(mean, sd), exponential(scale), "
@@ -35,7 +35,7 @@ PARAMETERS = {
 _ROW = r"(?:Read|Write)\[(\w+)\]"
 _FIELDS = "Name a field, as in `pos.x`. For arithmetic on pairs, declare one `Vec2` field."
 _UNPACK = "A query gives its data terms in order, and bare when there is one. Add `Entity` to it for the id."
-_LOOP = "KernelLoop over it, as in `for item in ...:`."
+_LOOP = "Loop over it, as in `for item in ...:`."
 _ARRAYS = "In a chunk system fields are arrays: use `np.{0}`, or `@system` for one entity at a time."
 
 # A pattern in the complaint, then the problem and the fix, into which the pattern's groups are put.
@@ -105,7 +105,11 @@ _RULES = (
         "calls `np.linalg.norm` on a list",
         "Use `math.hypot(x, y)` or `Vec2(x, y).length()`.",
     ),
-    (r"calls `(?:spawn|despawn|add|remove|enable|disable|clone|relate|unrelate)` wrongly", None, COMMANDS),
+    (
+        r"calls `(?:spawn|despawn|add|remove|enable|disable|clone|relate|unrelate|set_state)` wrongly",
+        None,
+        COMMANDS,
+    ),
     (r"calls `(?:random|uniform|integers|normal)` wrongly", None, RNG),
     (
         r"sets `(\w+)` of a class (\w+)",

@@ -31,12 +31,13 @@ from ecsjobs.kernels.passes.inference import BODY_TYPING, infer_types
 from ecsjobs.kernels.passes.rewriting import rewrite, rewrite_calls
 from ecsjobs.kernels.passes.unbound import check_unbound
 from ecsjobs.kernels.twins import Twin
-from ecsjobs.kernels.values import vectors
+from ecsjobs.kernels.values import rotations
 from ecsjobs.kernels.values.records import RecordClass, RecordConstant
 from ecsjobs.native import compiler
 from ecsjobs.native.extension import Primitive, Refusal
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.layout import find_layout
+from ecsjobs.schema.rotations import Quat
 from ecsjobs.schema.vectors import Vec2, Vec3
 from ecsjobs.systems.system import System
 
@@ -79,6 +80,8 @@ class Translator:
             return numbers.UnsignedInt(value) if 0 < value < 2**64 else Primitive(operators.HugeType(value))
         if type(value) is Entity:
             return int(value)
+        if value is Quat.from_axis_angle:
+            return specialized(rotations.from_axis_angle)
         if isinstance(value, Twin):
             return self(value.function)
         if isinstance(value, tuple | list):  # a list is read once like any global, so it is a tuple
@@ -110,8 +113,8 @@ class Translator:
         return self._declared(value)
 
     def _declared(self, value: Any) -> Any:
-        if value is Vec2 or value is Vec3:
-            return specialized(vectors.construct, len(value.axes))
+        if value is Vec2 or value is Vec3 or value is Quat:
+            return specialized(rotations.construct, value)
         if value is Entity:
             return specialized(functions.call, int)
         if isinstance(value, type) and issubclass(value, enum.IntEnum):

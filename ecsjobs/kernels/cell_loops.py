@@ -14,12 +14,12 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
+from ecsjobs.kernels.addressing import word
 from ecsjobs.kernels.convention import Context
-from ecsjobs.kernels.loops import KernelLoop, Key, LoopScope, Member, word
-from ecsjobs.native import linker
+from ecsjobs.kernels.loops import KernelLoop, Key, LoopScope, LoopSystem
+from ecsjobs.native import emitting
 from ecsjobs.native.extension import BYTES, I32, I64
 from ecsjobs.native.structs import fetch
-from ecsjobs.schema.cells import CellIndex
 from ecsjobs.schema.fields import Field
 from ecsjobs.storage.array_cells import CellsRecord
 from ecsjobs.storage.resource_arrays import ArrayRecord
@@ -29,7 +29,7 @@ DOUBLED = "doubled"  # the kernel exports `doubled(number)`: whether that array 
 
 
 class CellLoop(KernelLoop):
-    def __init__(self, module: linker.Module, members: Sequence[Member]) -> None:
+    def __init__(self, module: emitting.Module, members: Sequence[LoopSystem]) -> None:
         (self._member,) = members
         used, self._each = self._member.fields_used, self._member.system.each_terms
         # For each array, its column in the record that the body sees as the cell.
@@ -53,7 +53,7 @@ class CellLoop(KernelLoop):
             answer = builder.select(builder.icmp_signed("==", function.args[0], I64(number)), I64(1), answer)
         builder.ret(answer)
 
-    def note_columns(self, number: int, member: Member) -> None:
+    def note_columns(self, number: int, member: LoopSystem) -> None:
         self.sources = dict.fromkeys(self._arrays.values(), (0, 0))
         self.sure, self.written = {term.cell for term in self._each}, self._assigned
 
@@ -99,7 +99,7 @@ class CellLoop(KernelLoop):
             if field in self._doubled:
                 old = self._old_cells[self._arrays[field]]
                 builder.store(builder.ptrtoint(old, I64), self._header_word(copy, 0))
-        if not any(isinstance(term, CellIndex) for term in scope.system.terms):
+        if not scope.system.takes_cell_index:
             with cgutils.for_range_slice(builder, self.begin, self.end, I64(1)) as (self.row, _):
                 return self.visit_row(scopes)
         # The arrays that the body may index by its position: the inner loop is for when all have one shape.
@@ -124,9 +124,12 @@ class CellLoop(KernelLoop):
     def _visit_line(self, scope: LoopScope, line: Any) -> None:
         """Visit those of the kernel's cells that lie in one line along the last axis."""
         builder, (*outer_shape, width) = self.builder, self._shape
-        outer = [line][: len(outer_shape)]
-        if len(outer_shape) == 2:
-            outer = [builder.udiv(line, outer_shape[1]), builder.urem(line, outer_shape[1])]
+        outer: list[Any] = []
+        rest = line
+        for extent in reversed(outer_shape[1:]):
+            outer.insert(0, builder.urem(rest, extent))
+            rest = builder.udiv(rest, extent)
+        outer = [rest, *outer][: len(outer_shape)]
         origin = builder.mul(line, width)
         begin, end = (
             self._clamp(builder.sub(edge, origin), I64(0), width) for edge in (self.begin, self.end)

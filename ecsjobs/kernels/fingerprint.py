@@ -26,9 +26,12 @@ from numba.core.dispatcher import Dispatcher
 from ecsjobs.kernels import foreign
 from ecsjobs.kernels.bodies import is_users_function
 from ecsjobs.kernels.elementary import library
+from ecsjobs.kernels.values.rows import truth_method
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.layout import Layout, find_layout
-from ecsjobs.schema.vectors import Vec2, Vec3
+from ecsjobs.schema.rotations import Quat
+from ecsjobs.schema.states import can_be_state, state_layout
+from ecsjobs.schema.vectors import FloatParts, Vec2, Vec3
 from ecsjobs.systems.system import System
 
 _SHOWN_BY_REPR = (type(None), bool, str, bytes, range, type(...))
@@ -38,7 +41,7 @@ _VERSIONED = {"numpy", "numba", "ecsjobs", *sys.stdlib_module_names}
 # numba prints by way of objects of the process that compiled it. The others name an attribute by a value.
 _OPAQUE_CALLS = (print, getattr, hasattr)
 _IMMUTABLE_TYPE = 1 << 8  # in `type.__flags__`
-_CONVERSIONS = (float, int, bool, np.float32, np.float64, Vec2, Vec3)
+_CONVERSIONS = (float, int, bool, np.float32, np.float64, Vec2, Vec3, Quat)
 _CHEAP_CALLS = (*_CONVERSIONS, min, max, abs, math.sqrt, math.fabs, np.sqrt)
 _COSTLY_OPERATORS = ("//", "%", "**", "@", "[]")
 _COSTLY_OPCODES = ("BACKWARD", "FOR_ITER", "RAISE", "SUBSCR", "SLICE", "BUILD_LIST", "CONTAINS")
@@ -93,7 +96,7 @@ class Fingerprint:
         self.reached: list[Any] = []
         self._hash = hashlib.sha256()
         self._numbers: dict[int, int] = {}
-        self._names: set[str] = set()
+        self.names: set[str] = set()  # of attributes
         self._owners: list[tuple[Any, set[str]]] = []
         self._raises = self._has_instances = False
         self._add(system.function)
@@ -101,10 +104,10 @@ class Fingerprint:
             self._add(layout.cls)
         self._follow_attributes()
         # `raise Error(settings)` pickles the whole object into the code.
-        if (self._raises and self._has_instances) or self._names & self._extensions.attributes:
+        if (self._raises and self._has_instances) or self.names & self._extensions.attributes:
             self.is_complete = False
-        self.uses_libraries |= not self._names.isdisjoint(("dot", "view"))
-        self.calls_elementary |= "normal" in self._names
+        self.uses_libraries |= not self.names.isdisjoint(("dot", "view"))
+        self.calls_elementary |= "normal" in self.names
         self.text = self._hash.hexdigest()
 
     def _write(self, *parts: Any) -> None:
@@ -115,14 +118,14 @@ class Fingerprint:
         self._owners.append((owner, set()))
 
     def _follow_attributes(self) -> None:
-        while pending := [(owner, done) for owner, done in self._owners if not self._names <= done]:
-            if len(self._owners) * len(self._names) > _MOST_LOOKUPS:  # it has wandered into a whole library
+        while pending := [(owner, done) for owner, done in self._owners if not self.names <= done]:
+            if len(self._owners) * len(self.names) > _MOST_LOOKUPS:  # it has wandered into a whole library
                 self.is_complete = False
                 return
             for owner, done in pending:
                 is_helper = inspect.isfunction(owner) or isinstance(owner, Dispatcher)
                 look_up = vars(owner).get if is_helper else functools.partial(inspect.getattr_static, owner)
-                for name in sorted(self._names - done):
+                for name in sorted(self.names - done):
                     done.add(name)
                     if look_up(name, self) is not self:
                         self._write(self._numbers[id(owner)], name)
@@ -141,7 +144,7 @@ class Fingerprint:
         elif kind in (float, complex):  # by its bits, since all NaNs print alike
             self._write(kind.__name__, struct.pack("2d", value.real, value.imag))
             self.uses_libraries |= kind is complex
-        elif kind in (tuple, frozenset, Vec2, Vec3):
+        elif kind in (tuple, frozenset, Vec2, Vec3, Quat):
             self._add_items(value)
         elif kind is slice:
             self._add_items(("slice", value.start, value.stop, value.step))
@@ -181,6 +184,10 @@ class Fingerprint:
             self._add(value.function)
         elif isinstance(value, property | enum.property):
             self._add(("property", value.fget, value.fset))
+        elif value is Quat.from_axis_angle:  # the compiler has its own form of this and the next
+            self._add_call(value)
+        elif inspect.ismethod(value) and isinstance(value.__self__, FloatParts):
+            self._add((value.__name__, value.__self__))
         elif inspect.ismethod(value):
             self._add(("method", value.__func__, value.__self__))
         elif is_users_function(value):
@@ -216,7 +223,7 @@ class Fingerprint:
         for instruction in dis.get_instructions(code):
             name = instruction.opname
             if instruction.opcode in dis.hasname and ("ATTR" in name or "METHOD" in name):
-                self._names.add(instruction.argval)
+                self.names.add(instruction.argval)
             self._raises |= name == "RAISE_VARARGS"
             self.is_complete &= name != "IMPORT_NAME"
             self.uses_libraries |= name == "BINARY_OP" and instruction.argrepr.startswith("@")
@@ -256,8 +263,11 @@ class Fingerprint:
             self._write(layout.key, hasattr(cls, "__post_init__"))
             self._add(tuple(field.type.enum for field in layout.fields.values()))
             self._add_fields(cls, layout)
+            self._add(truth_method(cls))  # an `if` calls it without naming it
         elif issubclass(cls, enum.Enum):
             self._add((cls._missing_.__qualname__, *cls.__members__.items()))
+            if can_be_state(cls):  # `set_state` names it by this key, which cached code must find too
+                self._write(state_layout(cls).key)
         elif issubclass(cls, BaseException):
             self.exceptions[f"{cls.__module__}.{cls.__qualname__}"] = cls
             # A script's class is pickled into the code, and that copy makes the error.

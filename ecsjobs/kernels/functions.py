@@ -15,15 +15,16 @@ from numba.core import types
 from numba.np.numpy_support import from_dtype
 from numba.np.ufunc.dufunc import DUFunc
 
-from ecsjobs.kernels import operators, python_builtins
-from ecsjobs.kernels.arithmetic import arrays, numbers, scalars, ufuncs
+from ecsjobs.kernels import emitters, operators, python_builtins
+from ecsjobs.kernels.arithmetic import arrays, combinators, numbers, scalars, ufuncs
 from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
+from ecsjobs.kernels.emitters import calling, cast, composed
 from ecsjobs.kernels.helpers import calling_helper, shared
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.buffers import BufferType
-from ecsjobs.kernels.values.vectors import VectorType
+from ecsjobs.kernels.values.vectors import FloatPartsType
 from ecsjobs.native import extension
-from ecsjobs.native.extension import I1, Emitter, Refusal, calling, cast, composed, raise_if, unchanged
+from ecsjobs.native.extension import I1, Emitter, Refusal, raise_if, unchanged
 from ecsjobs.native.system import call_symbol
 
 _ROUNDINGS = {math.floor: "floor", math.ceil: "ceil", round: "rint", math.trunc: "trunc", int: "trunc"}
@@ -60,7 +61,7 @@ def call(function: Any, *given: Any, **named: Any) -> Emitter:
     if found := _taking_anything(function, *given):
         return found
     if function is not slice and any(isinstance(kind, types.Optional) for kind in kinds):
-        kinds = [extension.present(kind) for kind in kinds]
+        kinds = [emitters.present(kind) for kind in kinds]
         emitter = call(function, *kinds[: len(given)], **dict(zip(named, kinds[len(given) :], strict=True)))
         return Emitter(emitter.result, emitter.emit, emitter.arguments or kinds)
     if function in (range, slice):
@@ -69,6 +70,8 @@ def call(function: Any, *given: Any, **named: Any) -> Emitter:
     if isinstance(function, np.ufunc) and set(named) <= {"out"}:
         parts = [unchanged(kind) if numbers.is_number(kind) else _for_numba(kind) for kind in kinds]
         return composed(ufuncs.ufunc(function, *(part.result for part in parts)), parts)
+    if function is np.array and len(kinds) == 1 and arrays.is_array(kinds[0]):  # numba has no such form
+        return calling(np.copy, *kinds)
     is_in_order = list(named) in ([], ["a_max"], ["a_min", "a_max"], ["ndigits"])
     if function in (np.where, np.clip) and is_in_order and len(kinds) == 3:
         return ufuncs.choosing(function, *kinds)
@@ -118,7 +121,7 @@ def _on_numbers(function: Any, *given: Any) -> Emitter | None:
         return arrays.as_type(given[0], WEAK if function is float else from_dtype(np.dtype(function)))
     is_math = getattr(function, "__module__", "") == "math"
     if numbers.has_union(given) and (is_math or function in (int, round)):
-        return numbers.branching(functools.partial(call, function), *given)
+        return combinators.branching(functools.partial(call, function), *given)
     if function in _ROUNDINGS and len(given) == 1:
         return _to_integer(_ROUNDINGS[function], given[0])
     if function is math.log and len(given) == 2:
@@ -151,8 +154,10 @@ def _float_for(*given: Any) -> Any:
 
 
 def _logarithm(*given: Any) -> Emitter:
-    logarithms = [numbers.converting(WEAK, [kind], scalars.elementary("closest_log", WEAK)) for kind in given]
-    return numbers.giving(
+    logarithms = [
+        combinators.converting(WEAK, [kind], scalars.elementary("closest_log", WEAK)) for kind in given
+    ]
+    return combinators.giving(
         _float_for(*given), composed(scalars.binary(operator.truediv, WEAK, WEAK), logarithms)
     )
 
@@ -161,10 +166,10 @@ def _math(function: Any, *given: Any) -> Emitter:
     """Python's `math` gives a Python float. For float32 arguments ours stays in float32, which is faster."""
     kind = _float_for(*given)
     if function is math.cbrt and len(given) == 1:
-        return numbers.converting(kind, given, scalars.elementary("cbrt", kind))
+        return combinators.converting(kind, given, scalars.elementary("cbrt", kind))
     emitter = calling(function, *[numbers.strong(kind)] * len(given))
     result = {numbers.strong(kind): kind, types.boolean: PYTHON_BOOL}.get(emitter.result, emitter.result)
-    return numbers.converting(kind, given, Emitter(result, emitter.emit))
+    return combinators.converting(kind, given, Emitter(result, emitter.emit))
 
 
 def _extreme(function: Any, *given: Any, **named: Any) -> Emitter:
@@ -193,7 +198,7 @@ def _extreme(function: Any, *given: Any, **named: Any) -> Emitter:
             return best.data
         fallback = functools.partial(cast(default, result).emit, context, builder, extra["default"])
         winner = functools.partial(context.cast, builder, best.data, found, result)
-        return numbers.either(builder, is_empty, fallback, winner)
+        return combinators.either(builder, is_empty, fallback, winner)
 
     return Emitter(result, emit)
 
@@ -202,13 +207,13 @@ def _for_numba(given: Any) -> Emitter:
     """A value as numba's own functions can take it: with no union in it, and arrays for our sequences."""
     if numbers.is_number(given):
         return cast(given, numbers.settled(given.dtype if isinstance(given, types.IntEnumMember) else given))
-    if isinstance(given, BufferType | VectorType):
+    if isinstance(given, BufferType | FloatPartsType):
         item = fields.stored_type(given.field) if isinstance(given, BufferType) else given.item
         return fields.as_array(given, item)
     if isinstance(given, types.List) and _for_numba(given.dtype).result != given.dtype:
         return calling_helper(_settle_items, given)
     if isinstance(given, types.BaseAnonymousTuple):
-        return extension.per_item([_for_numba(kind) for kind in given])
+        return emitters.per_item([_for_numba(kind) for kind in given])
     if dtype := numbers.named_dtype(given):
         return Emitter(dtype, lambda c, b, value: value)
     return unchanged(given)

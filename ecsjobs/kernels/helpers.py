@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from ecsjobs.native.extension import Emitter, calling
+from ecsjobs.kernels.emitters import calling
+from ecsjobs.native.extension import Emitter
 
 # The first is for our own functions, and the last for the system being compiled; see `bodies.Translator`.
 translators: list[Any] = []

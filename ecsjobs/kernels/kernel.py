@@ -16,7 +16,7 @@ from ecsjobs.kernels import diagnosis, foreign, loops, portable
 from ecsjobs.kernels.bodies import Translator
 from ecsjobs.kernels.cell_loops import CellLoop
 from ecsjobs.kernels.fingerprint import Fingerprint
-from ecsjobs.native import compiler, linker
+from ecsjobs.native import compiler, emitting, linker
 from ecsjobs.native.entry import exception_from, loaded_once, rethrower
 from ecsjobs.native.extension import Refusal
 from ecsjobs.schema.fields import Field
@@ -26,7 +26,9 @@ from ecsjobs.systems.system import System
 
 
 class Kernel:
-    """Making one checks the body, so a `CompileError` comes before anything runs."""
+    """Give new ones to `load`, which checks their bodies, so a `CompileError` comes before anything runs."""
+
+    code: linker.Loaded
 
     def __init__(self, system: System, arguments: Sequence[loops.Argument]) -> None:
         self.system, self.arguments = system, arguments
@@ -40,15 +42,11 @@ class Kernel:
         self._translator = Translator(checks_bounds=not system.unchecked)
         self._is_as_fingerprinted = True
         self._merged: list[linker.Loaded] = []  # the loops that it begins, whose code lives as long as it
+
+    def _request(self) -> linker.Request:
         build = functools.partial(self._build, shows_numba=bool(config.FULL_TRACEBACKS))
-        try:
-            self.code = linker.load(
-                system.name, self.identity, build, self.is_self_contained, permanent=False
-            )
-        except portable.RandomStateError:
-            raise diagnosis.hidden_random(system) from None
-        if not self.code.is_reusable:  # then neither is a loop that it is merged into
-            self.identity, self._is_as_fingerprinted = uuid.uuid4().hex, False
+        key = linker.key_of(self.identity)
+        return linker.Request(self.system.name, key, build, self.is_self_contained, permanent=False)
 
     @loaded_once
     def address(self) -> int:
@@ -72,10 +70,14 @@ class Kernel:
     def fields_used(self) -> set[Field]:
         return self._translator.fields_used
 
+    def names(self, attribute: str) -> bool:
+        """Whether the body or one of its helpers uses an attribute of this name."""
+        return attribute in self._fingerprint.names
+
     def _is_unchanged(self) -> bool:
         return Fingerprint(self.system, self._layouts).text == self._fingerprint.text
 
-    def _build(self, module: linker.Module, shows_numba: bool) -> None:
+    def _build(self, module: emitting.Module, shows_numba: bool) -> None:
         try:
             self.compiled  # noqa: B018
         except Exception as error:  # numba reports some of a body's mistakes as plain errors
@@ -93,7 +95,8 @@ class Kernel:
         simple &= not any(term.optional for term in selection.components)
         shapes = {field.type.shape for term in selection.components for field in term.layout.fields.values()}
         dense = not selection.changed and not any(layout.sparse for layout in selection.mentioned)
-        return simple and dense and shapes <= {Shape.SCALAR, Shape.VECTOR} and self._fingerprint.straight
+        plain = shapes <= {Shape.SCALAR, Shape.VECTOR, Shape.QUAT}
+        return simple and dense and plain and self._fingerprint.straight
 
     @property
     def is_math(self) -> bool:
@@ -119,6 +122,16 @@ class Kernel:
         return error
 
 
+def load(kernels: Sequence[Kernel], threads: int = 1) -> Sequence[Kernel]:
+    """Give each its machine code, from the cache or by compiling on up to `threads` threads."""
+    codes = linker.load_all([kernel._request() for kernel in kernels], threads)
+    for kernel, code in zip(kernels, codes, strict=True):
+        kernel.code = code
+        if not code.is_reusable:  # then neither is a loop that it is merged into
+            kernel.identity, kernel._is_as_fingerprinted = uuid.uuid4().hex, False
+    return kernels
+
+
 def merged(kernels: Sequence[Kernel]) -> int | None:
     """The address of one loop that runs all of them, row by row. It is good while they live."""
     if not all(kernel.is_reproducible() for kernel in kernels):
@@ -131,9 +144,11 @@ def merged(kernels: Sequence[Kernel]) -> int | None:
     return code.address("kernel")
 
 
-def _emit(module: linker.Module, kernels: Sequence[Kernel]) -> None:
+def _emit(module: emitting.Module, kernels: Sequence[Kernel]) -> None:
     (CellLoop if kernels[0].system.each_terms else loops.KernelLoop)(module, kernels).export()
-    module.rewriter = portable.Portable(any(kernel._translator.views_floats() for kernel in kernels))
+    module.uses_slp = True
+    views_floats = any(kernel._translator.views_floats() for kernel in kernels)
+    module.rewriter = portable.Portable(views_floats, lambda: diagnosis.hidden_random(kernels[0].system))
     for kernel in kernels:
         module.referents += [kernel._translator.large_arrays, kernel._fingerprint.reached]
         module.is_reusable &= kernel._is_as_fingerprinted

@@ -7,6 +7,7 @@ lets LLVM vectorize a loop over many columns.
 from __future__ import annotations
 
 import contextlib
+import ctypes
 import functools
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Protocol
@@ -14,25 +15,25 @@ from typing import Any, Protocol
 from llvmlite import ir
 from numba.core import cgutils
 
+from ecsjobs.kernels.addressing import column_data, is_set, register_type, row_size, word
 from ecsjobs.kernels.convention import MEMBER_WORDS, Context, Failure
-from ecsjobs.native import linker
+from ecsjobs.native import emitting
 from ecsjobs.native.extension import BYTES, I1, I8, I32, I64
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import fetch, offset, put
 from ecsjobs.native.system import fetch_early
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.fields import Field
-from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.terms import Id
 from ecsjobs.storage.query.views import View
-from ecsjobs.storage.records import Column, Component, TableRecord
-from ecsjobs.storage.table import COLUMN_BYTES
+from ecsjobs.storage.records import Component, TableRecord
 from ecsjobs.systems.system import System
 
 Key = tuple[Layout, int]  # a column
 _ROWS_AHEAD, _LISTED_AHEAD = 4, 16
 _MATH_ROWS = 16  # a polynomial waits for each term, so the processor needs several vectors to work on
-_FAILURE_BYTES = 8 * len(Failure.__annotations__)
+_FAILURE_BYTES = ctypes.sizeof(Failure)
 
 
 class Argument(Protocol):
@@ -44,7 +45,7 @@ class Argument(Protocol):
         """Emit what precedes the loop. Returns a function that emits the value for one call of the body."""
 
 
-class Member(Protocol):
+class LoopSystem(Protocol):
     system: System
     arguments: Sequence[Argument]
 
@@ -58,37 +59,16 @@ class Member(Protocol):
     def is_math(self) -> bool: ...
 
 
-def word(builder: Any, base: Any, index: Any, item: Any = BYTES) -> Any:
-    distance = 8 * index if isinstance(index, int) else builder.mul(index, I64(8))
-    return builder.load(offset(builder, base, distance, item))
-
-
-def column_data(builder: Any, columns: Any, number: int) -> Any:
-    return fetch(builder, offset(builder, columns, COLUMN_BYTES * number), Column, "data", BYTES)
-
-
-def row_size(layout: Layout, column: int) -> int:
-    return 0 if layout.shared and column < layout.value_columns else layout.columns[column].itemsize
-
-
-def register_type(layout: Layout, column: int) -> Any | None:
-    """The type in which a column's row can be held in a register, if it can."""
-    dtype = layout.columns[column]
-    if dtype.shape or any(
-        field.column == column and field.type.shape is Shape.BUFFER for field in layout.buffers
-    ):
-        return None
-    return {"f4": ir.FloatType(), "f8": ir.DoubleType()}.get(dtype.str[1:], ir.IntType(8 * dtype.itemsize))
-
-
-def is_set(builder: Any, pointer: Any) -> Any:
-    return builder.icmp_unsigned("!=", pointer, pointer.type(None))
+def out_of_memory_if(builder: Any, condition: Any) -> None:
+    """Leave the kernel. The caller takes a failed kernel with no `Failure` to have run out of memory."""
+    with builder.if_then(condition, likely=False):
+        builder.ret(I64(-1))
 
 
 class LoopScope:
     """One system inside the kernel being emitted, as its parameters see it."""
 
-    def __init__(self, loop: KernelLoop, member: Member, number: int) -> None:
+    def __init__(self, loop: KernelLoop, member: LoopSystem, number: int) -> None:
         self.loop, self.system, self.member = loop, member.system, member
         self.context, self.builder = loop.context, loop.builder
         self.selection, self.worker, self.unit = member.system.selection, loop.worker, loop.unit
@@ -97,7 +77,7 @@ class LoopScope:
         self.match = word(self.builder, loop.members, MEMBER_WORDS * number + 1)
         self.conditions: list[Callable[[], Any]] = []  # a row is visited only if each emits true
         self.row_order: Any = None  # the address, or 0, of int32s that reorder the table's rows
-        self.follows_moves = False  # a parameter has seen to that
+        self.follows_moves = False  # `live_indexes` has added its steps, which all live queries share
         self.before_call: list[Callable[[], None]] = []  # each emits what precedes a call of the body
         self.after_call: list[Callable[[], None]] = []  # or what follows one
         self.epilogue: list[Callable[[], None]] = []  # and each of these, what follows the loop
@@ -191,7 +171,7 @@ class LoopScope:
 
 
 def _features() -> str:
-    return linker.numba_context().codegen()._tm_features
+    return emitting.numba_context().codegen()._tm_features
 
 
 def _vectorize_by(back_branch: Any, rows: int) -> None:
@@ -205,12 +185,13 @@ def _vectorize_by(back_branch: Any, rows: int) -> None:
 class KernelLoop:
     """The inner function of a kernel. `cell_loops` has a subclass for the cells of arrays."""
 
-    def __init__(self, module: linker.Module, members: Sequence[Member]) -> None:
+    def __init__(self, module: emitting.Module, members: Sequence[LoopSystem]) -> None:
         self.module, self.kind, self.member_count = module, members[0].system.kind, len(members)
-        self.context = linker.numba_context().subtarget(enable_nrt=True)
+        self.context = emitting.numba_context().subtarget(enable_nrt=True)
         self.sources: dict[Key, tuple[int, int]] = {}  # the member, and the index in its match
         self._is_math = all(member.is_math for member in members)
-        self.sure: set[Layout] = set()
+        self._takes_ids = any(Id() in member.system.terms for member in members)
+        self.sure: set[Layout] = set()  # the components that every visited row has
         self.written: set[Key] = set()
         for number, member in enumerate(members):
             self.note_columns(number, member)
@@ -231,7 +212,7 @@ class KernelLoop:
         self._registers: dict[Any, Any] = {}
         self._emit([LoopScope(self, member, number) for number, member in enumerate(members)])
 
-    def note_columns(self, number: int, member: Member) -> None:
+    def note_columns(self, number: int, member: LoopSystem) -> None:
         selection = member.system.selection
         data = {term.layout for term in selection.components}
         for index, layout in enumerate(selection.mentioned):
@@ -304,6 +285,7 @@ class KernelLoop:
                 latch = builder.block
         if first.row_order is None and listed is None and self._is_math and "+avx2" in _features():
             _vectorize_by(latch.terminator, _MATH_ROWS)
+            self.module.asks_for_width = True
 
     def _later(self, number: Any, ahead: int, end: Any) -> Any:
         later = self.builder.add(number, I64(ahead))
@@ -317,6 +299,8 @@ class KernelLoop:
             own, coming = (builder.zext(builder.load(builder.gep(rows, [n])), I64) for n in (number, later))
             builder.store(own, row)
             self._fetch_row_early(coming)
+            if self._takes_ids:
+                fetch_early(builder, builder.gep(self.ids, [builder.mul(coming, I64(8))]), to_write=False)
         return builder.load(row)
 
     def _fetch_row_early(self, row: Any) -> None:

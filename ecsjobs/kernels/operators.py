@@ -8,17 +8,18 @@ from typing import Any
 
 from numba.core import cgutils, imputils, types
 
-from ecsjobs.kernels import python_builtins
-from ecsjobs.kernels.arithmetic import arrays, numbers, scalars, ufuncs
+from ecsjobs.kernels import emitters, python_builtins
+from ecsjobs.kernels.arithmetic import arrays, combinators, numbers, scalars, ufuncs
 from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
+from ecsjobs.kernels.emitters import calling, cast, composed
 from ecsjobs.kernels.helpers import calling_helper
-from ecsjobs.kernels.values import fields, vectors
+from ecsjobs.kernels.values import fields, rotations, vectors
 from ecsjobs.kernels.values.buffers import BufferType
-from ecsjobs.native import extension
-from ecsjobs.native.extension import I1, I64, Emitter, Refusal, Value, calling, cast, composed, unchanged
+from ecsjobs.native.extension import I1, I64, Emitter, Refusal, Value, unchanged
 from ecsjobs.native.iteration import Iterable
 
 _EQUALITIES = (operator.eq, operator.ne)
+_MOST_CHOSEN = 4  # items of a tuple, up to which selects beat a jump or a table
 
 
 class HugeType(Value):
@@ -51,7 +52,7 @@ def _with_huge(operation: Any, left: Any, right: Any) -> Emitter:
     return composed(binary(operation, *(emitter.result for emitter in operands)), operands)
 
 
-_as_bool = functools.partial(numbers.giving, PYTHON_BOOL)
+_as_bool = functools.partial(combinators.giving, PYTHON_BOOL)
 
 
 def _negated(test: Emitter) -> Emitter:
@@ -74,7 +75,7 @@ def _with_optional(operation: Any, in_place: Any, *given: Any) -> Emitter:
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         is_there = builder.trunc(context.make_helper(builder, given[place], values[place]).valid, I1)
         arms = (functools.partial(_as_bool(arm).emit, context, builder, *values) for arm in (present, absent))
-        return numbers.either(builder, is_there, *arms)
+        return combinators.either(builder, is_there, *arms)
 
     return Emitter(PYTHON_BOOL, emit)
 
@@ -130,9 +131,11 @@ def binary(operation: Any, left: Any, right: Any, in_place: Any = None) -> Emitt
             return ufuncs.ufunc(ufuncs.UFUNCS[operation], left, right)
         emitter = ufuncs.ufunc(ufuncs.UFUNCS[operation], left, right, left)
         return Emitter(left, lambda c, b, own, other: emitter.emit(c, b, own, other, own))
-    is_vector = [isinstance(kind, vectors.VectorType) for kind in given]
+    is_vector = [isinstance(kind, vectors.FloatPartsType) for kind in given]
     if operation in _EQUALITIES and (types.none in given or (any(is_vector) and left != right)):
         return _constant(operation(left, right))
+    if any(isinstance(kind, rotations.QuatType) for kind in given):
+        return rotations.binary(operation, left, right)
     if any(is_vector):
         return vectors.binary(operation, left, right)
     if operation in scalars.COMPARISONS and all(isinstance(kind, types.BaseTuple) for kind in given):
@@ -205,7 +208,7 @@ def as_index(given: Any) -> Emitter:
     if isinstance(given, types.Optional) and numbers.is_number(given.type):
         return composed(as_index(given.type), [_present(given)])
     if isinstance(given, numbers.Union):
-        return numbers.branching(as_index, given)
+        return combinators.branching(as_index, given)
     if isinstance(given, types.Float):
         raise Refusal(
             "uses a float where Python needs an integer", "Convert it with `int(...)`, or use `//`."
@@ -231,11 +234,11 @@ def as_key(given: Any) -> Emitter:
 def _subscript(container: Any, index: Any) -> Emitter:
     if isinstance(container, types.DictType):
         return cast(index, container.key_type) if type(container) is types.DictType else unchanged(index)
-    if isinstance(container, Value) and not isinstance(container, BufferType | vectors.VectorType):
+    if isinstance(container, Value) and not isinstance(container, BufferType | vectors.FloatPartsType):
         is_union = isinstance(index, numbers.Union)
         return as_index(index) if is_union else unchanged(index)
     if arrays.is_array(container) and isinstance(index, types.BaseAnonymousTuple):
-        return extension.per_item([_subscript(container, kind) for kind in index])
+        return emitters.per_item([_subscript(container, kind) for kind in index])
     if arrays.is_array(container) and isinstance(index, types.Boolean):
         raise Refusal("indexes an array with one bool, which NumPy takes for a mask", "Write `int(...)`.")
     return as_index(index)
@@ -243,6 +246,24 @@ def _subscript(container: Any, index: Any) -> Emitter:
 
 def _present(given: Any) -> Emitter:
     return cast(given, given.type) if isinstance(given, types.Optional) else unchanged(given)
+
+
+def _is_small_table(items: Any) -> bool:
+    return isinstance(items, types.UniTuple) and numbers.is_number(items.dtype) and len(items) <= _MOST_CHOSEN
+
+
+def _chosen_item(items: Any, index: Any) -> Emitter:
+    """A tuple's item by selects: numba would jump, which mispredicts."""
+    count = len(items)
+
+    def emit(context: Any, builder: Any, value: Any, place: Any) -> Any:
+        place = arrays.checked_index(context, builder, place, index, I64(count), "the tuple")
+        chosen, *others = cgutils.unpack_tuple(builder, value, count)
+        for number, item in enumerate(others, 1):
+            chosen = builder.select(builder.icmp_signed("==", place, I64(number)), item, chosen)
+        return chosen
+
+    return Emitter(items.dtype, emit)
 
 
 def getitem(container: Any, index: Any) -> Emitter:
@@ -257,8 +278,17 @@ def getitem(container: Any, index: Any) -> Emitter:
             )
             return composed(taken, [owner, subscript])
         owner = cast(container, numbers.uniform(items))
+        if _is_small_table(owner.result) and isinstance(subscript.result, types.Integer):
+            return composed(_chosen_item(owner.result, subscript.result), [owner, subscript])
     kinds = owner.result, subscript.result
     return composed(arrays.checking_index(calling(operator.getitem, *kinds), *kinds), [owner, subscript])
+
+
+def by_list(subscripting: Any, container: Any, index: Any, *stored: Any) -> Emitter:
+    """With a global list as the index. It has become a tuple, which NumPy would read as one for each axis."""
+    rows = _as_array(index) if len(index) else calling_helper(python_builtins.no_rows, index)
+    parts = [unchanged(container), rows, *map(unchanged, stored)]
+    return composed(subscripting(*(part.result for part in parts)), parts)
 
 
 def copied_as(wanted: Any, given: Any) -> Emitter:

@@ -6,10 +6,10 @@ It works on the linked code, so it covers numba's own functions and users' `@vec
 from __future__ import annotations
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from ecsjobs.kernels.elementary import library
-from ecsjobs.native.linker import KEEPER, Rewriter
+from ecsjobs.native.emitting import KEEPER, Rewriter
 
 _NAMES = "|".join(sorted(library.NAMES, key=len, reverse=True))
 # The C library's names, as in `sinf` or `_hypot`; and LLVM's or ours, as in `llvm.sin.v4f32`.
@@ -27,7 +27,7 @@ _RANDOM_STATE = re.compile(r"@numba_get_(?:np|py)_random_state")
 _EXACT = re.compile(
     r"mem(?:cpy|move|set|cmp)|bcmp|strlen|puts|printf|(?:sqrt|floor|ceil|trunc|rint|round|fmod|nextafter|ldexp|frexp)f?"
 )
-_RUNTIME = ("numba_", "NRT_", "Py", "_Py", "nrt_")
+_RUNTIME = ("numba_", "NRT_", "Py", "_Py", "nrt_", "ecsjobs.storage.")
 
 
 def symbol(name: str, width: int) -> str:
@@ -61,12 +61,13 @@ def _narrowing(kind: str, target: str) -> str:
 
 
 class Portable(Rewriter):
-    def __init__(self, views_floats: bool = False) -> None:
-        self._has_fast_math, self._views_floats = False, views_floats
+    def __init__(self, views_floats: bool = False, refusal: Callable[[], Exception] = ValueError) -> None:
+        """`refusal` makes the error for code that draws from numba's generator: each thread has its own."""
+        self._has_fast_math, self._views_floats, self._refusal = False, views_floats, refusal
 
     def rewritten(self, text: str) -> Sequence[str]:
         if _RANDOM_STATE.search(text):
-            raise RandomStateError
+            raise self._refusal()
         self._has_fast_math = bool(_FAST_MATH.search(text))
         found = {name: ours for name in _DECLARED.findall(text) if (ours := _ours(name))}
         narrow = {(match[2], match[4]) for match in _TO_INTEGER.finditer(text) if match[4] != "i64"}
@@ -97,7 +98,3 @@ class Portable(Rewriter):
                 yield "it raises a complex number to a power, which the system's library does"
             elif not (name.startswith(_RUNTIME) or _EXACT.fullmatch(name)):
                 yield f"it calls the C function `{name}`"
-
-
-class RandomStateError(Exception):
-    """The code draws from numba's own generator, of which each thread has one."""

@@ -43,6 +43,10 @@ def backwards(items: Any) -> Any:
     return listed(items)[::-1]
 
 
+def no_rows(empty: Any) -> Any:
+    return np.empty(0, np.int64)
+
+
 def joined(first: Any, second: Any) -> Any:
     items = [item for item in first]
     items.extend(second)

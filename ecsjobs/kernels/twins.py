@@ -8,7 +8,7 @@ from collections.abc import Callable
 from llvmlite import ir
 
 from ecsjobs.kernels import portable
-from ecsjobs.native import linker
+from ecsjobs.native import emitting, linker
 from ecsjobs.native.entry import loaded_once
 from ecsjobs.native.system import call_symbol
 
@@ -24,12 +24,12 @@ class Twin:
 
     @loaded_once
     def _native(self) -> Callable[[float], float]:
-        def build(module: linker.Module) -> None:
+        def build(module: emitting.Module) -> None:
             exported = module.export("function", ir.FunctionType(ir.DoubleType(), [ir.DoubleType()]))
             builder, symbol = ir.IRBuilder(exported.append_basic_block()), portable.symbol(name, 64)
             builder.ret(call_symbol(builder, symbol, ir.DoubleType(), *exported.args))
             module.rewriter = portable.Portable()
 
         name = self.function.__name__
-        address = linker.load("runtime", f"elementary {name}", build).address("function")
+        address = linker.load(linker.RUNTIME, f"elementary {name}", build).address("function")
         return ctypes.PYFUNCTYPE(ctypes.c_double, ctypes.c_double)(address)

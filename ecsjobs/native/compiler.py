@@ -1,16 +1,21 @@
-"""Compiles Python functions to LLVM and no further; `linker` optimizes the whole once."""
+"""Compiles Python functions to LLVM and no further; `emitting` optimizes the whole once."""
 
 from __future__ import annotations
 
 import functools
+import inspect
+import typing
 from collections.abc import Callable, Sequence
 from typing import Any, ClassVar, TypeVar, cast
 
-from numba.core import compiler, compiler_machinery, typed_passes, types, untyped_passes
+from llvmlite import ir
+from numba.core import cgutils, compiler, compiler_machinery, typed_passes, types, untyped_passes
 from numba.core.registry import CPUDispatcher
 
+from ecsjobs.native import archive, emitting
+from ecsjobs.native.emitting import numba_context
 from ecsjobs.native.libraries import Library
-from ecsjobs.native.linker import numba_context
+from ecsjobs.native.structs import numba_type
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -111,9 +116,47 @@ def dispatcher(function: Callable[..., Any], pipeline: type = Pipeline, **option
 class Native:
     """A function for compiled code to call. Making its dispatcher waits until something does."""
 
+    is_prebuilt = False
+
     def __init__(self, function: Any, pipeline: type = _RuntimePipeline, **options: Any) -> None:
         self.function, self.pipeline, self.options = function, pipeline, options
         functools.update_wrapper(self, function)  # type: ignore[arg-type]
+        self.name = f"{function.__module__}.{function.__qualname__}"
+
+    @functools.cached_property
+    def signature(self) -> Any:
+        """As annotated."""
+        hints = typing.get_type_hints(self.function)
+        parameters = inspect.signature(self.function).parameters
+        return numba_type(hints["return"])(*(numba_type(hints[name]) for name in parameters))
+
+    def define(self, module: emitting.Module) -> None:
+        """Under a symbol that is the same in any process, with numba's calling convention."""
+        context, signature = numba_context(), self.signature
+        compiled = specialize(self, signature.args)
+        module.add_linking_library(compiled.library)
+        function = _declared(context, module.code, self)
+        if self.options.get("forceinline"):
+            function.attributes.add("alwaysinline")
+        builder = ir.IRBuilder(function.append_basic_block())
+        values = context.call_conv.decode_arguments(builder, signature.args, function)
+        result = context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)[1]
+        result = context.cast(builder, result, compiled.signature.return_type, signature.return_type)
+        context.call_conv.return_value(
+            builder, context.get_return_value(builder, signature.return_type, result)
+        )
+
+    def archived(self, key: str = archive.ANY_KEY) -> Library | None:
+        """What `define` would make, if it is prebuilt."""
+        if not self.is_prebuilt or (text := archive.read(archive.code_member(self.name))) is None:
+            return None
+        library = Library(_NoEngine())
+        library.add_text(text.decode().replace(archive.ANY_KEY, key))
+        return library
+
+    @functools.cached_property
+    def library(self) -> Library | None:
+        return self.archived()
 
     @functools.cached_property
     def _numba_type_(self) -> Any:
@@ -141,6 +184,17 @@ def allocating(function: F) -> F:
     return cast(F, Native(function, Pipeline, _nrt=True))
 
 
+def prebuilt(function: F) -> F:
+    """Goes above `@native`, `@inline` or `@outlined`, on a large function that kernels `invoke`."""
+    cast(Native, function).is_prebuilt = True
+    return function
+
+
+def _declared(context: Any, code: Any, function: Native) -> Any:
+    kind = context.call_conv.get_function_type(function.signature.return_type, function.signature.args)
+    return cgutils.get_or_insert_function(code, kind, emitting.PREBUILT + function.name)
+
+
 def specialize(function: Any, arguments: Sequence[Any]) -> Any:
     """numba's compile result for a `native` function or a dispatcher."""
     target = function._numba_type_.dispatcher
@@ -150,6 +204,10 @@ def specialize(function: Any, arguments: Sequence[Any]) -> Any:
 
 def invoke(context: Any, builder: Any, function: Any, kinds: Sequence[Any], values: Sequence[Any]) -> Any:
     """Call a `native` function that cannot raise, from code that is written in LLVM."""
+    if function.is_prebuilt and tuple(kinds) == function.signature.args and function.library:
+        context.add_linking_libs([function.library])
+        declared, result = _declared(context, builder.module, function), function.signature.return_type
+        return context.call_conv.call_function(builder, declared, result, kinds, values)[1]
     compiled = specialize(function, kinds)
     context.add_linking_libs([compiled.library])
     return context.call_internal_no_propagate(builder, compiled.fndesc, compiled.signature, values)[1]

@@ -20,11 +20,11 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ecsjobs.native.compiler import inline, outlined
+from ecsjobs.native.compiler import inline, outlined, prebuilt
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import I8, I64, Emitter, primitive
 from ecsjobs.native.structs import Atomic, Pointer, Struct, address_of, words_at
-from ecsjobs.native.system import c_function, call_symbol, now, python_api, rarely, word_function
+from ecsjobs.native.system import c_function, host_function, now, python_api, rarely, word_function
 
 LISTEN_NS = 50_000_000  # listening takes the GIL, which a busy Python thread is slow to give up
 WORK_PER_POLL = 1 << 16
@@ -62,12 +62,7 @@ def _presses() -> Emitter:
     return Emitter(Pointer(Presses), emit)
 
 
-def _emit_thread(builder: Any) -> Any:
-    kind = ir.IntType(8 * ctypes.sizeof(ctypes.c_ulong))
-    return builder.zext(call_symbol(builder, "PyThread_get_thread_ident", kind), I64)
-
-
-thread_ident = word_function("thread", _emit_thread)
+thread_ident = host_function("thread")
 _stack = word_function("stack", lambda b: b.ptrtoint(cgutils.alloca_once(b, I8), I64))
 _sigaction = c_function("sigaction", types.int32)
 _press = c_function("PyErr_SetInterrupt", types.none)
@@ -120,6 +115,7 @@ def listen_for(pool_state: int) -> None:
         _presses().stopped_pool_state.store(pool_state)
 
 
+@prebuilt
 @inline
 def worked(amount: int) -> bool:
     """Count some steps of a loop, and say whether to stop.

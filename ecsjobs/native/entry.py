@@ -7,7 +7,6 @@ from __future__ import annotations
 
 import ctypes
 import functools
-import inspect
 import typing
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -15,11 +14,11 @@ from typing import Any, TypeVar
 from llvmlite import ir
 from numba.core import types
 
-from ecsjobs.native import linker
+from ecsjobs.native import emitting, linker
 from ecsjobs.native.compiler import Native, specialize
 from ecsjobs.native.extension import BYTES, I32, I64
-from ecsjobs.native.structs import Struct, numba_type
-from ecsjobs.native.system import call_symbol, python_api
+from ecsjobs.native.structs import Struct
+from ecsjobs.native.system import c_function, call_symbol, python_api
 
 T = TypeVar("T")
 _FASTCALL = 0x80
@@ -49,7 +48,7 @@ def _unboxed(builder: Any, number: Any) -> Any:
     return call_symbol(builder, "PyLong_AsLongLongAndOverflow", I64, number, overflow)
 
 
-def _python_entry(module: linker.Module, count: int) -> tuple[Any, list[Any]]:
+def _python_entry(module: emitting.Module, count: int) -> tuple[Any, list[Any]]:
     """Start a METH_FASTCALL function, and unbox its first `count` arguments."""
     function = module.export("python", ir.FunctionType(BYTES, [BYTES, BYTES.as_pointer(), I64]))
     builder = ir.IRBuilder(function.append_basic_block())
@@ -65,12 +64,13 @@ class loaded_once(functools.cached_property[T]):
 
 
 class Entry(Native):
-    """Compiled, or loaded from the cache, when `.call` or `.address` is first used."""
+    """Loaded from the archive or the cache, or else compiled, when `.call` or `.address` is first used."""
+
+    is_prebuilt = True
 
     def __init__(self, function: Callable[..., Any], releases_gil: bool) -> None:
         super().__init__(function)
         self.releases_gil = releases_gil
-        self.name = f"{function.__module__}.{function.__qualname__}"
 
     if typing.TYPE_CHECKING:
 
@@ -78,7 +78,7 @@ class Entry(Native):
 
     @loaded_once
     def _code(self) -> linker.Loaded:
-        return linker.load("runtime", self.name, self._build)
+        return linker.load_entry(self.name, self._build)
 
     @loaded_once
     def address(self) -> int:
@@ -89,10 +89,20 @@ class Entry(Native):
         """Takes Python ints that fit int64; a struct is passed as its address."""
         return _builtin(self.name, self._code.address("python"))
 
-    def _build(self, module: linker.Module) -> None:
-        hints = typing.get_type_hints(self.function)
-        kinds = [numba_type(hints[name]) for name in inspect.signature(self.function).parameters]
-        compiled, context = specialize(self, kinds), linker.numba_context()
+    def by_symbol(self) -> Any:
+        """It as a function of words that bodies call, so that a large one is not compiled into each."""
+        linker.provided[self.name] = lambda: self.address
+        return c_function(self.name, types.int64)
+
+    def _build(self, module: emitting.Module) -> None:
+        if library := self.archived(module.key):
+            module.add_linking_library(library)
+        else:
+            self.define(module)
+
+    def define(self, module: emitting.Module) -> None:
+        kinds = self.signature.args
+        compiled, context = specialize(self, kinds), emitting.numba_context()
         module.add_linking_library(compiled.library)
 
         words = module.export("words", ir.FunctionType(I64, [I64] * len(kinds)))
@@ -124,7 +134,7 @@ class ObjectEntry(Entry):
         return _builtin(self.name, self._code.address("python"), (ctypes.addressof(struct), struct))
 
     @staticmethod
-    def _arguments(module: linker.Module, count: int) -> tuple[Any, list[Any]]:
+    def _arguments(module: emitting.Module, count: int) -> tuple[Any, list[Any]]:
         builder, _ = _python_entry(module, 0)
         owner, objects, _ = builder.function.args
         struct = _unboxed(builder, call_symbol(builder, "PyTuple_GetItem", BYTES, owner, I64(0)))
@@ -138,8 +148,8 @@ object_entry = functools.partial(ObjectEntry, releases_gil=False)
 
 @functools.cache
 def rethrower() -> Callable[..., int]:
-    def build(module: linker.Module) -> None:
-        context = linker.numba_context()
+    def build(module: emitting.Module) -> None:
+        context = emitting.numba_context()
         builder, (code, details) = _python_entry(module, 2)
         convention = context.call_conv
         details_type = convention.get_function_type(types.none, ()).args[1].pointee
@@ -148,7 +158,7 @@ def rethrower() -> Callable[..., int]:
         convention.raise_error(builder, context.get_python_api(builder), status)
         builder.ret(BYTES(None))
 
-    return _builtin("rethrow", linker.load("runtime", "rethrow", build).address("python"))
+    return _builtin("rethrow", linker.load(linker.RUNTIME, "rethrow", build).address("python"))
 
 
 def exception_from(code: int, details: int) -> BaseException:

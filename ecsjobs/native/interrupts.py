@@ -9,6 +9,7 @@ import ctypes
 import os
 import signal
 import threading
+from collections.abc import Callable
 from types import FrameType
 from typing import Any
 
@@ -20,6 +21,15 @@ _get_handler: Any = signal._signal.getsignal  # type: ignore[attr-defined]
 _Action = ctypes.c_int64 * 32  # room for any system's `struct sigaction`
 _scratch = _Action()
 _SCRATCH, _IS_POSIX = ctypes.addressof(_scratch), os.name == "posix"
+
+
+def despite_ctrl_c(change: Callable[..., None], *arguments: Any) -> None:
+    """For a brief change that is safe to repeat. If Ctrl-C cuts it short, it is made again first."""
+    try:
+        change(*arguments)
+    except KeyboardInterrupt:
+        change(*arguments)
+        raise
 
 
 class HeldInterrupt:

@@ -34,6 +34,11 @@ class Library(codegen.JITCodeLibrary):
             module.verify()
             self.add_llvm_module(module)
 
+    def add_text(self, text: str) -> None:
+        with parsed(text) as module:
+            module.triple = llvm.get_process_triple()
+            self.add_llvm_module(module)
+
     def add_llvm_module(self, module: Any) -> None:
         module.data_layout = self._codegen._data_layout
         for function in module.functions:

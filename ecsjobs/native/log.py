@@ -47,6 +47,11 @@ class OwnedLog(Log):
         self.release()
 
 
+def owned_logs(struct: type[Struct]) -> dict[str, OwnedLog]:
+    """A new one for each of the struct's `Log` fields, by name."""
+    return {name: OwnedLog() for name, kind in struct.__annotations__.items() if kind == "Log"}
+
+
 class Logs:
     """`count` logs side by side, freed together."""
 

@@ -57,10 +57,11 @@ class Padding:
     """A cache line of nothing, between fields that different threads write."""
 
 
-_LINE_WORDS = 16 if sys.platform == "darwin" else 8  # Apple's cache lines are 128 bytes
-_C_TYPES = {"float": ctypes.c_double, "Int32": ctypes.c_int32, "Padding": ctypes.c_int64 * _LINE_WORDS}
+LINE_WORDS = 16 if sys.platform == "darwin" else 8  # Apple's cache lines are 128 bytes
+_C_TYPES = {"float": ctypes.c_double, "Int32": ctypes.c_int32, "Padding": ctypes.c_int64 * LINE_WORDS}
 _word_at = ctypes.c_int64.from_address
 _NUMBERS = {int: types.int64, float: types.float64, np.int32: types.int32, np.uint8: types.uint8}
+_NUMBERS |= {bool: types.boolean, type(None): types.none}  # only in functions' signatures
 
 
 class _StructType(_CStructType):
@@ -281,3 +282,8 @@ def address(pointer: Any) -> Emitter:
 @primitive
 def size_of(struct: Any) -> Emitter:
     return Emitter(types.int64, lambda c, b, _: I64(ctypes.sizeof(struct.instance_type.struct)))
+
+
+def padded(size: int) -> int:
+    """Rounded up to whole words."""
+    return size + 7 & ~7

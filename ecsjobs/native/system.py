@@ -6,8 +6,6 @@ The locks, the clock and the allocator are CPython's own, which need no GIL and 
 from __future__ import annotations
 
 import ctypes
-import platform
-import sys
 from collections.abc import Callable
 from typing import Any
 
@@ -15,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from ecsjobs.native import host
 from ecsjobs.native.extension import BYTES, I1, I32, I64, Emitter, primitive
 
 _WORD = types.int64
@@ -41,17 +40,9 @@ def c_function(name: str, result: Any, *last: Any) -> Any:
     )
 
 
-def _now(builder: Any) -> Any:
-    if sys.version_info < (3, 13):
-        return call_symbol(builder, "_PyTime_GetPerfCounter", I64)
-    result = cgutils.alloca_once(builder, I64)
-    call_symbol(builder, "PyTime_PerfCounterRaw", I32, result)
-    return builder.load(result)
-
-
-def _pause(builder: Any) -> None:
-    if platform.machine() in ("x86_64", "AMD64"):
-        call_symbol(builder, "llvm.x86.sse2.pause", ir.VoidType())
+def host_function(name: str, result: Any = _WORD) -> Any:
+    """One that `host` defines."""
+    return c_function(host.PREFIX + name, result)
 
 
 def move_bytes(builder: Any, target: Any, source: Any, size: Any) -> None:
@@ -78,8 +69,8 @@ def _prefetcher(name: str, to_write: bool) -> Any:
     )
 
 
-now = word_function("now", _now)  # the nanoseconds of time.perf_counter_ns
-pause = word_function("pause", _pause, types.none)
+now = host_function("now")  # the nanoseconds of time.perf_counter_ns
+pause = host_function("pause", types.none)
 park = c_function("PyThread_acquire_lock", types.int32, I32(1))
 park_for = c_function("PyThread_acquire_lock_timed", types.int32, I32(0))  # microseconds; 0 if they ran out
 unpark = c_function("PyThread_release_lock", types.none)

@@ -4,10 +4,7 @@ from __future__ import annotations
 
 import contextlib
 import functools
-import hashlib
 import importlib.util
-import marshal
-import pkgutil
 import sys
 from collections.abc import Iterator
 from typing import Any
@@ -19,7 +16,7 @@ import numpy as np
 from numba.core import config
 from numba.core.registry import cpu_target
 
-_COMPILED_LAYERS = ("schema", "native", "jobs", "storage", "systems", "kernels", "params", "runtime")
+from ecsjobs.native import host, sources
 
 # numba's defaults, for each setting that changes the code that it makes or the errors that we reword.
 _SETTINGS = {
@@ -67,43 +64,28 @@ def _processor() -> dict[str, Any]:
 
 
 @functools.cache
-def machine() -> Any:
-    """LLVM's code generator for the processor that numba targets. numba's own follows NUMBA_OPT."""
+def _idle_machines() -> list[Any]:
     llvm.set_option("ecsjobs", "-hints-allow-reordering=false")  # or asking for a vector width regroups sums
-    options = dict(_processor())
-    return llvm.Target.from_triple(options.pop("triple")).create_target_machine(opt=3, **options)
+    return []
 
 
-def _modules(package: Any) -> Iterator[Any]:
-    """The specs of a package's modules, at any depth, without importing them."""
-    for found in pkgutil.iter_modules(package.submodule_search_locations, f"{package.name}."):
-        if found.name.split(".")[1] in _COMPILED_LAYERS:
-            yield (spec := found.module_finder.find_spec(found.name))  # type: ignore[call-arg]
-            if found.ispkg:
-                yield from _modules(spec)
+@contextlib.contextmanager
+def target_machine() -> Iterator[Any]:
+    """LLVM's code generator for the processor that numba targets, for one module at a time.
 
-
-def _content(spec: Any) -> bytes:
+    numba's own follows NUMBA_OPT.
+    """
+    idle, options = _idle_machines(), dict(_processor())
+    target = llvm.Target.from_triple(options.pop("triple"))
+    machine = idle.pop() if idle else target.create_target_machine(opt=3, **options)
     try:
-        return spec.loader.get_data(spec.origin)  # source or bytecode, in a folder or a zip
-    except (AttributeError, OSError):  # a frozen application has no file for each module
-        if (code := spec.loader.get_code(spec.name)) is None:
-            raise
-        return marshal.dumps(code, 2)  # later formats vary with reference counts
-
-
-def hash_of_build(package: Any) -> str | None:
-    try:
-        contents = {spec.name: _content(spec) for spec in _modules(package)}
-    except (AttributeError, ImportError, OSError):
-        return None
-    if __name__ not in contents:
-        return None
-    return hashlib.sha256(marshal.dumps(sorted(contents.items()), 2)).hexdigest()
+        yield machine
+    finally:
+        idle.append(machine)
 
 
 # None if the importer doesn't show our code. Read on import: an upgrade may replace the files while we run.
-BUILD = hash_of_build(sys.modules["ecsjobs"].__spec__)
+BUILD = sources.hash_of_build(sys.modules["ecsjobs"].__spec__)
 
 
 @functools.cache
@@ -111,3 +93,9 @@ def identity() -> str:
     versions = sys.version, sys.flags.optimize, numba.__version__, llvmlite.__version__, np.__version__
     has_blas = importlib.util.find_spec("scipy") is not None  # code that calls it aborts without it
     return f"{BUILD} {versions} {has_blas} {_processor()}"
+
+
+@functools.cache
+def runtime_identity() -> str:
+    """The runtime calls nothing of numba's or NumPy's, so its code outlasts their versions."""
+    return f"{BUILD} {llvm.llvm_version_info} {host.DEFINITIONS} {_processor()}"

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import enum
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, types
 
+from ecsjobs.kernels.addressing import stack_struct
 from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
 from ecsjobs.native.compiler import inline
-from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, put, words_at
 from ecsjobs.native.system import move_bytes
@@ -24,6 +27,7 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import BusyError, DeclarationError
 from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.states import checked_member, state_layout
 from ecsjobs.storage.commands import encoding, shapes
 from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, CommandShape, shape_of
 from ecsjobs.storage.journals import JournalRecord
@@ -161,6 +165,19 @@ class _CommandsType(Value):
     def call_unrelate(self, source: Any, relation: Any, target: Any) -> Emitter:
         return _command(shapes.UNRELATE, source, [relation], target)
 
+    def call_set_state(self, member: Any) -> Emitter:
+        if not isinstance(member, types.IntEnumMember):
+            fix = "Pass a member of an `enum.IntEnum`, as in `Mode.PAUSED` or `Mode(number)`."
+            raise Refusal(f"passes `set_state` a {types.unliteral(member)}", fix)
+        shape = shapes.shape_for(shapes.SET_STATE, (state_layout(member.instance_class),))
+
+        def emit(context: Any, builder: Any, call: Any, value: Any) -> None:
+            payload = _write_command(context, builder, call, shape, I64(0), ())
+            value = numbers.convert(context, builder, value, member, types.int64)
+            builder.store(value, offset(builder, payload, 0, I64))
+
+        return Emitter(types.none, emit)
+
 
 class _PythonCall:
     __reduce__ = Struct.__reduce__
@@ -170,11 +187,16 @@ class _PythonCall:
         self.key, self.run = owner.setup.system_state.key, owner.setup.system_state.runs
         self.spawns, self.flag = 0, FIRST_OF_CALL
 
-    @writes("self.owner.setup.store")
     def record(
         self, operation: int, entity: int, given: tuple[Any, ...] = (), first_word: int | None = None
     ) -> None:
-        owner, shape = self.owner, shape_of(operation, given)
+        self.append(shape_of(operation, given), entity, given, first_word)
+
+    @writes("self.owner.setup.store")
+    def append(
+        self, shape: CommandShape, entity: int, given: tuple[Any, ...], first_word: int | None
+    ) -> None:
+        owner = self.owner
         if owner.current is not self:
             raise BusyError(
                 "These Commands belong to a call that has ended. Use the parameter of the running one."
@@ -238,6 +260,11 @@ class Commands:
     def unrelate(self, source: int, relation: type, target: int) -> None:
         self._call.record(shapes.UNRELATE, one_id(source), (relation,), one_id(target))
 
+    def set_state(self, member: enum.IntEnum) -> None:
+        """Ask for a change of state, which happens as the next frame starts. The last request wins."""
+        layout, value = checked_member(member, "set_state")
+        self._call.append(shapes.shape_for(shapes.SET_STATE, (layout,)), 0, (), value)
+
 
 class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
     current: _PythonCall | None = None
@@ -257,7 +284,7 @@ class CommandsParam(Param[terms.CommandBuffer], serves=terms.CommandBuffer):
 
     def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         builder = scope.builder
-        call = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(BodyCall.__annotations__)), BYTES)
+        call = stack_struct(builder, len(BodyCall.__annotations__))
         key, run = load_seed(builder, fetch(builder, bound, _Bound, "seed", BYTES))
         worker_log = enter_journal(scope, fetch(builder, bound, _Bound, "entries", BYTES))
         start = dict(worker_log=worker_log, key=key, run=run, spawns=I64(0), flag=I64(FIRST_OF_CALL))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numba.core import types
 
-from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.arithmetic import combinators
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.fields import array_view
 from ecsjobs.kernels.values.rows import ChunkType, RowType
@@ -33,7 +33,7 @@ def optional(context: Any, builder: Any, kind: Any, value: Any, present: Any) ->
 
 def optional_if(context: Any, builder: Any, kind: Any, present: Any, make: Callable[[], Any]) -> Any:
     """An optional value that is made only if it is present."""
-    value = numbers.either(builder, present, make, lambda: context.get_constant_null(kind))
+    value = combinators.either(builder, present, make, lambda: context.get_constant_null(kind))
     return optional(context, builder, kind, value, present)
 
 

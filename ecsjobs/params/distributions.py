@@ -186,5 +186,5 @@ def permutation(stream: Any, n: int) -> np.ndarray:
 
 
 def shuffle_rows(stream: Any, array: Any) -> None:
-    """Swapping two rows of an array, which are views, would lose one."""
+    """Swapping two rows or records of an array, which are views, would lose one."""
     array[:] = array[permutation(stream, len(array))]

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from numba.core import cgutils, types
+from numba.core import types
 
+from ecsjobs.kernels.addressing import stack_struct
 from ecsjobs.kernels.loops import KernelLoop
-from ecsjobs.native.compiler import inline, invoke, outlined
-from ecsjobs.native.extension import BYTES, I64
+from ecsjobs.native.compiler import inline, invoke, outlined, prebuilt
+from ecsjobs.native.extension import I64
 from ecsjobs.native.structs import Items, Many, Pointer, Struct, address, put, size_of, words_at
 from ecsjobs.params import philox
 from ecsjobs.params.philox import LOW, Stream
@@ -40,6 +41,7 @@ def _draw_batch(words: Many[int], key: int, run: int, draws: int) -> None:
             found[place] = a << 31 | b >> 1
 
 
+@prebuilt
 @inline
 def _begin_turn(batch: _Batch, stream: Stream, ids: Many[int], rows: Many[int], turn: int, end: int) -> None:
     """`stream.draws` is still the last turn's."""
@@ -57,7 +59,7 @@ def _begin_turn(batch: _Batch, stream: Stream, ids: Many[int], rows: Many[int], 
 
 def new_batch(loop: KernelLoop) -> Any:
     builder, words = loop.builder, len(_Batch.__annotations__) + 3 * _TURNS
-    batch = builder.bitcast(cgutils.alloca_once(builder, I64, size=words), BYTES)
+    batch = stack_struct(builder, words)
     for name, value in (("start", loop.begin), ("ready", I64(0)), ("used", I64(0))):
         put(builder, batch, _Batch, name, value)
     return batch

@@ -1,4 +1,4 @@
-"""`Send[E]`, and the parameters that read an inbox: `Receive[E]`, `Added[C]` and `Removed[C]`."""
+"""`Send[E]`, and the parameters that read an event queue: `Receive[E]`, `Added[C]` and `Removed[C]`."""
 
 from __future__ import annotations
 
@@ -8,12 +8,13 @@ from typing import Any
 
 from numba.core import types
 
+from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
 from ecsjobs.kernels.values.buffers import Indexed
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.entry import entry
-from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, calling
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import address_of, fetch, offset
 from ecsjobs.params.journal import LOG, claim, enter_journal
@@ -67,7 +68,7 @@ class _PythonSender:
 class SendParam(Param[terms.Sender], serves=terms.Sender):
     def bind(self, setup: SystemSetup) -> int:
         self.journal = setup.events[self.term.layout] = setup.new_journal()
-        self.journal.native.link(topic=setup.store.events.channel(("Receive", self.term.layout)).native)
+        self.journal.native.link(channel=setup.store.events.channel(("Receive", self.term.layout)).native)
         return self.journal.address
 
     def abandon(self) -> None:
@@ -91,12 +92,12 @@ class SendParam(Param[terms.Sender], serves=terms.Sender):
 
 
 @entry
-def _empty(inbox: QueueRecord, units: int) -> None:
-    inbox.log.size = inbox.waited = inbox.warned = 0
+def _empty(queue: QueueRecord, units: int) -> None:
+    queue.log.size = queue.waited = queue.warned = 0
 
 
-class _InboxType(Indexed):
-    """The value is the inbox's log."""
+class _QueueType(Indexed):
+    """The value is the queue's log."""
 
     def __init__(self, term: terms.Subscripted) -> None:
         is_event = term.word == "Receive"
@@ -114,17 +115,17 @@ class _InboxType(Indexed):
         return builder.load(offset(builder, place, 0, I64))
 
 
-class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
+class QueueParam(Param[terms.Subscripted], serves=terms.Receiver):
     def bind(self, setup: SystemSetup) -> int:
         self.receiver = setup.store.event_queue((self.term.word, self.term.layout), self.system.name)
-        self._empties = self.receiver not in setup.receivers  # two parameters may read one inbox
+        self._empties = self.receiver not in setup.receivers  # two parameters may read one queue
         setup.receivers.append(self.receiver)
         if setup.code is not None:
             setup.after.append((_empty.address, address_of(self.receiver.native)))
         return address_of(self.receiver.log)
 
     def type(self) -> Any:
-        return _InboxType(self.term)
+        return _QueueType(self.term)
 
     def python_begin(self) -> None:
         items = self.receiver.log.items(self.receiver.dtype)
@@ -135,9 +136,9 @@ class InboxParam(Param[terms.Subscripted], serves=terms.Receiver):
         return itertools.repeat(self._items)
 
     def python_end(self) -> None:
-        self.receiver.drop(self._taken)  # a World job may have added to its own inbox meanwhile
+        self.receiver.drop(self._taken)  # a World job may have added to its own queue meanwhile
         self._items = []
 
 
-class AddedOrRemovedParam(InboxParam, serves=terms.AddedOrRemoved):
+class AddedOrRemovedParam(QueueParam, serves=terms.AddedOrRemoved):
     pass

@@ -10,11 +10,12 @@ from typing import Any
 import numpy as np
 from numba.core import cgutils, types
 
+from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native import iteration
-from ecsjobs.native.compiler import allocating, inline, invoke
-from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, Value, calling
+from ecsjobs.native.compiler import allocating, inline, invoke, prebuilt
+from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, Value
 from ecsjobs.native.structs import Many, Pointer, Struct, address, address_of, fetch, offset, words_at
 from ecsjobs.native.system import prefetch_to_read
 from ecsjobs.params import lookup
@@ -24,7 +25,6 @@ from ecsjobs.schema import terms
 from ecsjobs.schema.builtin import CHILD_OF, PREFAB
 from ecsjobs.schema.entity import INDEX_MASK, Entity
 from ecsjobs.schema.fields import Field
-from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.views import BoundView, View
@@ -58,13 +58,14 @@ class Entries(Struct):
 ENTRIES, ENTRIES_WORDS = Pointer(Entries), len(Entries.__annotations__)
 
 
+@prebuilt
 @inline
 def _find_entries(linked: Linked, entity: int, side: int, found: Entries) -> None:
     relation = linked.relation
     found.first = found.end = found.live = 0
     found.slots = linked.state.slots
     if is_alive(linked.state, entity):
-        extent = adjacency.span_of(relation, entity, side)
+        extent = adjacency.extent_of(relation, entity, side)
         found.first, found.live = relation.adjacency.entries.data + extent.start, extent.live
         found.end = found.first + extent.used * adjacency.entry_size(relation)
 
@@ -193,7 +194,7 @@ class _PythonLinks:
         links, columns = self._storage.links_of(one_id(entity), side), []
         for name, field in self._layout.fields.items():
             values = self._storage.data[name][links]
-            columns += list(values.T) if field.type.shape is Shape.VECTOR else [values]
+            columns += list(values.T) if field.type.axes else [values]
         make = handle_maker(self._layout, Permission.READ)
         still = SimpleNamespace(epoch=0, turn=self._store.turn)
         others = map(Entity, self._storage.ends[links, 1 - side].tolist())

@@ -9,8 +9,9 @@ from typing import Any
 from llvmlite import ir
 from numba.core import types
 
+from ecsjobs.kernels.addressing import word
 from ecsjobs.kernels.convention import Context
-from ecsjobs.kernels.loops import LoopScope, word
+from ecsjobs.kernels.loops import LoopScope, out_of_memory_if
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I64
 from ecsjobs.native.log import OwnedLog
@@ -41,7 +42,7 @@ def bind(setup: SystemSetup, view: BoundView, index: GridIndex | LatticeIndex | 
         view.moves = moves
         view.native.link(moves=moves)
     if isinstance(index, GridIndex):
-        index.native.live_batch = following.live_batch.address
+        index.native.link(is_live=1, next_batch=following.live_batch.address)
         setup.preparing_jobs.append(ExtraJob("grid", following.open_buckets.address, index.address))
         one, every = following.follow_point, following.follow_points
     elif index is not None:
@@ -75,8 +76,7 @@ def enter(scope: LoopScope) -> None:
 
     def follow() -> None:
         status = invoke(context, builder, follow_moves, [Pointer(Moves)], [moves])
-        with builder.if_then(builder.icmp_signed("<", status, I64(0)), likely=False):
-            builder.ret(I64(-1))  # with no `Failure`, which means that memory ran out
+        out_of_memory_if(builder, builder.icmp_signed("<", status, I64(0)))
 
     def read_coordinates() -> list[Any]:
         places = ((scope.place(*key), ir.IntType(8 * key[0].columns[key[1]].itemsize)) for key in columns)

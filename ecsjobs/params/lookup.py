@@ -2,23 +2,27 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import itertools
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from numba.core import cgutils, types
 
-from ecsjobs.kernels.loops import column_data, row_size, word
+from ecsjobs.kernels.addressing import column_data, row_size, stack_struct, word
 from ecsjobs.kernels.values.rows import RowType
-from ecsjobs.native.compiler import inline, invoke
-from ecsjobs.native.extension import BYTES, I64
+from ecsjobs.native.compiler import inline, invoke, prebuilt
+from ecsjobs.native.extension import BYTES, I64, Refusal
 from ecsjobs.native.structs import Items, Many, Pointer, Struct, at, fetch, offset, put, words_at
 from ecsjobs.params.data import SWITCH, optional_if
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
+from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.indexes import IndexTerm
 from ecsjobs.schema.selection import Selection
 from ecsjobs.storage.query.moves import note_move
 from ecsjobs.storage.query.views import View, match_of, own_row, row_matches, stamp_written
 from ecsjobs.storage.records import State, TableRecord
+from ecsjobs.storage.sorting.keys import Sorting
 
 VIEW, MATCH = Pointer(View), Items(types.int64)
 
@@ -36,7 +40,7 @@ PLACE, PLACE_WORDS = Pointer(Place), len(Place.__annotations__)
 
 
 def new_place(builder: Any) -> Any:
-    return builder.bitcast(cgutils.alloca_once(builder, I64, size=PLACE_WORDS), BYTES)
+    return stack_struct(builder, PLACE_WORDS)
 
 
 def _on_stack(builder: Any, struct: type[Struct], source: Any) -> Any:
@@ -66,7 +70,7 @@ def seek(view: View, place: Place, entity: int, filtered: bool) -> bool:
 
 @inline
 def _seek_living(view: View, place: Place, entity: int, filtered: bool) -> bool:
-    """With fewer tests. A dead slot's generation is negative, and no slot's is 0."""
+    """`seek` for the living. One test of the generation will do: a dead slot's is negative, and none is 0."""
     state, index = view.state, entity & INDEX_MASK
     if index >= state.slot_count or state.slots[index].generation != entity >> INDEX_BITS & INDEX_MASK:
         return False
@@ -75,10 +79,11 @@ def _seek_living(view: View, place: Place, entity: int, filtered: bool) -> bool:
 
 
 def seeker(selection: Selection) -> Any:
-    """The despawned match only where a cleanup component is required."""
+    """What finds an entity. Only a query that requires a cleanup component can match a despawned one."""
     return seek if any(layout.cleanup for layout in selection.required) else _seek_living
 
 
+@prebuilt
 @inline
 def advance(view: View, place: Place, filtered: bool) -> bool:
     """Point `place`, which starts as zeros, at the next match."""
@@ -92,6 +97,20 @@ def advance(view: View, place: Place, filtered: bool) -> bool:
             place.row, place.count = 0, at(TableRecord, place.match[0]).count
         if not filtered or row_matches(view, place.match, place.row):
             return True
+
+
+@prebuilt
+@inline
+def advance_sorted(view: View, place: Place, filtered: bool) -> bool:
+    """As `advance`, but `next_match` counts the sorted ids."""
+    order = at(Sorting, view.sorting).order
+    while 8 * place.next_match < order.size:
+        slot = view.state.slots[words_at(order.data)[place.next_match] & INDEX_MASK]
+        place.match, place.row = words_at(view.by_table[slot.table]), slot.row
+        place.next_match += 1
+        if not filtered or row_matches(view, place.match, place.row):
+            return True
+    return False
 
 
 @inline
@@ -182,3 +201,19 @@ def item_at(
         for term in selection.data
     ]
     return values[0] if len(values) == 1 else context.make_tuple(builder, item_type(selection), values)
+
+
+def require_id(given: Any) -> None:
+    if not isinstance(given, types.Integer):
+        raise Refusal(f"looks a {given} up in a query", "A query is indexed by one entity's id.")
+
+
+def argument_order(
+    index: IndexTerm, method: str, given: Sequence[Any], named: dict[str, Any], *last: str, **options: Any
+) -> list[Any]:
+    """For each parameter of an index's method, its place among a call's arguments, or its default."""
+    places = dict(zip(named, itertools.count(len(given))))
+    try:
+        return index.arguments(method, range(len(given)), places, *last, **options)
+    except DeclarationError as error:
+        raise Refusal(f"calls `{method}` wrongly", str(error)) from None

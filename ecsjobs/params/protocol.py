@@ -63,7 +63,7 @@ class SystemSetup:
     relations: list[RelationStorage] = field(default_factory=list)
     iterated: list[BoundView] = field(default_factory=list)  # views in which the order of tables shows
     moves: Moves | None = None  # if it has a live index
-    followers: list[Follower] = field(default_factory=list)  # as in `moves`
+    followers: list[Follower] = field(default_factory=list)  # the live indexes that `moves` lists
     draws: bool = False  # it uses the key in `system_state`
     remembers: bool = False  # set it in `bind` to read `system_state`, which otherwise stands still
     by_chunk: bool = False  # its kernel must be called for one chunk at a time

@@ -7,18 +7,18 @@ from typing import Any
 
 from numba.core import cgutils, types
 
+from ecsjobs.kernels.addressing import is_set, stack_struct
 from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.helpers import shared
-from ecsjobs.kernels.loops import is_set
 from ecsjobs.kernels.values.buffers import Indexed
 from ecsjobs.native.compiler import inline, invoke
-from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, calling, raise_if, structure
+from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, raise_if, structure
 from ecsjobs.native.structs import Pointer, fetch
 from ecsjobs.params import lookup, philox
 from ecsjobs.params.lookup import PLACE, VIEW, Place
 from ecsjobs.params.philox import Stream
 from ecsjobs.params.rng import RngType
-from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.storage.lattice import FULL, search
 from ecsjobs.storage.lattice.records import Lattice, member_at
@@ -44,12 +44,8 @@ def _seek_member(lattice: Lattice, view: View, place: Place, number: int) -> Non
         place.match, place.row = member_at(lattice, number).match, member_at(lattice, number).row
 
 
-def _stack(builder: Any, size: int) -> Any:
-    return builder.bitcast(cgutils.alloca_once(builder, I64, size=size // 8), BYTES)
-
-
 def _lattice(builder: Any, view: Any) -> Any:
-    return fetch(builder, view, View, "grid", BYTES)
+    return fetch(builder, view, View, "spatial_index", BYTES)
 
 
 def _filters(term: QueryTerm) -> Any:
@@ -74,7 +70,7 @@ class RegionType(Indexed):
         values = [
             _lattice(builder, view),
             builder.bitcast(cursor, BYTES),
-            _stack(builder, search.REGION_BYTES),
+            stack_struct(builder, search.REGION_BYTES // 8),
         ]
         invoke(context, builder, search.start_listing, [LATTICE, LISTED, REGION, *_WHERE], [*values, *where])
 
@@ -92,13 +88,18 @@ class RegionType(Indexed):
 
     def length(self, context: Any, builder: Any, value: Any) -> Any:
         view, *where = cgutils.unpack_tuple(builder, value)
-        values = [_lattice(builder, view), _stack(builder, search.REGION_BYTES), *where, _filters(self.term)]
+        values = [
+            _lattice(builder, view),
+            stack_struct(builder, search.REGION_BYTES // 8),
+            *where,
+            _filters(self.term),
+        ]
         return invoke(
             context, builder, search.count_members, [LATTICE, REGION, *_WHERE, types.boolean], values
         )
 
     def item_at(self, context: Any, builder: Any, value: Any, index: Any) -> Any:
-        view, cursor = builder.extract_value(value, 0), _stack(builder, 8 * self.cursor_words)
+        view, cursor = builder.extract_value(value, 0), stack_struct(builder, self.cursor_words)
         self.start(context, builder, value, cursor)
         values = [_lattice(builder, view), cursor, index, _filters(self.term)]
         member = invoke(
@@ -120,12 +121,7 @@ def region(term: QueryTerm, method: str, given: Sequence[Any], named: dict[str, 
     """A call of `at` or `around`; or, for `count`, of `at`."""
     lattice, kinds = _require_lattice(term, method), [*given, *named.values()]
     options = {"radius": None, "diagonal": None} if method == "around" else {}
-    try:
-        order = lattice.arguments(
-            method, range(len(given)), {n: len(given) + i for i, n in enumerate(named)}, **options
-        )
-    except DeclarationError as error:
-        raise Refusal(f"calls `{method}` wrongly", str(error)) from None
+    order = lookup.argument_order(lattice, method, given, named, **options)
     for kind in kinds:
         if not numbers.is_number(kind) or isinstance(numbers.settled(kind), types.Float):
             raise Refusal(

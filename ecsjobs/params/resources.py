@@ -9,7 +9,8 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils
 
-from ecsjobs.kernels.loops import LoopScope, column_data, register_type
+from ecsjobs.kernels.addressing import column_data, register_type
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.extension import I64
 from ecsjobs.params.protocol import Param, SystemSetup, Visit

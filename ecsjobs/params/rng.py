@@ -13,11 +13,13 @@ from typing import Any
 import numpy as np
 from numba.core import cgutils, types
 
+from ecsjobs.kernels.addressing import stack_struct
 from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.helpers import calling_helper, shared
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.buffers import Indexed
-from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, bind, calling
+from ecsjobs.native.extension import I64, Emitter, Refusal, Value, bind
 from ecsjobs.native.structs import Pointer, address_of, fetch, put
 from ecsjobs.params import distributions, early_draws, philox
 from ecsjobs.params.philox import Stream
@@ -94,7 +96,7 @@ class Rng:
 
     def shuffle(self, array: Any) -> None:
         """Put a list, a Buffer or an array's rows in a random order, in place."""
-        has_rows = isinstance(array, np.ndarray) and array.ndim > 1
+        has_rows = isinstance(array, np.ndarray) and (array.ndim > 1 or array.dtype.names is not None)
         (distributions.shuffle_rows if has_rows else distributions.shuffle)(self._stream, array)
 
     def permutation(self, n: int) -> np.ndarray:
@@ -189,7 +191,9 @@ class RngType(Value):
                 f"shuffles {types.unliteral(array)}, which cannot change",
                 "Give it a list, an array or a Buffer.",
             )
-        has_rows = isinstance(array, types.Array) and array.ndim > 1
+        has_rows = isinstance(array, types.Array) and (
+            array.ndim > 1 or isinstance(array.dtype, types.Record)
+        )
         return calling_helper(
             distributions.shuffle_rows if has_rows else distributions.shuffle, Pointer(Stream), array
         )
@@ -205,7 +209,7 @@ class RngParam(Param[terms.RandomStream], serves=terms.RandomStream):
 
     def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         builder = scope.builder
-        stream = builder.bitcast(cgutils.alloca_once(builder, I64, size=len(Stream.__annotations__)), BYTES)
+        stream = stack_struct(builder, len(Stream.__annotations__))
         key, run = load_seed(builder, bound)
         for name, word in (("key", key), ("run", run), ("draws", I64(0)), ("ready", I64(0))):
             put(builder, stream, Stream, name, word)

@@ -10,7 +10,7 @@ from typing import Any
 import networkx as nx
 
 from ecsjobs.planning.items import Group, Sync
-from ecsjobs.schema.errors import ScheduleError, suggestion
+from ecsjobs.schema.errors import ScheduleError, suggestion, warn
 from ecsjobs.systems.system import System
 
 LISTED_SYNC = "`sync` is listed here"
@@ -42,12 +42,33 @@ class Loop:
 def enclosing_groups(items: Sequence[System | Sync | Group]) -> dict[System, Groups]:
     listed = list(_walk(items, (), into_steps=True))
     names = collections.Counter(item.name for item, _ in listed if isinstance(item, System))
-    for name in (name for name, count in names.items() if count > 1):
+    for system in (item for item, _ in listed if isinstance(item, System) and names[item.name] > 1):
+        name = system.name
         raise ScheduleError(
             f"Two systems of this schedule are named `{name}`. Give one another name, as in "
-            f'`ecs.system({name if name.isidentifier() else "f"}, name="{name}_again")`.'
+            f'`ecs.{system.kind}({name if name.isidentifier() else "f"}, name="{name}_again")`.'
         )
-    return {item: groups for item, groups in listed if isinstance(item, System)}
+    enclosing = {item: groups for item, groups in listed if isinstance(item, System)}
+    for system, groups in enclosing.items():
+        _check_states(system, groups)
+    return enclosing
+
+
+def _check_states(system: System, groups: Groups) -> None:
+    """Warn of groups that ask for two members of a state at once, as `on_exit` in its own `during` does."""
+    possible: dict[type, set[int]] = {}
+    for group in groups:
+        entered = [] if group.on_enter is None else [group.on_enter]
+        others = [] if group.on_exit is None else [m for m in type(group.on_exit) if m != group.on_exit]
+        for members in (group.during, entered, others):
+            if len(states := set(map(type, members))) == 1:
+                left = possible.setdefault(states.pop(), set(members))
+                left.intersection_update(members)
+    for state in (state for state, members in possible.items() if not members):
+        warn(
+            f"`{system.name}` will never run: it is in {' in '.join(map(str, reversed(groups)))}, and no "
+            f"member of {state.__name__} suits all of that. List the groups side by side."
+        )
 
 
 def _walk(

@@ -54,9 +54,8 @@ class Adviser:
         """Small edits first, then by the time at stake."""
         found = list(self._syncs(self.plan.frame))
         for number in range(len(self.models)):
-            needless = list(self._writes(number))
+            needless = list(self._writes(number, freed := set[str]()))
             explained = {name for advice in needless for name in advice.systems}
-            freed = {advice.systems[0] for advice in needless if advice.problem.endswith(_HELD + ".")}
             others = self._serial(number, freed), self._edges(number, explained), self._tables(number)
             found += needless + [
                 advice
@@ -69,7 +68,8 @@ class Adviser:
         before = sum(self.totals[number] for number in numbers)
         return max(before - changed.total_ns(self.workers), 0.0) / self.frames
 
-    def _writes(self, number: int) -> Iterator[Advice]:
+    def _writes(self, number: int, freed: set[str]) -> Iterator[Advice]:
+        """It adds to `freed` each system that the advice would let onto more workers."""
         model, systems = self.models[number], self.plan.phases[number].systems
         suspects = [(system, suspect) for system in systems for suspect in writes.suspects(system)]
         for system, suspect in suspects:
@@ -102,6 +102,8 @@ class Adviser:
                 fix = f"Declare it as `{suspect.reading}`"
                 if partners:
                     fix += f", and likewise in {listed(partners)}"
+                if _HELD in effects:
+                    freed.add(system.name)
                 yield Advice("write", (system.name,), f"{problem}{', and '.join(effects)}.", f"{fix}.", stake)
 
     def _syncs(self, loop: Loop) -> Iterator[Advice]:

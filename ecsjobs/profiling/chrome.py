@@ -15,6 +15,7 @@ from ecsjobs.profiling import figures
 from ecsjobs.profiling.analysis import Analysis, Span
 
 Event = dict[str, Any]
+Compile = tuple[str, int, int]  # a module's name, and when it began and ended
 Maker = Callable[..., Event]  # takes an event's type, name, lane and time, and any other keys
 
 
@@ -27,16 +28,29 @@ def document(analysis: Analysis, title: str) -> str:
         return {"ph": phase, "name": name, "pid": 1, "tid": lane + 1, "ts": (ns - origin) / 1000, **more}
 
     events = [event("M", "process_name", 0, args={"name": title})]
-    lanes = ["worker 0 (caller)", *(f"worker {number}" for number in range(1, workers)), "compiling"]
+    lanes = ["worker 0 (caller)", *(f"worker {number}" for number in range(1, workers))]
+    apart = _without_overlaps(compiles)
+    lanes += ["compiling"] * len(apart)
     for lane, name in enumerate(lanes):
         events.append(event("M", "thread_name", lane, args={"name": name}))
         events.append(event("M", "thread_sort_index", lane, args={"sort_index": lane}))
-    for name, start, end in compiles:
-        events.append(event("B", f"compile {name}", workers, start, cat="compile"))
-        events.append(event("E", f"compile {name}", workers, end, cat="compile"))
+    for lane, own in enumerate(apart, workers):
+        for name, start, end in own:
+            events.append(event("B", f"compile {name}", lane, start, cat="compile"))
+            events.append(event("E", f"compile {name}", lane, end, cat="compile"))
     events = sorted([*events, *_spans(analysis, event)], key=lambda each: each["ts"])
     content = {"traceEvents": events, "displayTimeUnit": "ns", "otherData": figures.of(analysis.summary)}
     return json.dumps(content, separators=(",", ":"))
+
+
+def _without_overlaps(compiles: list[Compile]) -> list[list[Compile]]:
+    """Deals them into lanes, since several modules are compiled at once."""
+    lanes: list[list[Compile]] = [[]]
+    for each in sorted(compiles, key=lambda each: each[1]):
+        if (free := next((lane for lane in lanes if not lane or lane[-1][2] <= each[1]), None)) is None:
+            lanes.append(free := [])
+        free.append(each)
+    return lanes
 
 
 def _spans(analysis: Analysis, event: Maker) -> Iterator[Event]:

@@ -20,6 +20,7 @@ _EXTRA_JOBS = {
     "copy": "copies what its Query reads",
     "grid": "builds its Grid",
     "cells": "builds its Cells",
+    "sort": "sorts its Query",
     "worlds": "the batch's own work",
     "deliver": "delivers its events",
     "filter": "finds the entities that its fold may write",
@@ -76,17 +77,17 @@ class Profile:
 def profile(timings: Timings) -> Profile:
     frames, frame_ns, spans, phases = len(timings.frames), timings.frame_ns, timings.spans, timings.phases
     models = [Model.of(phase) for phase in phases]
-    elapsed = [(phase.elapsed.sum(axis=0) / frames).tolist() for phase in phases]
-    paths = [model.longest_path(weights) for model, weights in zip(models, elapsed, strict=True)]
+    paths = [model.critical_path(phase) for model, phase in zip(models, phases, strict=True)]
+    systems: list[SystemTime] = []
     steps = []
-    for phase, path, weights in zip(phases, paths, elapsed, strict=True):
-        steps += [(name_of(phase.jobs[place]), weights[place]) for place in path if weights[place]]
+    for phase, path in zip(phases, paths, strict=True):
+        systems += (rows := list(_system_times(phase, path, frames)))
+        steps += [(row.name, row.elapsed_ns) for row in rows if row.critical]
         steps.append((name_of(phase.sync), phase.applying / frames))
     busy = np.bincount(spans["worker"], spans["end"] - spans["start"], timings.workers)
     p50, p90, p99, longest = np.percentile(frame_ns, [50, 90, 99, 100]).tolist()
     # On one worker every order takes as long, so the advice is then for all of the machine's CPUs.
     advice_workers = timings.workers if timings.workers > 1 else max(available_cpus(), 2)
-    systems = [row for pair in zip(phases, paths, strict=True) for row in _system_times(*pair, frames)]
     counts = sorted({*PREDICTED_WORKERS, timings.workers, advice_workers})
     predicted = {count: replay.frame_ns(timings, models, count) for count in counts}
     advice = Adviser(timings, models, paths, advice_workers, float(frame_ns.mean())).advice()
@@ -119,7 +120,6 @@ def _verdict(systems: list[SystemTime], cap: str) -> str:
 
 
 def _system_times(phase: PhaseTimes, path: list[int], frames: int) -> Iterator[SystemTime]:
-    busy = [place for place in path if phase.work[:, place].any()]  # idle jobs at the path's ends don't count
     totals = (matrix.sum(axis=0).tolist() for matrix in (phase.work, phase.elapsed, phase.items))
     for place, (job, work, elapsed, items) in enumerate(zip(phase.jobs, *totals, strict=True)):
         entities = items if job.kind == "systems" else 0
@@ -130,7 +130,7 @@ def _system_times(phase: PhaseTimes, path: list[int], frames: int) -> Iterator[S
             elapsed / frames,
             entities / frames,
             work / entities if entities else None,
-            critical=place in path and busy[0] <= place <= busy[-1] if busy else False,
+            critical=place in path and elapsed > 0,
             note=_note(job),
         )
 

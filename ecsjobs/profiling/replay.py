@@ -102,7 +102,7 @@ class Model:
         return [bits & (1 << place) - 1 for place, bits in enumerate(awaited)]
 
     @cached_property
-    def _successors(self) -> list[list[int]]:
+    def successors(self) -> list[list[int]]:
         """Transitively reduced."""
         successors: list[list[int]] = [[] for _ in self.jobs]
         ancestors = [0] * len(self.jobs)
@@ -129,7 +129,7 @@ class Model:
         workers = min(workers, int(sum(left) / SPINNING_NS))
         if workers <= 1:
             return sum(left)
-        waiting = collections.Counter(itertools.chain.from_iterable(self._successors))
+        waiting = collections.Counter(itertools.chain.from_iterable(self.successors))
         ready, clock = [place for place in range(len(left)) if not waiting[place]], 0.0
         while ready:
             ready.sort(key=lambda place: not self.jobs[place].python)  # the caller leaves other work for it
@@ -146,15 +146,17 @@ class Model:
             for place, rate in rates.items():
                 left[place] -= step * rate
             ready.remove(ended)
-            for later in self._successors[ended]:
+            for later in self.successors[ended]:
                 waiting[later] -= 1
                 if not waiting[later]:
                     ready.append(later)
         return clock
 
-    def longest_path(self, weights: Sequence[float]) -> list[int]:
+    def critical_path(self, phase: PhaseTimes) -> list[int]:
+        """The chain of jobs with the most elapsed time."""
+        weights = phase.elapsed.sum(axis=0).tolist()
         paths: list[tuple[float, list[int]]] = [(0.0, []) for _ in self.jobs]
-        for place, successors in enumerate(self._successors):
+        for place, successors in enumerate(self.successors):
             length, path = paths[place] = paths[place][0] + weights[place], [*paths[place][1], place]
             for later in successors:
                 if length >= paths[later][0]:

@@ -10,25 +10,30 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.profiling import figures
+from ecsjobs.profiling import figures, job_graph
 from ecsjobs.profiling.analysis import Analysis
 from ecsjobs.profiling.capture import name_of
 from ecsjobs.profiling.timings import Timings
 
 TIMELINE_SPANS = 400_000
-_SCRIPTS = ("common.js", "timeline.js", "strip.js", "graph.js", "panels.js", "page.js")
+_SLOWEST_SHARE = 0.1  # of the timeline's spans, when not all fit
+_SCRIPTS = ("common", "timeline", "gestures", "strip", "layout", "graph", "panels", "page")
 
 
 def page(analysis: Analysis, title: str, most_spans: int = TIMELINE_SPANS) -> str:
-    share = min(most_spans / max(sum(len(timings.spans) for timings in analysis.timings), 1), 1.0)
-    views = [{**_timeline(timings, share), "graph": _graph(timings)} for timings in analysis.timings]
     return string.Template(_asset("report.html")).substitute(
+        {name: _embedded(part) for name, part in page_data(analysis, most_spans).items()},
         title=html.escape(title.encode(errors="replace").decode()),
         style=_asset("report.css"),
-        figures=_embedded(figures.of(analysis.summary)),
-        views=_embedded(views),
-        script="\n".join(map(_asset, _SCRIPTS)),
+        script="\n".join(_asset(f"{name}.js") for name in _SCRIPTS),
     )
+
+
+def page_data(analysis: Analysis, most_spans: int = TIMELINE_SPANS) -> dict[str, Any]:
+    """What the page's `showReport` takes: the summary's figures, and a view for each of its profiles."""
+    share = min(most_spans / max(sum(len(timings.spans) for timings in analysis.timings), 1), 1.0)
+    views = [{**_timeline(timings, share), "graph": job_graph.of(timings)} for timings in analysis.timings]
+    return {"figures": figures.of(analysis.summary), "views": views}
 
 
 def _asset(name: str) -> str:
@@ -40,15 +45,24 @@ def _embedded(data: Any) -> str:
     return json.dumps(data, separators=(",", ":")).replace("<", "\\u003c")
 
 
+def _kept_frames(timings: Timings, share: float) -> np.ndarray:
+    """A mask of the frames that hold `share` of the spans: the slowest, and then the first."""
+    counts = np.bincount(timings.spans["frame"], minlength=len(timings.frames))
+    room, slowest = round(share * len(timings.spans)), np.argsort(-timings.frame_ns, kind="stable")
+    kept = np.zeros(len(counts), bool)
+    kept[slowest[: max((counts[slowest].cumsum() <= _SLOWEST_SHARE * room).sum(), 1)]] = True
+    return kept | (np.where(kept, 0, counts).cumsum() <= room - counts[kept].sum())
+
+
 def _timeline(timings: Timings, share: float) -> dict[str, Any]:
-    """The spans of the first `share` of the frames. A span's start counts from the start of its frame."""
-    frames = timings.frames[: max(int(len(timings.frames) * share), 1)]
-    spans = timings.spans[timings.spans["frame"] < len(frames)]
+    """A span's start counts from the start of its frame."""
+    frames, kept = timings.frames, _kept_frames(timings, share)
+    spans = timings.spans[kept[timings.spans["frame"]]]
     lanes = []
-    for worker in range(int(spans["worker"].max(initial=0)) + 1):
+    for worker in range(timings.workers):
         own = spans[spans["worker"] == worker]
         columns = {
-            "counts": np.bincount(own["frame"], minlength=len(frames)),
+            "counts": np.bincount(own["frame"], minlength=len(frames))[kept],
             "label": own["label"],
             "start": own["start"] - frames["start"][own["frame"]],
             "length": own["end"] - own["start"],
@@ -60,20 +74,10 @@ def _timeline(timings: Timings, share: float) -> dict[str, Any]:
             {"name": name_of(label), "kind": label.kind, "systems": label.systems} for label in timings.labels
         ],
         "frames": {
-            "number": frames["frame"].tolist(),
-            "length": timings.frame_ns[: len(frames)].tolist(),
-            "alive": frames["items"].tolist(),
+            "number": frames["frame"][kept].tolist(),
+            "length": timings.frame_ns[kept].tolist(),
+            "alive": frames["items"][kept].tolist(),
+            "unbroken": int(kept.cumprod().sum()),  # how many come before the first that is left out
         },
         "lanes": lanes,
     }
-
-
-def _graph(timings: Timings) -> dict[str, Any]:
-    plan, columns, phase = timings.plan, [], 0
-    for number, stage in enumerate(plan.stages, 1):
-        columns.append({"stage": number, "names": stage.systems})
-        if stage.sync:
-            columns.append({"stage": None, "names": (plan.sync_name(phase),)})
-            phase += 1
-    signatures = [[name, list(map(str, (*s.parameters, *s.filters)))] for name, s in plan.systems.items()]
-    return {"columns": columns, "edges": list(plan.graph.edges(data="reason")), "signatures": signatures}

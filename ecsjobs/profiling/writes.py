@@ -7,8 +7,9 @@ import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
-from ecsjobs.kernels.kernel import Kernel
+from ecsjobs.kernels.kernel import Kernel, load
 from ecsjobs.params.protocol import Param
+from ecsjobs.schema.bytecode import instructions
 from ecsjobs.schema.errors import CompileError
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
@@ -30,7 +31,7 @@ class Suspect:
         if self.is_plain or self.rewritten.python:
             return self.is_plain
         try:
-            Kernel(self.rewritten, Param.all_of(self.rewritten))
+            load([Kernel(self.rewritten, Param.all_of(self.rewritten))])
         except CompileError:
             return False
         return True
@@ -49,8 +50,7 @@ def suspects(system: System) -> Iterator[Suspect]:
 
 def _uses(system: System, name: str) -> Iterator[dis.Instruction]:
     """The instruction after each that names the variable."""
-    instructions = (i for i in dis.get_instructions(system.function) if i.opname != "EXTENDED_ARG")
-    for instruction, following in itertools.pairwise(instructions):
+    for instruction, following in itertools.pairwise(instructions(system.function)):
         names = instruction.argval if isinstance(instruction.argval, tuple) else (instruction.argval,)
         if instruction.opcode in dis.haslocal and name in names:
             # Newer Pythons load two variables at once, and then only the second is on top of the stack.

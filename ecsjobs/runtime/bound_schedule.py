@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+import itertools
 import sys
 from collections.abc import Mapping
 from typing import Any
@@ -12,19 +13,20 @@ import numpy as np
 from ecsjobs.jobs.graph import UNMEASURED
 from ecsjobs.kernels.convention import Failure
 from ecsjobs.kernels.kernel import Kernel
-from ecsjobs.native.structs import address_of
+from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.planning.plan import Plan
 from ecsjobs.runtime import frames
-from ecsjobs.runtime.bound_system import BoundSystem
+from ecsjobs.runtime.bound_system import BoundSystem, failure
 from ecsjobs.runtime.groups import GroupScheduler, decide
-from ecsjobs.runtime.interpreter import failure
 from ecsjobs.runtime.merged_loops import MergedLoops
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.recording import Label, TableUse
 from ecsjobs.runtime.reordering import reorder, reordering_of
 from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError
-from ecsjobs.storage.commands import changes, statuses
+from ecsjobs.storage.commands import providing, statuses
+from ecsjobs.storage.events.queues import ReaderList, ReaderRecord
+from ecsjobs.storage.states import condition_address
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads
 from ecsjobs.systems.system import System
@@ -65,7 +67,14 @@ class BoundSchedule:
         dt, elapsed, frame = store.resource(TIME).columns
         self.program = frames.Program(state=store.address, dt=dt, elapsed=elapsed, frame=frame)
         self.program.link(playback=store.playback.native, events=store.events.native, label=self.label.number)
-        self.program.link(collectors=store.collectors.native)
+        readers = [
+            ReaderRecord(queue=queue.native, during=condition_address(group.during if group else ()))
+            for bound in self.systems
+            for group in [groups[bound.system]]
+            for queue in bound.setup.receivers
+        ]
+        self.program.link(readers=ReaderList(readers=run_of(ReaderRecord, readers), count=len(readers)))
+        self.program.link(collectors=store.collectors.native, states=store.states.native)
         self.address, self.advance = address_of(self.program), frames.advance.call
         self.dt: Any = dt.data
         if self.groups:
@@ -150,6 +159,11 @@ class BoundSchedule:
             for number in sorted({found.system for found in self._failures} - {0}):
                 system = self.systems[number - 1].system
                 error.add_note(f"Ctrl-C stopped {system.kind} `{system.name}` in the middle of a frame.")
+        if self.program.position and self.program.raw("phase"):
+            finished = itertools.takewhile(lambda phase: phase is not self.phase, self.phases.values())
+            self.group_scheduler.give_changes_back(
+                {each.system for phase in finished for each in phase.systems}
+            )
         for phase in self.phases.values():
             phase.sync_point.abandon()
         self.program.stage = frames.BEGIN_FRAME
@@ -157,9 +171,10 @@ class BoundSchedule:
         for param in (param for bound in self.systems for param in bound.params):
             param.abandon()
         store.playback.drop_cascade()
+        store.events.fail_frame()
         playback = store.playback.native
         playback.deferred = playback.deferred & ~statuses.LOST_A_BUFFER | statuses.RETIRE_TABLES
-        changes.do_deferred(store)
+        providing.do_deferred(store)
         store.drop_unclaimed_objects()
 
     def labels(self) -> list[Label]:

@@ -11,7 +11,8 @@ from ecsjobs.params.protocol import Param, SystemSetup
 from ecsjobs.runtime.dispatch import table_jobs
 from ecsjobs.schema import limits
 from ecsjobs.schema.builtin import CHILD_OF
-from ecsjobs.schema.errors import LimitError
+from ecsjobs.schema.entity import Entity
+from ecsjobs.schema.errors import LimitError, SystemFailed
 from ecsjobs.storage.query.views import BoundView
 from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
@@ -73,3 +74,16 @@ class BoundSystem:
             param.refresh()
         if self.system.has_entities:
             self.view.refresh(random_access=bool(self.needed))
+
+
+def failure(bound: BoundSystem, entity: int, error: BaseException) -> SystemFailed:
+    system = bound.system
+    shown = repr(Entity(entity))
+    where = {"system": f" on {shown}", "chunk_system": f" in the chunk of {shown}", "job": ""}[system.kind]
+    if cells := bound.setup.cells:
+        where = f" on cell {tuple(map(int, np.unravel_index(entity, cells.shape(system.name))))}"
+    hint = "\nFor a traceback into the body, run with `compiled=False`." if bound.kernel else ""
+    message = f"{system.kind} `{system.name}` raised {type(error).__name__}{where}: {error}{hint}"
+    failed = SystemFailed(message, system.name, Entity(entity) if system.has_entities else None)
+    failed.__cause__ = error
+    return failed

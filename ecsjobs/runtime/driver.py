@@ -23,7 +23,7 @@ from ecsjobs.runtime.sync_points import NEEDS_WINDOW
 from ecsjobs.runtime.workers import acquire_pool
 from ecsjobs.schema.errors import CycleError, DeadEntityError
 from ecsjobs.storage import transfer
-from ecsjobs.storage.commands import changes, shapes, statuses
+from ecsjobs.storage.commands import changes, providing, shapes, statuses
 from ecsjobs.storage.turns import READ
 from ecsjobs.world.world import World
 
@@ -41,7 +41,8 @@ class Driver:
         """Run whole frames. Says whether the last was so brief that the next can do without the pool."""
         bound, store, pool, recording = self.bound, self.store, None, active.get()
         if recording is not None:
-            (acquired,) = map(recording.writing.acquire, (False,))  # no call, so Ctrl-C cannot follow it
+            # Through `map`: Ctrl-C may raise right after a direct call, which would leave the lock held.
+            (acquired,) = map(recording.writing.acquire, (False,))
             if not acquired:
                 recording.unrecorded_runs += 1
                 recording = None
@@ -187,7 +188,7 @@ class Driver:
     def _help_playback(self) -> None:
         store, status = self.store, self.bound.program.status
         if status == statuses.DEFERRED:
-            changes.do_deferred(store)
+            providing.do_deferred(store)
         elif status == NEEDS_WINDOW:
             self.bound.phase.sync_point.add_window(store.playback.native)
         elif status == statuses.NEEDS_PYTHON:
@@ -196,7 +197,7 @@ class Driver:
             raise MemoryError("No memory to deliver events or apply commands.")
         else:
             try:
-                changes.provide(store, status)
+                providing.provide(store, status)
             except (DeadEntityError, CycleError) as error:
                 system = self.bound.phase.commands[self.bound.phase.sync_point.native.journal].system
                 name = shapes.shape_at(store.playback.native.needs_shape).name
@@ -205,7 +206,7 @@ class Driver:
                 ) from None
 
     def _clone(self) -> None:
-        """Clone an entity with links, objects, buffers or sparse components, and step past the command."""
+        """Make a clone that compiled code cannot, and step past the command."""
         store, state = self.store, self.store.playback.native
         cursor = state.cursor
         end = state.end
@@ -213,7 +214,7 @@ class Driver:
         spawned = store.playback.spawned.items(np.int64)
         counts = {"played": state.played + 1, "cursor": cursor + shapes.HEADER + 8, "end": end}
         store.turn.allows = READ  # an object's `__deepcopy__` may look at the world
-        made = transfer.clone(store, state.needs_entity, 1)
+        made = transfer.clone_in_python(store, state.needs_entity, 1)
         store.playback.spawned.size = 0
         store.playback.spawned.append(spawned.tobytes() + made.tobytes())
         own = ctypes.c_int64.from_address(cursor + shapes.HEADER).value

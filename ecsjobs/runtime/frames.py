@@ -21,8 +21,9 @@ from ecsjobs.runtime.groups import Rules
 from ecsjobs.runtime.sync_points import SHARE, SyncPoint
 from ecsjobs.storage.collectors import CollectorList
 from ecsjobs.storage.commands.records import PlaybackRecord
-from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS, ChannelList
+from ecsjobs.storage.events.queues import FRAME_BEGINS, FRAME_ENDS, ChannelList, ReaderList
 from ecsjobs.storage.records import State
+from ecsjobs.storage.states import StateList, change_states
 
 # What `advance` returns, besides the number of a Python job.
 # BRIEF is FINISHED, for a frame that was too short to be worth a second worker.
@@ -45,6 +46,8 @@ class Program(Struct):
     state: State
     playback: PlaybackRecord
     events: ChannelList
+    readers: ReaderList
+    states: StateList
     collectors: CollectorList
     instructions: Many[int]
     length: int
@@ -82,13 +85,16 @@ def _is_in_order(program: Program) -> bool:
 def _begin_frame(program: Program, pool_state: PoolState) -> bool:
     """False if memory ran out."""
     program.stage, program.position, program.cost = NEXT, 0, 0.0
-    if not _is_in_order(program) or (program.rules and call(program.decide, program.rules) < 0):
+    if not _is_in_order(program):
         return False
+    if program.events.count:
+        call(program.events.age, program.events, FRAME_BEGINS, program.readers)
+    change_states(program.states)
     if program.rules:
+        if call(program.decide, program.rules) < 0:
+            return False
         instructions = program.rules.instructions
         program.instructions, program.length = words_at(instructions.data), instructions.size >> 4
-    if program.events.count:
-        call(program.events.age, program.events, FRAME_BEGINS)
     program.frame_start = now() if pool_state.span_log else 0
     return True
 
@@ -101,7 +107,7 @@ def _end_frame(program: Program, pool_state: PoolState) -> int:
         program.frame[0] += 1
     program.frames_left -= 1
     program.stage = BEGIN_FRAME
-    has_backlog = call(program.events.age, program.events, FRAME_ENDS) if program.events.count else 0
+    has_backlog = call(program.events.age, program.events, FRAME_ENDS, 0) if program.events.count else 0
     if pool_state.span_log:
         spans = pool_state.span_log
         note(spans, CALLER, program.label, program.frame_start, now(), state.alive, pool_state.limit, 0, 0)

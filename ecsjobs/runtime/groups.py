@@ -6,8 +6,9 @@ for `frames`. Only `run_if` needs Python.
 
 from __future__ import annotations
 
+import itertools
 import json
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,13 +20,16 @@ from ecsjobs.native.structs import Many, Struct, address, address_of, float64s_a
 from ecsjobs.planning.ordering import Groups, Loop, Phase
 from ecsjobs.planning.plan import Plan
 from ecsjobs.schema.builtin import TIME
+from ecsjobs.schema.states import condition_of
 from ecsjobs.storage.memories import GroupState
 from ecsjobs.storage.resources import ResourceStorage
+from ecsjobs.storage.states import ConditionRecord, StateList, condition_address, holds
 from ecsjobs.storage.store import Store
+from ecsjobs.systems.system import System
 
 _FORGIVEN = 1e-6  # a fraction of a step, since a sum of dt may fall just short of the number meant
 _MOST = 2**62
-RUN_PHASE, TAKE_TURN, COUNT_STEPS, NEXT_STEP, REPEAT = range(5)
+RUN_PHASE, LOOK, DECIDE_GROUP, COUNT_STEPS, NEXT_STEP, REPEAT = range(6)
 
 
 class GroupRecord(Struct):
@@ -42,6 +46,11 @@ class GroupRecord(Struct):
     step: float
     max_steps: int
     steps_left: int
+    during: ConditionRecord
+    member: ConditionRecord  # of its `on_enter` or `on_exit`
+    on_enter: int
+    is_due: int  # the member has been entered or left, as it waits for
+    has_taken_change: int  # in this frame
 
 
 class Rule(Struct):
@@ -56,6 +65,7 @@ class Rules(Struct):
     count: int
     whole: GroupRecord  # the frame itself, whose `places` are the world's `Time`
     instructions: Log
+    states: StateList
 
 
 @inline
@@ -66,9 +76,20 @@ def _announce(group: GroupRecord, instructions: Log) -> None:
 
 
 @inline
-def _take_turn(group: GroupRecord, outer: GroupRecord) -> None:
+def _look(group: GroupRecord, states: StateList) -> None:
+    """Every frame, whether or not the groups around it run. Only running uses up the change it waits for."""
+    memory, is_in_member = group.memory, int(holds(states, group.member))
+    if is_in_member != group.on_enter:
+        memory.was_in_member = is_in_member
+    group.is_due, group.has_taken_change = is_in_member != memory.was_in_member, 0
+
+
+@inline
+def _decide_group(group: GroupRecord, outer: GroupRecord, states: StateList) -> None:
     memory, group.runs = group.memory, 0
-    if outer.runs and group.allowed:
+    if outer.runs and group.allowed and group.is_due and (not group.during or holds(states, group.during)):
+        if group.member:
+            memory.was_in_member, group.is_due, group.has_taken_change = group.on_enter, 0, 1
         group.runs = memory.turns % group.every == 0
         group.dt, group.elapsed, group.frame = memory.waited + outer.dt, outer.elapsed, outer.frame
         memory.turns, memory.waited = memory.turns + 1, 0.0 if group.runs else group.dt
@@ -97,8 +118,10 @@ def decide(rules: Rules) -> int:
         if rule.action == RUN_PHASE:
             push(instructions, 0)
             push(instructions, rule.target)
-        elif rule.action == TAKE_TURN:
-            _take_turn(group, rule.outer)
+        elif rule.action == LOOK:
+            _look(group, rules.states)
+        elif rule.action == DECIDE_GROUP:
+            _decide_group(group, rule.outer, rules.states)
             _announce(group, instructions)
         elif rule.action == COUNT_STEPS:
             group.steps_left = 0
@@ -126,13 +149,21 @@ class BoundGroup:
         self.gate, self.time = np.zeros(1, np.int64), ResourceStorage(TIME)
         names = [system.name for system in group.systems()]
         same_systems = sum(len(list(outer.systems())) == len(names) for outer in path[:-1])
+        self.during = condition_of(outer.during for outer in path)
+        member = condition_of([each] for each in (group.on_enter, group.on_exit) if each is not None)
+        for state, _ in itertools.chain(*self.during, *member):
+            store.resource(state)  # so that a save names its member, even while that is the first
         self.native = GroupRecord(
             places=_places(self.gate, self.time),
-            memory=store.group_state(json.dumps([same_systems, *sorted(names)])),
+            memory=store.group_state(json.dumps([*group.change, same_systems, *sorted(names)])),
             allowed=1,
             every=min(group.every, _MOST),
             step=group.step or 0.0,
             max_steps=min(group.max_steps, _MOST),
+            during=condition_address(condition_of([group.during])),
+            member=condition_address(member),
+            on_enter=group.on_enter is not None,
+            is_due=1,
         )
 
 
@@ -149,14 +180,14 @@ class GroupScheduler:
         """`phases` maps the `id` of a plan's phase to its address."""
         whole = GroupRecord(runs=1, places=_places(np.zeros(0), self._store.resource(TIME)))
         records = {(): whole} | {path: bound.native for path, bound in self.groups.items()}
-        rules: list[Rule] = []
+        rules = [Rule(action=LOOK, group=each.native) for each in self.groups.values() if each.group.change]
 
         def add(loop: Loop) -> None:
             reached = {loop.groups}
             for path in self.groups:
                 if (outer := path[:-1]) in reached and (outer == loop.groups or outer[-1].step is None):
                     reached.add(path)
-                    rules.append(Rule(action=TAKE_TURN, group=records[path], outer=records[outer]))
+                    rules.append(Rule(action=DECIDE_GROUP, group=records[path], outer=records[outer]))
             for part in loop.body:
                 if isinstance(part, Phase):
                     rules.append(Rule(action=RUN_PHASE, target=phases[id(part)]))
@@ -170,13 +201,27 @@ class GroupScheduler:
                     rules[start].target = len(rules)
 
         add(self._frame)
-        return Rules(rules=run_of(Rule, rules), count=len(rules), whole=whole, instructions=OwnedLog())
+        made = Rules(rules=run_of(Rule, rules), count=len(rules), whole=whole, instructions=OwnedLog())
+        made.link(states=self._store.states.native)
+        return made
+
+    def give_changes_back(self, finished: Collection[System]) -> None:
+        """After a failed frame: an `on_enter` or `on_exit` group that has not finished is due again."""
+        for bound in (each for each in self.groups.values() if each.native.has_taken_change):
+            bound.native.has_taken_change = 0
+            if not all(system in finished for system in bound.group.systems()):
+                GroupState.from_address(bound.native.raw("memory")).was_in_member ^= 1
 
     def ask_conditions(self, world: Any) -> None:
         """Call each `run_if`, but for those inside a group that is off."""
+        states, turn = self._store.states, self._store.turn
         allowed: set[Groups] = {()}
-        for path, bound in self.groups.items():
-            condition = bound.group.run_if
-            if path[:-1] in allowed and (condition is None or self._store.turn.lend(condition, world)):
-                allowed.add(path)
-            bound.native.allowed = path in allowed
+        try:
+            states.is_frame_starting = True
+            for path, bound in self.groups.items():
+                condition, may_run = bound.group.run_if, path[:-1] in allowed and states.hold(bound.during)
+                if may_run and (condition is None or turn.lend(condition, world)):
+                    allowed.add(path)
+                bound.native.allowed = path in allowed
+        finally:
+            states.is_frame_starting = False

@@ -12,27 +12,13 @@ import numpy as np
 from ecsjobs.native.structs import address_of
 from ecsjobs.params.live_indexes import can_move
 from ecsjobs.params.protocol import Visit
-from ecsjobs.runtime.bound_system import BoundSystem
-from ecsjobs.runtime.dispatch.random_order import shuffle_rows
+from ecsjobs.runtime.bound_system import BoundSystem, failure
+from ecsjobs.runtime.dispatch.random_order import shuffle_listed
 from ecsjobs.schema.builtin import CHILD_OF
-from ecsjobs.schema.entity import INDEX_MASK, Entity
-from ecsjobs.schema.errors import SystemFailed
+from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.query.moves import end_turn, note_many, open_moves
 from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.table import Table
-
-
-def failure(bound: BoundSystem, entity: int, error: BaseException) -> SystemFailed:
-    system = bound.system
-    shown = repr(Entity(entity))
-    where = {"system": f" on {shown}", "chunk_system": f" in the chunk of {shown}", "job": ""}[system.kind]
-    if cells := bound.setup.cells:
-        where = f" on cell {tuple(map(int, np.unravel_index(entity, cells.shape(system.name))))}"
-    hint = "\nFor a traceback into the body, run with `compiled=False`." if bound.kernel else ""
-    message = f"{system.kind} `{system.name}` raised {type(error).__name__}{where}: {error}{hint}"
-    failed = SystemFailed(message, system.name, Entity(entity) if system.has_entities else None)
-    failed.__cause__ = error
-    return failed
 
 
 def _depths(bound: BoundSystem) -> np.ndarray:
@@ -125,7 +111,7 @@ def _take_turns(bound: BoundSystem, world: Any) -> int:
     for table, rows in zip(tables, matching, strict=True):
         for first in np.unique(rows >> table.chunk_shift) << table.chunk_shift:
             _stamp(bound, table, first[None])
-    shuffle_rows.call(address_of(listed), len(listed), address_of(view.system_state))
+    shuffle_listed.call(address_of(listed), len(listed), address_of(view.system_state))
     if moves is not None and open_moves.call(address_of(moves), 1) < 0:
         raise MemoryError("No memory to run the frame.")
     notes_own = moves is not None and can_move(bound.system, view.selection.written)

@@ -19,7 +19,7 @@ from ecsjobs.runtime.dispatch.cell_jobs import over_cells
 from ecsjobs.runtime.dispatch.gathered_rows import gather
 from ecsjobs.runtime.dispatch.listed_rows import RowList, over_listed
 from ecsjobs.runtime.dispatch.random_order import in_random_order
-from ecsjobs.runtime.merged_loops import MergedLoops, Rows, mergeables
+from ecsjobs.runtime.merged_loops import MergedLoops, RowsByRun, mergeables
 from ecsjobs.schema.builtin import CHILD_OF
 from ecsjobs.storage.table import Table
 
@@ -73,17 +73,17 @@ class JobBuilder:
         )
 
     def _forget(self) -> None:
-        self._listed: list[list[Table]] = []  # each view's list, and how many of it have works
-        self._counts = [0] * len(self.systems)
+        self._listed: list[list[Table]] = []  # each view's tables, at the last refresh
+        self._counts = [0] * len(self.systems)  # how many of those have a `TableWork`
         self._visitors: dict[Table, dict[Kernel, int]] = {}  # with the address of each one's match
         self._capacities: dict[Table, int] = {}
-        self._rows: Rows = collections.Counter()
+        self._rows: RowsByRun = collections.Counter()
         self._resized = len(self.store.resized)
         self._words: list[np.ndarray] = []
         self._works.size = self.native.work_count = 0
 
     def refresh(self) -> None:
-        """Takes time that follows the tables that are new or have grown, but for a rare rebuild."""
+        """Catch up with the tables. Only new and resized ones cost time, unless all must be rebuilt."""
         for bound in self.systems.values():
             bound.refresh()
         if not self.has_tables:

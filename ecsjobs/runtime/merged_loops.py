@@ -16,7 +16,7 @@ MERGE_ROWS = 512
 MERGED_LOOPS = 4
 MERGED_SYSTEMS = 16
 
-Rows = collections.Counter[tuple[Kernel, ...]]  # in which each run of kernels meets
+RowsByRun = collections.Counter[tuple[Kernel, ...]]  # in which each run of kernels meets
 
 
 def mergeables(kernels: Iterable[Kernel]) -> Iterator[tuple[Kernel, ...]]:
@@ -27,8 +27,8 @@ def mergeables(kernels: Iterable[Kernel]) -> Iterator[tuple[Kernel, ...]]:
 
 
 @reads("store")
-def _rows_in(store: Store, kernels: Sequence[Kernel]) -> Rows:
-    visitors, rows = collections.defaultdict(list), Rows()
+def _rows_in(store: Store, kernels: Sequence[Kernel]) -> RowsByRun:
+    visitors, rows = collections.defaultdict(list), RowsByRun()
     for kernel in kernels:
         for table in Matcher(store, kernel.system.selection).tables:
             visitors[table].append(kernel)
@@ -47,7 +47,7 @@ class MergedLoops:
     def __len__(self) -> int:
         return len(self._loops)
 
-    def consider(self, rows: Rows, systems: int) -> None:
+    def consider(self, rows: RowsByRun, systems: int) -> None:
         """In a frame: compile the loops that would cover the most work, up to a bound."""
         if (room := _most(systems) - len(self._loops)) > 0 and not self._is_compiled:
             self._merge([run for run in _ranked(rows, MERGE_ROWS) if run not in self._loops][:room])
@@ -75,6 +75,6 @@ def _most(systems: int) -> int:
     return MERGED_LOOPS + systems // MERGED_SYSTEMS
 
 
-def _ranked(rows: Rows, fewest: int) -> list[tuple[Kernel, ...]]:
+def _ranked(rows: RowsByRun, fewest: int) -> list[tuple[Kernel, ...]]:
     worthy = [run for run, count in rows.items() if len(run) > 1 and count >= fewest]
     return sorted(worthy, key=lambda run: -rows[run] * len(run))

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ecsjobs.world.many import Worlds
+from ecsjobs.world.runtime_access import RuntimeAccess
 from ecsjobs.world.world import World
 
 
@@ -45,6 +46,24 @@ class Observer:
 
 observers: list[Observer] = []
 steering: list[Observer] = []
+_with_unobserved: list[RuntimeAccess] = []
+
+
+def leave_unobserved(schedule: Any, world: World) -> None:
+    """Let this schedule's runs of one frame go past the only steering observer, until `observe_all`.
+
+    Standing in for a run adds 7% to a frame that leaves the caches cold, and even reading a clock adds 3%.
+    """
+    if len(steering) == 1 and schedule not in world._runtime.unobserved:
+        world._runtime.unobserved += (schedule,)
+        _with_unobserved.append(world._runtime)
+
+
+def observe_all() -> None:
+    """Any thread may call it."""
+    with contextlib.suppress(IndexError):
+        while True:
+            _with_unobserved.pop().unobserved = ()
 
 
 @contextlib.contextmanager
@@ -52,11 +71,13 @@ def observing(observer: Observer) -> Iterator[None]:
     lists = (observers, steering) if observer.steers else (observers,)
     for each in lists:
         each.append(observer)
+    observe_all()
     try:
         yield
     finally:
         for each in lists:
             each.remove(observer)
+        observe_all()
 
 
 def run_observed(proceed: Proceed, request: RunRequest) -> None:

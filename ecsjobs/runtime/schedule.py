@@ -11,7 +11,8 @@ from typing import Any
 
 from ecsjobs.jobs import pool
 from ecsjobs.kernels.caveats import caveats
-from ecsjobs.kernels.kernel import Kernel
+from ecsjobs.kernels.kernel import Kernel, load
+from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.params.protocol import Param
 from ecsjobs.planning.items import flatten
 from ecsjobs.planning.plan import Plan, PlanView
@@ -28,7 +29,7 @@ from ecsjobs.runtime.workers import acquire_pool, checked_workers, default_worke
 from ecsjobs.schema import limits
 from ecsjobs.schema.arguments import checked_dt, whole_number
 from ecsjobs.schema.errors import BusyError, DeclarationError
-from ecsjobs.storage.commands import changes
+from ecsjobs.storage.commands import providing
 from ecsjobs.storage.store import FRAME
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.systems.system import System
@@ -78,7 +79,7 @@ class Schedule:
 
     def _kernel_now(self, system: System) -> Kernel:
         """Not kept, so that globals are still read at the first frame."""
-        return self._kernels.get(system) or Kernel(system, Param.all_of(system))
+        return self._kernels.get(system) or load([Kernel(system, Param.all_of(system))])[0]
 
     def compile(self, world: World | Worlds) -> None:
         """Compile now, so that no frame waits for the compiler. The world is not changed.
@@ -89,7 +90,7 @@ class Schedule:
         _require_world(world)
         if _is_debugging():
             return
-        kernels = self._compiled()
+        kernels = self._compiled(default_workers())
         for run in (run for runs in self._plan.fused for run in runs if len(run) > 1):
             self._merged_loops[run[0]].compile(world._runtime.store, [kernels[system] for system in run])
         for kernel in kernels.values():
@@ -99,19 +100,22 @@ class Schedule:
         driver.bound.refresh()
         FastPath(driver)
         pool.idle.append(acquire_pool(default_workers()))
-        if any(system.gives_commands for system in self._plan.systems.values()):
-            changes.load_playback()
+        if givers := [system for system in self._plan.systems.values() if system.gives_commands]:
+            providing.load_playback(any(each.python or kernels[each].names("clone") for each in givers))
 
-    def _compiled(self) -> dict[System, Kernel]:
-        for system in self._plan.systems.values():
-            if not system.python and system not in self._kernels:
-                self._kernels.setdefault(system, Kernel(system, Param.all_of(system)))  # threads share one
+    def _compiled(self, workers: int = limits.WORKERS) -> dict[System, Kernel]:
+        missing = [each for each in self._plan.systems.values() if not (each.python or each in self._kernels)]
+        kernels = [Kernel(system, Param.all_of(system)) for system in missing]
+        for kernel in load(kernels, min(workers, pool.available_cpus())) if kernels else ():
+            self._kernels.setdefault(kernel.system, kernel)  # threads share one
         return self._kernels
 
     def _bind(self, world: World, workers: int, fuse: bool, compiled: bool) -> Driver:
-        kernels, merged_loops = self._compiled() if compiled else {}, self._merged_loops if fuse else None
+        kernels = self._compiled(workers) if compiled else {}
+        merged_loops = self._merged_loops if fuse else None
         store = world._runtime.store
-        return Driver(BoundSchedule(self._plan, kernels, merged_loops, store, workers, world.strict))
+        with HeldInterrupt():  # binding adds states and queues to the world, and must not leave one half made
+            return Driver(BoundSchedule(self._plan, kernels, merged_loops, store, workers, world.strict))
 
     def _driver(self, world: World, workers: Any, fuse: Any, compiled: Any) -> Driver:
         """The driver for these arguments of `run`, made the first time that they are given for the world."""
@@ -172,7 +176,12 @@ class Schedule:
         if until is not None and frames:
             request = RunRequest(self, world, frames, dt, workers, fuse, compiled, progress)
             run_until(functools.partial(run_observed, self._run), request, until)
-        elif steering or progress or not frames or isinstance(world, Worlds):
+        elif (
+            progress
+            or not frames
+            or isinstance(world, Worlds)
+            or (steering and (frames > 1 or self not in world._runtime.unobserved))
+        ):
             run_observed(self._run, RunRequest(self, world, frames, dt, workers, fuse, compiled, progress))
         else:
             self._run_frames(world, frames, dt, workers, fuse, compiled)
@@ -197,7 +206,7 @@ class Schedule:
         workers = default_workers() if request.workers is None else checked_workers(request.workers)
         compiled = bool(request.compiled) and not _is_debugging()
         if compiled:
-            self._compiled()  # before Ctrl-C is held back
+            self._compiled(workers)  # before Ctrl-C is held back
         driver_for = functools.partial(self._driver, fuse=request.fuse, compiled=compiled)
         errors = WorldsRun(worlds, self, driver_for, request.dt, workers).run(
             batches, self._needs_python or not compiled
@@ -219,8 +228,8 @@ class Schedule:
                 "be finished or closed first."
             )
         try:
-            store.turn.in_frame, runtime.fast_path = True, None
-            store.pins.add(FRAME)
+            runtime.fast_path = None
+            store.enter_frame()
             is_repeat = driver is not None and driver.arguments == arguments
             if not is_repeat or driver.bound.program.stage != BEGIN_FRAME:
                 runtime.last_driver = None  # in case Ctrl-C comes while the driver is half changed
@@ -247,7 +256,7 @@ class Schedule:
         _require_world(world)
         frames, dt = whole_number("frames", frames, 0), checked_dt(dt)
         kernels = self._compiled() if compiled and not _is_debugging() else {}
-        return stepping.steps(self._plan, kernels, world, frames, dt)
+        return stepping.steps(self._plan, kernels, world, frames, dt, self)
 
     def watch(
         self,

@@ -1,4 +1,4 @@
-"""`run(..., until=)`: a frame at a time, each through `run` itself, until a function of the world is true."""
+"""`run(..., until=)`: runs one frame at a time, until a function of the world is true."""
 
 from __future__ import annotations
 

@@ -8,7 +8,7 @@ import inspect
 import keyword
 import typing
 from collections.abc import Callable
-from typing import Any, NoReturn, Protocol, TypeVar, dataclass_transform, overload
+from typing import Any, Literal, NoReturn, Protocol, TypeVar, dataclass_transform, overload
 
 import numpy as np
 
@@ -26,11 +26,19 @@ class Decorator(Protocol):
     def __call__(self, cls: type[T], /) -> type[T]: ...
 
 
+# Type checkers take a declared class for a dataclass, the only way in which they will keep its fields and
+# derive a constructor. That one requires each field with no default: see `mypy_plugin.py`. With `eq_default`
+# they would also think that a shared value has no hash.
 @overload
 def component(cls: type[T], /) -> type[T]: ...
 @overload
-def component(*, storage: str = ..., cleanup: bool = ..., enableable: bool = ...) -> Decorator: ...
-@dataclass_transform()
+def component(
+    *,
+    storage: Literal["table", "sparse", "shared", "object"] = ...,
+    cleanup: bool = ...,
+    enableable: bool = ...,
+) -> Decorator: ...
+@dataclass_transform(eq_default=False)
 def component(
     cls: Any = None, /, *, storage: str = "table", cleanup: bool = False, enableable: bool = False
 ) -> Any:
@@ -47,8 +55,8 @@ def component(
 @overload
 def resource(cls: type[T], /) -> type[T]: ...
 @overload
-def resource(*, storage: str = ...) -> Decorator: ...
-@dataclass_transform()
+def resource(*, storage: Literal["table", "object"] = ...) -> Decorator: ...
+@dataclass_transform(eq_default=False)
 def resource(cls: Any = None, /, *, storage: str = "table") -> Any:
     """Declare one value per world. With `storage="object"` it is any Python class."""
     _choose("storage", storage, "table", "object")
@@ -59,7 +67,7 @@ def resource(cls: Any = None, /, *, storage: str = "table") -> Any:
 def event(cls: type[T], /) -> type[T]: ...
 @overload
 def event() -> Decorator: ...
-@dataclass_transform()
+@dataclass_transform(eq_default=False)
 def event(cls: Any = None, /) -> Any:
     """Declare a message that systems send and receive."""
     return _declare(cls, Declaration("event"))
@@ -69,9 +77,13 @@ def event(cls: Any = None, /) -> Any:
 def relation(cls: type[T], /) -> type[T]: ...
 @overload
 def relation(
-    *, many: bool = ..., on_despawn: str = ..., acyclic: bool = ..., symmetric: bool = ...
+    *,
+    many: bool = ...,
+    on_despawn: Literal["unlink", "despawn"] = ...,
+    acyclic: bool = ...,
+    symmetric: bool = ...,
 ) -> Decorator: ...
-@dataclass_transform()
+@dataclass_transform(eq_default=False)
 def relation(
     cls: Any = None,
     /,

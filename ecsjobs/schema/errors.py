@@ -1,4 +1,4 @@
-"""Every error that ecsjobs raises on purpose."""
+"""ecsjobs's own classes of error."""
 
 from __future__ import annotations
 
@@ -15,6 +15,8 @@ class EcsError(Exception):
     """The base of all ecsjobs errors."""
 
     world: int | None = None  # if it came from running a `Worlds`, the lowest index that failed
+    results: Any  # only if it came from `sweep`, as is the next
+    failures: dict[int, BaseException]
 
 
 class DeclarationError(EcsError, TypeError):

@@ -14,7 +14,7 @@ from ecsjobs.schema.columns import is_list
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import FieldError, LimitError, warn
 from ecsjobs.schema.fieldtypes import FieldType, Shape
-from ecsjobs.schema.vectors import VECTORS
+from ecsjobs.schema.rotations import CLASS_BY_PARTS, HOW_TO_BUILD, Quat
 
 _FILL = "Fill it first, as with `fillna` or `fill_null`, or leave that row out."
 
@@ -34,7 +34,7 @@ class Field:
     def column_dtypes(self) -> tuple[np.dtype, ...]:
         dtype, length = self.type.dtype, self.type.length
         match self.type.shape:
-            case Shape.VECTOR:
+            case Shape.VECTOR | Shape.QUAT:
                 return (dtype,) * length
             case Shape.ARRAY:
                 return (np.dtype((dtype, (length,))),)
@@ -50,7 +50,7 @@ class Field:
 
     @property
     def item_shape(self) -> tuple[int, ...]:
-        return (self.type.length,) if self.type.shape in (Shape.VECTOR, Shape.ARRAY) else ()
+        return (self.type.length,) if self.type.shape in (Shape.VECTOR, Shape.QUAT, Shape.ARRAY) else ()
 
     @cached_property
     def exact_range(self) -> tuple[float, float]:
@@ -61,11 +61,14 @@ class Field:
         return (0, 1) if dtype.kind == "b" else (np.iinfo(dtype).min, np.iinfo(dtype).max)
 
     def zero(self) -> Any:
+        """The value of a field that has no default."""
         kind = self.type
         if kind.shape is Shape.SCALAR:
             return min(kind.enum, key=bool) if kind.enum else self.to_python(kind.dtype.type(0))
         if kind.shape is Shape.BUFFER:
             return []
+        if kind.shape is Shape.QUAT:
+            return Quat()
         shape = (0,) * kind.length if kind.shape is Shape.NDARRAY else self.item_shape
         return self.to_python(np.zeros(shape, kind.dtype))
 
@@ -83,15 +86,15 @@ class Field:
         match self.type.shape:
             case Shape.SCALAR:
                 return self.item_to_python(stored[()])
-            case Shape.VECTOR:
-                return VECTORS[self.type.length](*stored)
+            case Shape.VECTOR | Shape.QUAT:
+                return CLASS_BY_PARTS[self.type.length](*stored)
             case Shape.BUFFER:
                 return [self.item_to_python(item) for item in stored]
         return stored
 
     def one(self, value: Any, *row: int) -> np.ndarray:
         """`value` as one entity stores it. `row` is its place in a batch, for an error to name."""
-        array, shape = self.items(value, *row), self.type.shape
+        array, shape = self._whole(value, *row), self.type.shape
         if shape in (Shape.BUFFER, Shape.NDARRAY):
             if array.ndim != self.type.length:
                 raise self._refuse(value, f"Give it a list or array of {self.type.length} dimension(s).")
@@ -112,7 +115,7 @@ class Field:
             if len(value) != count:
                 raise self._refuse(value, f"It has {len(value)} lists for {count} entities.")
             return [self.one(items, row) for row, items in enumerate(value)]
-        array = self.items(value)
+        array = self._whole(value)
         if array.shape == (count,) == (0,):
             return array.reshape(0, *self.item_shape)
         if array.shape not in ((), self.item_shape, (count, *self.item_shape)):
@@ -120,6 +123,13 @@ class Field:
                 f"{self} got an array of shape {array.shape} for {count} entities. "
                 f"Give one value for all, or an array of shape {(count, *self.item_shape)}."
             )
+        return array
+
+    def _whole(self, value: Any, *row: int) -> np.ndarray:
+        """One number fills a vector, but given for a Quat it is an angle, as three numbers are."""
+        array = self.items(value, *row)
+        if self.type.shape is Shape.QUAT and array.size and array.shape[-1:] != self.item_shape:
+            raise self._refuse(value, f"A Quat is x, y, z and w. {HOW_TO_BUILD}")
         return array
 
     def items(self, value: Any, *row: int) -> np.ndarray:

@@ -12,20 +12,24 @@ import numpy as np
 from ecsjobs.schema import limits
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError, LimitError
+from ecsjobs.schema.rotations import Quat
 from ecsjobs.schema.vectors import Vec2, Vec3
 
 if TYPE_CHECKING:
-    # One field is a scalar in a system and an array in a chunk system or a batch.
-    f32: TypeAlias = Any
-    f64: TypeAlias = Any
-    i8: TypeAlias = Any
-    i16: TypeAlias = Any
-    i32: TypeAlias = Any
-    i64: TypeAlias = Any
-    u8: TypeAlias = Any
-    u16: TypeAlias = Any
-    u32: TypeAlias = Any
-    u64: TypeAlias = Any
+    # One field is a scalar in a system and an array in a chunk system or a batch, so its type is `Any`.
+    # pyright refuses to call `Any` itself, as in `f32(0.5)`, but not one that an alias has wrapped.
+    _Item = typing.TypeVar("_Item")
+    _Number: TypeAlias = Annotated[_Item, "a number or an array"]
+    f32: TypeAlias = _Number[Any]
+    f64: TypeAlias = _Number[Any]
+    i8: TypeAlias = _Number[Any]
+    i16: TypeAlias = _Number[Any]
+    i32: TypeAlias = _Number[Any]
+    i64: TypeAlias = _Number[Any]
+    u8: TypeAlias = _Number[Any]
+    u16: TypeAlias = _Number[Any]
+    u32: TypeAlias = _Number[Any]
+    u64: TypeAlias = _Number[Any]
 else:
     f32, f64 = np.float32, np.float64
     i8, i16, i32, i64 = np.int8, np.int16, np.int32, np.int64
@@ -37,6 +41,7 @@ _NUMBERS = (f32, f64, i8, i16, i32, i64, u8, u16, u32, u64, bool, np.bool_, floa
 class Shape(enum.Enum):
     SCALAR = "scalar"
     VECTOR = "vector"  # a column per part
+    QUAT = "quat"  # stored as a vector is, but no position, and nothing to add up
     ARRAY = "array"  # one wide column
     BUFFER = "buffer"  # a column of pointers to growable lists
     NDARRAY = "ndarray"  # a resource's array: its address and extents
@@ -46,10 +51,15 @@ class Shape(enum.Enum):
 class FieldType:
     dtype: np.dtype
     shape: Shape = Shape.SCALAR
-    length: int = 1  # parts of a vector, items of an array, dimensions of an ndarray
+    length: int = 1  # parts of a vector or a Quat, items of an array, dimensions of an ndarray
     holds_entities: bool = False
     enum: type[enum.IntEnum] | None = None
     weak: bool = False  # reads as a Python float, which takes its partner's precision
+
+    @property
+    def axes(self) -> str:
+        """The names of the parts, if each has a column of its own. Otherwise it is empty."""
+        return "xyzw"[: self.length] if self.shape in (Shape.VECTOR, Shape.QUAT) else ""
 
     def __str__(self) -> str:
         item = "bool" if self.dtype.kind == "b" else f"{self.dtype.kind}{self.dtype.itemsize * 8}"
@@ -57,6 +67,7 @@ class FieldType:
         return {
             Shape.SCALAR: item,
             Shape.VECTOR: f"Vec{self.length}",
+            Shape.QUAT: "Quat",
             Shape.ARRAY: f"Array[{item}, {self.length}]",
             Shape.BUFFER: f"Buffer[{item}]",
             Shape.NDARRAY: f"NDArray[{item}, {self.length}]",
@@ -75,7 +86,6 @@ def _container(shape: Shape, item: Any, length: int = 1) -> FieldType:
 if TYPE_CHECKING:
     from typing import Annotated as Array  # lets a length stand in the brackets
 
-    _Item = typing.TypeVar("_Item")
     Buffer: TypeAlias = Annotated[Any, _Item] | list[_Item]
 else:
 
@@ -114,6 +124,8 @@ def field_type(annotation: Any) -> FieldType:
         return FieldType(np.dtype(np.int64), holds_entities=True)
     if annotation is Vec2 or annotation is Vec3:
         return FieldType(np.dtype(np.float32), Shape.VECTOR, len(annotation.axes))
+    if annotation is Quat:
+        return FieldType(np.dtype(np.float32), Shape.QUAT, len(Quat.axes))
     if isinstance(annotation, type) and issubclass(annotation, enum.IntEnum) and len(annotation):
         narrow = all(-(2**31) <= member < 2**31 for member in annotation)
         return FieldType(np.dtype(np.int32 if narrow else np.int64), enum=annotation)
@@ -121,8 +133,8 @@ def field_type(annotation: Any) -> FieldType:
         return _container(Shape.NDARRAY, item, dimensions)
     raise DeclarationError(
         f"{getattr(annotation, '__name__', annotation)} is not a field type. Use a number type such as f32 "
-        "or i32, bool, Entity, an IntEnum, Vec2, Vec3, Array[f32, 4] or Buffer[f32]; or keep any Python "
-        'value with `storage="object"`.'
+        "or i32, bool, Entity, an IntEnum, Vec2, Vec3, Quat, Array[f32, 4] or Buffer[f32]; or keep any "
+        'Python value with `storage="object"`.'
     )
 
 

@@ -62,6 +62,11 @@ def fold_term(word: str, layout: Layout) -> terms.Term:
             raise DeclarationError(
                 f"{word} compares the first field, and {field} is {kind}. Put the number to compare first."
             )
+        if kind.shape is Shape.QUAT and word not in WHOLE_VALUE:
+            raise DeclarationError(
+                f"{word} cannot fold {field}, since folding each part of a Quat gives no rotation. Fold a "
+                "Vec3 such as a torque, or pick one whole value with `ArgMax` or `ArgMin`."
+            )
         unfit = kind.shape is Shape.NDARRAY if word in WHOLE_VALUE else kind.enum
         if unfit or kind.shape is Shape.BUFFER:
             raise DeclarationError(f"{word} cannot fold {field}, which is {kind}. {fix}")

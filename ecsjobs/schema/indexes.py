@@ -1,4 +1,4 @@
-"""The terms that index a query by place: `Grid` and `Cells`."""
+"""The terms that index a query by place, `Grid` and `Cells`; or by a field, `SortedBy`."""
 
 from __future__ import annotations
 
@@ -54,9 +54,12 @@ class GridTerm(IndexTerm):
     layout: Layout
     cell: float
     wrap: tuple[float, ...] | None
+    field: str | None = None  # the default serves pickles that lack it
 
-    def __init__(self, component: type, cell: float, wrap: Sequence[float] | None = None) -> None:
-        object.__setattr__(self, "layout", layout_of(component, "component"))
+    def __init__(
+        self, component: type, cell: float, wrap: Sequence[float] | None = None, field: str | None = None
+    ) -> None:
+        vars(self).update(layout=layout_of(component, "component"), field=field)
         extents = None if wrap is None else tuple(wrap) if isinstance(wrap, Iterable) else (wrap,)
         for number in (cell, *(extents or ())):
             if not isinstance(number, numbers.Real) or not 0 < float(number) < math.inf:
@@ -69,7 +72,8 @@ class GridTerm(IndexTerm):
         object.__setattr__(self, "wrap", extents and tuple(map(float, extents)))
 
     def __repr__(self) -> str:
-        return f"Grid({self.layout}, cell={self.cell}, wrap={self.wrap})"
+        field = "" if self.field is None else f", field={self.field!r}"
+        return f"Grid({self.layout}, cell={self.cell}, wrap={self.wrap}{field})"
 
     @cached_property
     def float_bits(self) -> int:
@@ -80,12 +84,32 @@ class GridTerm(IndexTerm):
     def axes(self) -> tuple[tuple[Field, int], ...]:
         fields = self.layout.fields
         scalars = [fields[a] for a in "xyz" if a in fields and fields[a].type.shape is Shape.SCALAR]
-        if [field.name for field in scalars[:2]] == ["x", "y"]:
+        if self.field is None and [field.name for field in scalars[:2]] == ["x", "y"]:
             return tuple((field, field.column) for field in scalars)
-        vectors = [field for field in fields.values() if field.type.shape is Shape.VECTOR]
-        if len(vectors) != 1:
-            raise DeclarationError(f"A Grid needs {self.layout} to have fields x and y, or one vector field.")
-        return tuple((vectors[0], vectors[0].column + part) for part in range(vectors[0].type.length))
+        vector = self._vector()
+        return tuple((vector, vector.column + part) for part in range(vector.type.length))
+
+    def _vector(self) -> Field:
+        fields = self.layout.fields
+        names = [n for n, f in fields.items() if f.type.shape is Shape.VECTOR and f.type.length in (2, 3)]
+        if self.field is None and len(names) == 1:
+            return fields[names[0]]
+        if isinstance(self.field, str) and self.field in names:
+            return fields[self.field]
+        if self.field is not None:
+            fix = (
+                f"Choose from {', '.join(map(repr, names))}."
+                if names
+                else "For fields x and y, leave it out."
+            )
+            raise DeclarationError(
+                f"A Grid's `field` names a Vec2 or Vec3 field of {self.layout}, not {self.field!r:.80}. {fix}"
+            )
+        choices = " or ".join(f'`field="{name}"`' for name in names)
+        raise DeclarationError(
+            f"A Grid needs {self.layout} to have fields x and y, or one vector field."
+            + f" It has {len(names)}, so name one: {choices}." * bool(names)
+        )
 
 
 @dataclass(frozen=True, init=False, repr=False)
@@ -128,3 +152,48 @@ class LatticeTerm(IndexTerm):
     def axes(self) -> tuple[tuple[Field, int], ...]:
         fields = (self.layout.fields[name] for name in "xyz"[: len(self.shape)])
         return tuple((field, field.column) for field in fields)
+
+
+@dataclass(frozen=True, init=False, repr=False)
+class SortTerm(IndexTerm):
+    """The term behind `vocabulary.SortedBy`. Its one axis is the field."""
+
+    sorts = True
+    layout: Layout
+    field: str
+    descending: bool
+
+    def __init__(self, component: type, field: str, descending: bool = False) -> None:
+        if not isinstance(descending, bool | np.bool_):
+            raise DeclarationError(f"The `descending` of SortedBy is True or False, not {descending!r:.80}.")
+        vars(self).update(layout=layout_of(component, "component"), field=field, descending=bool(descending))
+        if not isinstance(field, str) or field not in self._choices:
+            choices = ", ".join(map(repr, self._choices))
+            raise DeclarationError(
+                f"SortedBy takes the name of a number in {self.layout}, not {field!r:.80}. "
+                + (f"Choose from {choices}." if choices else "It has none, so keep one in another component.")
+            )
+
+    def __repr__(self) -> str:
+        return f"SortedBy({self.layout}, {self.field!r}{', descending=True' * self.descending})"
+
+    def misplaced(self, kind: str) -> str:
+        return (
+            f"`{self}` orders a query, as in `Annotated[Query[...], {self}]`, and never a system's own "
+            "entities. To visit them in order, loop over such a query in a `@job`."
+        )
+
+    @property
+    def _choices(self) -> dict[str, tuple[Field, int]]:
+        found = {}
+        for name, field in self.layout.fields.items():
+            if field.type.shape is Shape.SCALAR:
+                found[name] = field, field.column
+            elif field.type.shape is Shape.VECTOR:
+                for part, axis in enumerate("xyzw"[: field.type.length]):
+                    found[f"{name}.{axis}"] = field, field.column + part
+        return found
+
+    @cached_property
+    def axes(self) -> tuple[tuple[Field, int], ...]:
+        return (self._choices[self.field],)

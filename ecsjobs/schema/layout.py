@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import collections
 import dataclasses
+import enum
 import hashlib
 import operator
 import struct
@@ -191,6 +192,11 @@ def layout_of(value: Any, *roles: str) -> Layout:
                 f"Expected {_a(role)}, not a {cls.__name__}. Give each column to its field, as in "
                 '`Position(x=table["x"])`; `add` objects one entity at a time.'
             )
+        if issubclass(cls, enum.IntEnum):
+            raise DeclarationError(
+                f"{cls.__name__} is an enum, not {_a(role)}. As a state, use "
+                f"`world.state({cls.__name__})` and `world.set_state(member)`. Or make it a field's type."
+            )
         raise DeclarationError(f"{cls.__name__} is not {_a(role)}. Put `@ecs.{role}` above its class.")
     if roles and layout.role not in roles:
         raise DeclarationError(
@@ -209,3 +215,14 @@ _USES = {
     "event": "Use `world.send`, `world.receive`, or a `Send` or `Receive` parameter.",
     "relation": "Use `world.relate`, `world.targets`, or a `Links` parameter.",
 }
+
+
+def shared_value(layout: Layout, packed: bytes) -> bytes:
+    """The one spelling of a shared value: -0.0 equals 0.0, so it must share its chunks."""
+    if not layout.size:
+        return packed
+    record = np.frombuffer(bytearray(packed), layout.dtype, 1)
+    for name, field in layout.fields.items():
+        if field.type.dtype.kind == "f":
+            record[name] = np.where(np.isnan(record[name]), np.nan, record[name] + 0.0)
+    return record.tobytes()

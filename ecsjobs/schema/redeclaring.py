@@ -1,7 +1,7 @@
 """What happens when a notebook cell that declares a class is run again.
 
 If the fields and options are as before, the name gets the class that worlds and systems already know, with
-the new methods and defaults. Otherwise the class is a new version, and `explain` says so where two meet.
+the new methods and defaults. Otherwise it is a new version, and `version_mismatch` says so where two meet.
 """
 
 from __future__ import annotations
@@ -115,7 +115,7 @@ def _differences(old: Layout, new: Layout) -> Iterator[str]:
             yield f"{option} is {value!r}"
 
 
-def explain(layout: Layout, held: Container[Layout]) -> str:
+def version_mismatch(layout: Layout, held: Container[Layout]) -> str:
     """What to say if `held` has another version of the class. Otherwise nothing."""
     for other in reversed(layout.versions):
         if other is not layout and other in held:
@@ -130,5 +130,5 @@ def explain(layout: Layout, held: Container[Layout]) -> str:
 
 
 def warn_if_mixed(layout: Layout, held: Container[Layout]) -> None:
-    if problem := explain(layout, held):
+    if problem := version_mismatch(layout, held):
         warn(f"This world knows another {layout}. {problem}")

@@ -9,8 +9,8 @@ from typing import Any
 
 from ecsjobs.schema import terms
 from ecsjobs.schema.access import Access, Mode, Scope
-from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.schema.indexes import GridTerm, IndexTerm, LatticeTerm
+from ecsjobs.schema.errors import DeclarationError, warn
+from ecsjobs.schema.indexes import GridTerm, IndexTerm, LatticeTerm, SortTerm
 from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.schema.terms import Data, Id, SharedValue, Switch
 
@@ -35,8 +35,11 @@ class Selection:
                 raise DeclarationError(f"{term.layout} is asked for twice. Keep one; `Write` also reads.")
             seen.add(term.layout)
         for layout in self.required:
-            if layout in self._named("Without") and (layout not in self.switched or layout in self.tested):
-                raise DeclarationError(f"{layout} is both needed and in `Without`, so nothing would match.")
+            if layout in self._named("Without"):
+                problem = f"{layout} is both needed and in `Without`, so nothing would match."
+                if layout not in self.switched or layout in self.tested:
+                    raise DeclarationError(problem)
+                warn(f"{problem} `Enabled` matches on and off alike, so test its `value`.")
 
     def _filters(self, word: str) -> list[tuple[Layout, ...]]:
         return [term.layouts for term in self.terms if isinstance(term, terms.Filter) and term.word == word]
@@ -120,17 +123,21 @@ class Selection:
 @dataclass(frozen=True, repr=False)
 class QueryTerm(terms.Term):
     fuses = False
-    written: tuple[terms.Term, ...]
+    written: tuple[terms.Term, ...]  # its terms as the user wrote them; `selection.written` is what it writes
     is_live: bool = False  # its system has `order="random"`, and it shows the world as it is now
 
     def __post_init__(self) -> None:
         if sum(isinstance(term, IndexTerm) for term in self.written) > 1:
             raise DeclarationError(
-                "A query has one Grid or Cells. Take a second Query parameter for another."
+                "A query has one Grid or Cells, or one SortedBy. Take a second Query parameter for another."
             )
         for term in self.written:
             if not (term.selects or isinstance(term, IndexTerm)):
                 raise DeclarationError(f"Only a system's parameter can fold, as in `damage: Query[{term}]`.")
+            if self.sort and isinstance(term, Data) and term.optional and term.layout is self.sort.layout:
+                raise DeclarationError(
+                    f"`{self.sort}` has no place for an entity without {term.layout}. Drop the `| None`."
+                )
         self.selection  # noqa: B018 - raises now if the terms contradict each other
 
     def __repr__(self) -> str:
@@ -144,8 +151,13 @@ class QueryTerm(terms.Term):
     def lattice(self) -> LatticeTerm | None:
         return next((term for term in self.written if isinstance(term, LatticeTerm)), None)
 
+    @cached_property
+    def sort(self) -> SortTerm | None:
+        return next((term for term in self.written if isinstance(term, SortTerm)), None)
+
     @property
     def index(self) -> IndexTerm | None:
+        """Its index by place, if it has one: a `Grid` or `Cells`."""
         return self.grid or self.lattice
 
     @cached_property
@@ -176,8 +188,16 @@ class QueryTerm(terms.Term):
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         yield from self.selection.accesses()
-        if self.index:
-            yield Access(self.index.layout, Mode.READ, self.selection.scope)
+        if index := self.index or self.sort:
+            yield Access(index.layout, Mode.READ, self.selection.scope)
+
+    def check_beside(self, others: Iterable[terms.Term]) -> None:
+        if self.is_live and self.sort and any(term.reached().get(self.sort.layout) for term in others):
+            raise DeclarationError(
+                f'with `order="random"` a query shows the world as it is now, but `{self.sort}` sorts once, '
+                f"and this system writes {self.sort.layout}. Keep that field in a component that it only "
+                "reads, or write it in another system."
+            )
 
     def copied(self, own: Iterable[Access]) -> tuple[Layout, ...]:
         """What it must read from a copy, in a system with these accesses, to see the world as that began."""

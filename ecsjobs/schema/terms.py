@@ -15,8 +15,8 @@ import numpy as np
 
 from ecsjobs.schema.access import Access, Mode, Scope
 from ecsjobs.schema.entity import Entity
-from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.schema.layout import Layout, find_layout, layout_of
+from ecsjobs.schema.errors import DeclarationError, warn
+from ecsjobs.schema.layout import Layout, find_layout, layout_of, shared_value
 
 TERM = "__ecs_term__"  # on what stands for a term by itself: the class Commands, or a Grid
 
@@ -37,6 +37,7 @@ class Term:
     parents_first: ClassVar[bool] = False  # its system visits a hierarchy depth by depth
     writes_late: ClassVar[bool] = False  # `Read` of its resource may stand beside it, and sees the old value
     receives_events: ClassVar[bool] = False  # events must be delivered before its system runs
+    sorts: ClassVar[bool] = False  # it orders a query. Anywhere else it is refused
 
     def accesses(self, scope: Scope) -> Iterable[Access]:
         """What it touches in a system whose own entities lie in `scope`."""
@@ -45,6 +46,9 @@ class Term:
     def further_accesses(self, own: Iterable[Access]) -> Iterable[Access]:
         """What else it touches, given all of its system's accesses."""
         return ()
+
+    def check_beside(self, others: Iterable[Term]) -> None:
+        """Raise if it cannot be among these, which are all of its system's parameters."""
 
     def reached(self) -> dict[Layout, bool]:
         """The classes whose fields a body reaches through it, each with whether it may write them."""
@@ -85,6 +89,11 @@ class Term:
         return self
 
     def annotated(self, notes: Iterable[Any]) -> Term:
+        for term in filter(None, map(as_term, notes)):
+            if term.sorts:
+                raise DeclarationError(term.misplaced("system"))
+            if not term.kinds:  # a filter or an index
+                warn(f"`{term}` does nothing beside `{self}`. {term.misplaced('system')}")
         return self
 
     def __or__(self, other: Any) -> Any:
@@ -294,17 +303,6 @@ class WholeWorld(Term):
 
     def __repr__(self) -> str:
         return "World"
-
-
-def shared_value(layout: Layout, packed: bytes) -> bytes:
-    """The one spelling of a shared value: -0.0 equals 0.0, so it must share its chunks."""
-    if not layout.size:
-        return packed
-    record = np.frombuffer(bytearray(packed), layout.dtype, 1)
-    for name, field in layout.fields.items():
-        if field.type.dtype.kind == "f":
-            record[name] = np.where(np.isnan(record[name]), np.nan, record[name] + 0.0)
-    return record.tobytes()
 
 
 def as_term(written: Any) -> Term | None:

@@ -26,7 +26,8 @@ from ecsjobs.schema.cells import CellIndex, EachCell
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.folds import fold_term
-from ecsjobs.schema.layout import Layout, layout_of
+from ecsjobs.schema.layout import Layout, find_layout, layout_of
+from ecsjobs.schema.states import can_be_state, state_term
 
 
 def _layout(word: str, given: Any, *roles: str) -> Layout:
@@ -43,6 +44,8 @@ def _layout(word: str, given: Any, *roles: str) -> Layout:
 
 
 def _data(word: str, given: Any) -> terms.Term:
+    if can_be_state(given) and not find_layout(given):
+        return state_term(word, given)
     layout = _layout(word, given, "component", "resource")
     return terms.Resource(word, layout) if layout.role == "resource" else terms.Data(layout, word == "Write")
 
@@ -111,10 +114,13 @@ class Grid(_IndexNote):
     """Indexes a query by a component's position: `Annotated[Query[...], Grid(Position, cell=5.0)]`.
 
     `cell` is best near the usual search radius. `wrap` gives the extents of a field whose edges meet.
+    `field` names the vector to index, where the component has several.
     """
 
-    def __init__(self, component: type, cell: float, wrap: Sequence[float] | None = None) -> None:
-        self.__ecs_term__ = indexes.GridTerm(component, cell, wrap)
+    def __init__(
+        self, component: type, cell: float, wrap: Sequence[float] | None = None, field: str | None = None
+    ) -> None:
+        self.__ecs_term__ = indexes.GridTerm(component, cell, wrap, field)
 
 
 class Cells(_IndexNote):
@@ -125,6 +131,16 @@ class Cells(_IndexNote):
 
     def __init__(self, component: type, shape: Sequence[int], wrap: bool = False) -> None:
         self.__ecs_term__ = indexes.LatticeTerm(component, shape, wrap)
+
+
+class SortedBy(_IndexNote):
+    """Orders a query by a field, or by an axis of one: `Annotated[Query[...], SortedBy(Body, "place.y")]`.
+
+    Ties go to the lowest id, and NaN is last in either direction.
+    """
+
+    def __init__(self, component: type, field: str, descending: bool = False) -> None:
+        self.__ecs_term__ = indexes.SortTerm(component, field, descending)
 
 
 T = TypeVar("T")
@@ -152,13 +168,16 @@ if TYPE_CHECKING:
     ArgMax: TypeAlias = Annotated[T, "ArgMax"]
     Parent: TypeAlias = Annotated[T, "Parent"]
 
-    class With(Generic[*Ts]): ...
+    class FilterWord:
+        """A term that adds nothing to a query's items."""
 
-    class Without(Generic[*Ts]): ...
+    class With(FilterWord, Generic[*Ts]): ...
 
-    class AnyOf(Generic[*Ts]): ...
+    class Without(FilterWord, Generic[*Ts]): ...
 
-    class Changed(Generic[*Ts]): ...
+    class AnyOf(FilterWord, Generic[*Ts]): ...
+
+    class Changed(FilterWord, Generic[*Ts]): ...
 
     class Enabled(Generic[T]):
         value: Any
@@ -178,8 +197,10 @@ if TYPE_CHECKING:
     class Links(Generic[T]):
         def targets(self, entity: int) -> np.ndarray: ...
         def sources(self, entity: int) -> np.ndarray: ...
+        def outgoing(self, entity: int) -> Sequence[tuple[Entity, T]]: ...
+        def incoming(self, entity: int) -> Sequence[tuple[Entity, T]]: ...
 else:
-    Read: _SameClass = _word("Read", _data, "`Read[C]`: a component or resource that is only read.")
+    Read: _SameClass = _word("Read", _data, "`Read[C]`: a component, resource or state that is only read.")
     Write: _SameClass = _word("Write", _data, "`Write[C]`: a component or resource that may be written.")
     With = _word("With", _filter, "`With[A, ...]`: only entities that have all of these.")
     Without = _word("Without", _filter, "`Without[A, ...]`: only entities that have none of these.")

@@ -7,15 +7,19 @@ from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, extend, push, reserve
 from ecsjobs.native.structs import Many, Struct, address, at, bytes_at, words_at
 from ecsjobs.native.system import call
+from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage import buffers
 from ecsjobs.storage.collectors import CollectorList
 from ecsjobs.storage.query.views import View, match_at, own_row, row_matches
 from ecsjobs.storage.records import Column, Component, TableRecord, copy_item
+from ecsjobs.storage.sorting.keys import Sorting, key_of
 
 VALUE, PRESENCE, LIST, ARRAY = range(4)  # what a track records
 
 
 class Track(Struct):
+    """The recording of one column: a field, or whether an optional component is present."""
+
     kind: int
     component: int  # its index in the view
     tests_switch: int
@@ -27,6 +31,8 @@ class Track(Struct):
 
 
 class Collector(Struct):
+    """The native half of one `History`."""
+
     is_closed: int
     every: int
     wait: int  # frames to skip before the next record
@@ -39,6 +45,7 @@ class Collector(Struct):
     ids: Log
     order: int  # `state.order` when the view was last sorted
     sort: int
+    keys: Log  # beside `ids`, if the query has `SortedBy`
 
 
 @native
@@ -69,7 +76,7 @@ def _record_cell(track: Track, cell: int) -> bool:
 
 @entry
 def record_resource(collector: Collector) -> int:
-    """These two return the rows recorded, or -1 if memory ran out."""
+    """Like each `record_` entry, it returns the rows recorded, or -1 if memory ran out."""
     for number in range(collector.track_count):
         track = collector.tracks[number]
         if not _record_cell(track, collector.resource[track.column].data):
@@ -88,7 +95,7 @@ def _record_rows(view: View, track: Track, match: Many[int], ids: Many[int], cou
         extend(track.values, columns[track.column].data, count * track.size)
         return True
     for number in range(count):
-        row = number if is_whole else view.state.slots[ids[number] & 2**32 - 1].row
+        row = number if is_whole else view.state.slots[ids[number] & INDEX_MASK].row
         row = own_row(view, match, track.component, row, track.tests_switch)
         if track.kind == PRESENCE:
             bytes_at(track.values.data)[track.values.size] = row >= 0
@@ -120,6 +127,17 @@ def record_query(collector: Collector) -> int:
             ):
                 return -1
     return ids.size - before >> 3
+
+
+@entry
+def record_sorted_query(collector: Collector) -> int:
+    """The rows are put in the order of their keys only when they are read."""
+    rows, keys = record_query(collector), collector.keys
+    if rows < 0 or not reserve(keys, 8 * rows):
+        return -1
+    for number in range(keys.size >> 3, collector.ids.size >> 3):
+        push(keys, key_of(at(Sorting, collector.view.sorting), words_at(collector.ids.data)[number]))
+    return rows
 
 
 @entry

@@ -12,15 +12,15 @@ from ecsjobs.storage.table import Table, extended
 
 
 def _column_kinds(layout: Layout) -> np.ndarray | None:
-    """Each value column's kind, then each one's item size; or None if all are plain."""
-    kinds = np.zeros((2, layout.value_columns), np.int64)
+    """Each value column's kind, then each one's item size, then its ids in an item. None if all are plain."""
+    kinds = np.zeros((3, layout.value_columns), np.int64)
     if layout.is_object:
         kinds[0] = records.OBJECT
     for field in layout.fields.values():
         if field.type.shape is Shape.BUFFER:
-            kinds[:, field.column] = records.BUFFER, field.type.dtype.itemsize
+            kinds[:, field.column] = records.BUFFER, field.type.dtype.itemsize, field.type.holds_entities
         elif field.type.holds_entities:
-            kinds[0, field.column] = records.ENTITIES
+            kinds[:, field.column] = records.ENTITIES, field.size, field.size // 8
     return kinds if kinds.any() else None
 
 

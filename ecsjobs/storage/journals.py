@@ -25,7 +25,7 @@ class JournalRecord(Struct):
     unit: int  # the first that has not been read
     start: int  # the addresses that `next_run` found
     end: int
-    topic: int  # for events, where they go
+    channel: int  # for events, where they go
 
 
 @inline

@@ -14,10 +14,11 @@ class SystemState(Struct):
 
 
 class GroupState(Struct):
-    turns: int
+    turns: int  # the frames or steps in which it could have run, for `every=`
     waited: float  # seconds since it last ran
     saved: float  # seconds that no fixed step has used yet
     steps: int
+    was_in_member: int  # of its `on_enter` or `on_exit`, when it last looked
 
 
 def stream_key(seed: int, system: str) -> int:

@@ -51,7 +51,7 @@ class Component(Struct):
     positions: Many[Int32]  # sparse only: by entity index, the dense row plus one
     dense: TableRecord
     value_columns: int
-    kinds: Many[int]  # each value column's kind, then each one's item size; null if all are PLAIN
+    kinds: Many[int]  # see `components._column_kinds`; null if all are PLAIN
     switched: int  # its last column is the on/off byte
     shared: int
     cleanup: int
@@ -81,6 +81,12 @@ class State(Struct):
 @inline
 def table_of(state: State, slot: Slot) -> TableRecord:
     return at(TableRecord, state.tables[slot.table])
+
+
+@inline
+def entities_in(component: Component, column: int) -> int:
+    """How many ids lie in one row of a column. The component has `kinds`."""
+    return component.kinds[2 * component.value_columns + column] if component.kinds[column] == ENTITIES else 0
 
 
 @inline
@@ -147,7 +153,7 @@ def stamp(state: State, table: TableRecord, row: int, column: int, version: int)
 
 
 @inline
-def place(state: State, table: TableRecord, row: int, entity: int) -> None:
+def put_in_row(state: State, table: TableRecord, row: int, entity: int) -> None:
     """Give an entity a row, whose columns the caller fills."""
     slot = state.slots[entity & INDEX_MASK]
     table.ids[row], slot.table, slot.row = entity, table.number, row

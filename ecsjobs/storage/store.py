@@ -12,11 +12,14 @@ from typing import Any
 
 import numpy as np
 
+from ecsjobs.native.interrupts import despite_ctrl_c
 from ecsjobs.native.structs import Struct, address_of, pointers_to
 from ecsjobs.schema import limits
+from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.redeclaring import warn_if_mixed
+from ecsjobs.schema.states import StateLayout
 from ecsjobs.storage import buffers
 from ecsjobs.storage.borrows import Borrows
 from ecsjobs.storage.collectors import Collectors
@@ -30,11 +33,13 @@ from ecsjobs.storage.relations.linking import change_links
 from ecsjobs.storage.relations.records import RelationList
 from ecsjobs.storage.relations.storage import RelationStorage
 from ecsjobs.storage.resources import ResourceStorage
+from ecsjobs.storage.states import States
 from ecsjobs.storage.table import Table, TableKey, all_ids, extended, grown
 from ecsjobs.storage.turns import Turn
 
 FRAME = "frame"
 _KEPT_ROWS = 64  # a retired table no larger than this keeps its memory
+_RESIZES_A_TABLE = 32  # so many resizes count as one table towards a compaction
 _SERIAL = operator.attrgetter("native.serial")
 
 
@@ -44,7 +49,9 @@ class Store:
         self.owner: Callable[[], Any] = object  # gives the world, for the objects that refer to it
         self.state = State(version=1)
         self.address = address_of(self.state)
-        self.epoch = 0  # advances whenever rows may have moved
+        self.epoch = (
+            0  # advances with each frame, switch and structural change; handles and indexes compare it
+        )
         self.tables_epoch = 0  # advances whenever compiled systems must look at the tables again
         self.reorders = False  # whether anything may have been retired; see `order`
         # A retired table stays in lists, empty. Those of shared values go once they repay a compaction.
@@ -70,14 +77,20 @@ class Store:
         self.group_states: dict[str, GroupState] = {}
         self._relation_list = RelationList()
         self.playback = Playback(self.state, self._relation_list)
-        self.events = Channels()
+        self.states = States()
+        self.events = Channels(self.states.native)
         self.borrows, self.collectors = Borrows(), Collectors()
         weakref.finalize(self, _free_buffers, self.by_key, self.sparse, self.resources).atexit = False
 
     __reduce__ = Struct.__reduce__
 
+    def enter_frame(self) -> None:
+        """Callers undo this by assignments, since Ctrl-C could come just before a call and skip it."""
+        self.turn.in_frame = True
+        self.pins.add(FRAME)
+
     def counts(self) -> tuple[int, ...]:
-        """They differ once it has come to hold anything new."""
+        """How many it has of each kind of part. Snapshots compare these to learn of new parts."""
         held = self.listed, self.sparse, self.relations, self.resources, self.tracked, self.events.channels
         queues = sum(len(channel.known) for channel in self.events.channels.values())
         return *map(len, held), len(self.system_states), len(self.group_states), queues, self.compactions
@@ -86,12 +99,15 @@ class Store:
         if layout not in self.components:
             warn_if_mixed(layout, self.components)
             made = SparseSet(layout, len(self.entities.slots)) if layout.sparse else ComponentStorage(layout)
-            if isinstance(storage := self.components.setdefault(layout, made), SparseSet):
-                self.sparse[layout] = storage
-                listed = [each.native for each in self.sparse.values()]
-                self.playback.native.link(sparse=pointers_to(listed), sparse_count=len(listed))
-                self.playback.forget_transitions()
+            despite_ctrl_c(self._add_component, layout, made)
         return self.components[layout]
+
+    def _add_component(self, layout: Layout, made: ComponentStorage) -> None:
+        if isinstance(storage := self.components.setdefault(layout, made), SparseSet):
+            self.sparse[layout] = storage
+            listed = [each.native for each in self.sparse.values()]
+            self.playback.native.link(sparse=pointers_to(listed), sparse_count=len(listed))
+            self.playback.forget_transitions()
 
     def relation(self, layout: Layout) -> RelationStorage:
         if layout not in self.relations:
@@ -121,8 +137,19 @@ class Store:
     def resource(self, layout: Layout) -> ResourceStorage:
         if layout not in self.resources:
             warn_if_mixed(layout, self.resources)
-            self.resources.setdefault(layout, ResourceStorage(layout))
+            despite_ctrl_c(self._add_resource, layout, ResourceStorage(layout))
         return self.resources[layout]
+
+    def _add_resource(self, layout: Layout, made: ResourceStorage) -> None:
+        storage = self.resources.setdefault(layout, made)
+        if isinstance(layout, StateLayout):
+            self.states.add(layout, storage.columns)
+
+    @property
+    def frame(self) -> int:
+        """`Time.frame`, read without making the resource."""
+        clock = self.resources.get(TIME)
+        return clock.columns[TIME.fields["frame"].column].item(0) if clock else 0
 
     def system_state(self, system: str) -> SystemState:
         if system not in self.system_states:
@@ -218,15 +245,15 @@ class Store:
 
     @property
     def is_compaction_due(self) -> bool:
-        return len(self.listed) + len(self.resized) // 32 > self._compact_at + self.spare_tables
+        return len(self.listed) + len(self.resized) // _RESIZES_A_TABLE > self._compact_at + self.spare_tables
 
     def compact_if_due(self) -> None:
         if not self.is_compaction_due:
             return
         dropped = [table for table in self.listed if table.values and not table.native.serial]
-        if 2 * len(dropped) > len(self.listed) or len(self.resized) > 32 * len(self.listed):
+        if 2 * len(dropped) > len(self.listed) or len(self.resized) > _RESIZES_A_TABLE * len(self.listed):
             self._drop(dropped)
-        self._compact_at = len(self.listed) * 3 // 2 + len(self.resized) // 32
+        self._compact_at = len(self.listed) * 3 // 2 + len(self.resized) // _RESIZES_A_TABLE
 
     def _drop(self, tables: list[Table]) -> None:
         self.playback.forget_transitions()

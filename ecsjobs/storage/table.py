@@ -10,7 +10,6 @@ import numpy as np
 
 from ecsjobs.native.structs import address_of
 from ecsjobs.schema.fields import Field
-from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.records import TableRecord
 
@@ -41,7 +40,7 @@ def allocate_columns(dtypes: Sequence[np.dtype], capacity: int) -> list[np.ndarr
 def field_array(field: Field, columns: Sequence[np.ndarray]) -> np.ndarray:
     """One field over all rows, without a copy. A vector's columns are evenly spaced, so they make one."""
     first = columns[field.column]
-    if field.type.shape is not Shape.VECTOR:
+    if not field.type.axes:
         return first
     apart = address_of(columns[field.column + 1]) - address_of(first)
     shape, start = (len(first), field.type.length), address_of(first) - address_of(first.base)

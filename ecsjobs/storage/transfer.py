@@ -24,10 +24,10 @@ from ecsjobs.storage.relations.storage import RelationStorage
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import all_ids, field_array
 
-Piece = tuple[list[np.ndarray], Any]  # a component's columns in one table, and some of their rows
+ColumnRows = tuple[list[np.ndarray], Any]  # a component's columns in one table, and some of their rows
 
 
-def read_field(layout: Layout, field: Field, *pieces: Piece) -> Any:
+def read_field(layout: Layout, field: Field, *pieces: ColumnRows) -> Any:
     """A copy of one field, with the pieces end to end. A Buffer field gives a list of arrays."""
     dtype = field.type.dtype
     if field in layout.buffers:
@@ -37,7 +37,7 @@ def read_field(layout: Layout, field: Field, *pieces: Piece) -> Any:
     return np.concatenate([np.zeros((0, *field.item_shape), dtype), *arrays])
 
 
-def read_values(store: Store, layout: Layout, *pieces: Piece) -> Any:
+def read_values(store: Store, layout: Layout, *pieces: ColumnRows) -> Any:
     """Copies of all a component's fields, as in `encoding.Values`. Objects are not copied."""
     if layout.is_object:
         return [store.objects[key] for columns, rows in pieces for key in columns[0][rows].tolist()]
@@ -45,6 +45,13 @@ def read_values(store: Store, layout: Layout, *pieces: Piece) -> Any:
 
 
 def clone(store: Store, entity: int, count: int) -> np.ndarray:
+    store.entities.check_room(count)
+    made = changes.clone_many(store, entity, count) if count else np.zeros(0, np.int64)
+    return clone_in_python(store, entity, count) if made is None else made
+
+
+def clone_in_python(store: Store, entity: int, count: int) -> np.ndarray:
+    """For a family with objects, a shared value that names one of its own, or hundreds of tables."""
     family = [entity]
     if CHILD_OF in store.relations:
         for member in family:  # grows as it is walked

@@ -32,7 +32,7 @@ def prepare(runs: Runs, executor: Any) -> functools.partial[None]:
 def _on_threads(runs: Runs, executor: ThreadPoolExecutor) -> None:
     with PendingFutures() as pending:
         for position, arguments in enumerate(runs.parameters):
-            pending.start(position, executor.submit, running.run_here, runs.function, arguments, 1)
+            pending.start(position, executor.submit, running.call_with_cpus, runs.function, arguments, 1)
         for position, result, failure in pending:
             runs.end(position, result, failure)
 

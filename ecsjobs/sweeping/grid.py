@@ -13,7 +13,7 @@ import numpy as np
 
 from ecsjobs.schema import columns, limits
 from ecsjobs.schema.errors import DeclarationError, LimitError
-from ecsjobs.schema.vectors import Vector
+from ecsjobs.schema.vectors import FloatParts
 
 
 def parameter_grid(**values: Any) -> list[dict[str, Any]]:
@@ -40,7 +40,7 @@ def parameter_grid(**values: Any) -> list[dict[str, Any]]:
 
 def _is_one_value(given: Any) -> bool:
     """Some things can be iterated, but nobody means to sweep over their parts."""
-    is_whole = isinstance(given, str | bytes | bytearray | Mapping | Vector | enum.Enum)
+    is_whole = isinstance(given, str | bytes | bytearray | Mapping | FloatParts | enum.Enum)
     is_record = isinstance(given, tuple) and hasattr(given, "_fields")
     is_table = columns.is_foreign(given) and hasattr(given, "columns")
     is_ours = type(given).__module__.startswith("ecsjobs.world")

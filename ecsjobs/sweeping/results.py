@@ -113,6 +113,8 @@ def _frame(pandas: Any, result: Any) -> Any:
     elif hasattr(result, "to_pandas"):
         result = result.to_pandas()
     if isinstance(result, pandas.Series):
+        if result.name in ("count", "proportion") and result.index.names == [None]:  # from `value_counts`
+            result = result.rename_axis("value")
         result = result.to_frame("result" if result.name in (None, "") else result.name)
     if not isinstance(result, pandas.DataFrame):
         return None

@@ -12,8 +12,8 @@ from typing import Any
 
 from ecsjobs.jobs import pool
 from ecsjobs.sweeping import serialization
+from ecsjobs.sweeping.fingerprints import StateReader
 from ecsjobs.sweeping.schedules import ReusedSchedule
-from ecsjobs.sweeping.states import StateReader
 
 _MOST_REUSED_BYTES = 2**23  # checking a larger function costs more than it saves
 
@@ -37,7 +37,7 @@ class _FunctionCopy:
 _idle: list[_FunctionCopy] = []  # at most one for each thread, since a run takes its copy out
 
 
-def run_here(function: Callable[..., Any], arguments: dict[str, Any], cpus: int) -> Any:
+def call_with_cpus(function: Callable[..., Any], arguments: dict[str, Any], cpus: int) -> Any:
     token = pool.cpu_share.set(cpus)
     try:
         return function(**arguments)
@@ -56,7 +56,9 @@ def run_packed(function: bytes, arguments: bytes, cpus: int) -> bytes:
         for schedule in copy.schedules:
             schedule._begin_run()
         try:
-            return serialization.result_reply(run_here(copy.function, serialization.unpack(arguments), cpus))
+            return serialization.result_reply(
+                call_with_cpus(copy.function, serialization.unpack(arguments), cpus)
+            )
         finally:
             if copy.is_reusable:
                 _idle.append(copy)

@@ -6,7 +6,8 @@ from typing import Any
 
 from ecsjobs.kernels.kernel import Kernel
 from ecsjobs.runtime.schedule import Schedule
-from ecsjobs.sweeping.states import StateReader
+from ecsjobs.schema import limits
+from ecsjobs.sweeping.fingerprints import StateReader
 from ecsjobs.systems.system import System
 
 
@@ -25,16 +26,16 @@ class ReusedSchedule(Schedule):
     def _begin_run(self) -> None:
         self._is_checked = False
 
-    def _compiled(self) -> dict[System, Kernel]:
+    def _compiled(self, workers: int = limits.WORKERS) -> dict[System, Kernel]:
         if self._is_checked:
-            return super()._compiled()
+            return super()._compiled(workers)
         state = self._reader.read([system for system in self._plan.systems.values() if not system.python])
         former = self._kernels  # while they live, machine code that is still right need not be loaded again
         if state is None or state != self._compiled_from:
             self._kernels = {}
             self._merged_loops.clear()
         self._compiled_from, self._is_checked = None, True
-        kernels = super()._compiled()
+        kernels = super()._compiled(workers)
         self._compiled_from = state
         del former
         return kernels

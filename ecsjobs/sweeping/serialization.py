@@ -13,8 +13,8 @@ import cloudpickle
 
 from ecsjobs.runtime.schedule import Schedule
 from ecsjobs.schema.errors import DeclarationError, EcsError
+from ecsjobs.sweeping.fingerprints import is_jitted
 from ecsjobs.sweeping.schedules import ReusedSchedule
-from ecsjobs.sweeping.states import is_jitted
 from ecsjobs.systems.system import System
 
 DIED = "Its process died: it crashed, was killed, or ran out of memory."

@@ -19,7 +19,7 @@ from ecsjobs.schema.selection import QueryTerm
 from ecsjobs.systems.mistakes import outside_uses
 from ecsjobs.systems.system import System
 
-_SEARCHES = ("within", "nearest")
+_SEARCHES = ("within", "nearest", "k_nearest")
 
 
 class _Use(NamedTuple):

@@ -3,37 +3,50 @@
 from __future__ import annotations
 
 import contextlib
+import dataclasses
 import inspect
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import Any, Protocol, get_origin, overload
+from typing import Any, Literal, Protocol, get_origin, overload
 
 from ecsjobs.schema import terms
 from ecsjobs.schema.access import Mode
 from ecsjobs.schema.annotations import evaluate, visible_names
 from ecsjobs.schema.builtin import Time
-from ecsjobs.schema.cells import CellIndex, EachCell
+from ecsjobs.schema.cells import EachCell
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.layout import find_layout
+from ecsjobs.schema.states import can_be_state
 from ecsjobs.systems import mistakes
 from ecsjobs.systems.system import Parameter, System
 
-Order = System | str | Iterable[System | str]
+SystemRefs = System | str | Iterable[System | str]
 _USUAL_ANNOTATIONS = {"commands": "Commands", "entity": "Entity", "rng": "Rng", "time": "Read[Time]"}
 
 
 class SystemDecorator(Protocol):
     @overload
-    def __call__(self, function: Callable[..., None], /) -> System: ...
+    def __call__(
+        self,
+        function: Callable[..., None],
+        /,
+        *filters: Any,
+        python: bool = ...,
+        after: SystemRefs = ...,
+        before: SystemRefs = ...,
+        name: str | None = ...,
+        unchecked: bool = ...,
+        order: Literal["rows", "random"] = ...,
+    ) -> System: ...
     @overload
     def __call__(
         self,
         *filters: Any,
         python: bool = ...,
-        after: Order = ...,
-        before: Order = ...,
+        after: SystemRefs = ...,
+        before: SystemRefs = ...,
         name: str | None = ...,
         unchecked: bool = ...,
-        order: str = ...,
+        order: Literal["rows", "random"] = ...,
     ) -> Callable[[Callable[..., None]], System]: ...
 
 
@@ -41,8 +54,8 @@ def _decorator(kind: str, doc: str) -> Any:
     def decorate(
         *filters: Any,
         python: bool = False,
-        after: Order = (),
-        before: Order = (),
+        after: SystemRefs = (),
+        before: SystemRefs = (),
         name: str | None = None,
         unchecked: bool = False,
         order: str = "rows",
@@ -65,13 +78,15 @@ def _decorator(kind: str, doc: str) -> Any:
                 )
 
         def declare(function: Any, filters: tuple[Any, ...] = filters) -> System:
+            has_options = filters or python or after or before or unchecked or order != "rows"
+            if isinstance(function, System) and function.kind == kind and name and not has_options:
+                return dataclasses.replace(function, name=_checked_name(name), after=(), before=())
             function = (
                 function.function if isinstance(function, System) else getattr(function, "py_func", function)
             )
             title = name if name is not None else getattr(function, "__name__", type(function).__name__)
             try:
-                if not isinstance(title, str) or not title:
-                    raise DeclarationError("`name` is text that is not empty.")
+                _checked_name(title)
                 parameters, checked = _parameters(function, kind, python), tuple(map(_filter, filters))
                 if not isinstance(order, str) or order not in ("rows", "random"):
                     raise DeclarationError(
@@ -89,8 +104,8 @@ def _decorator(kind: str, doc: str) -> Any:
                     parameters,
                     checked,
                     python,
-                    _order(after),
-                    _order(before),
+                    _system_refs(after),
+                    _system_refs(before),
                     unchecked,
                     order,
                 )
@@ -125,16 +140,22 @@ job: SystemDecorator = _decorator(
 )
 
 
+def _checked_name(name: Any) -> str:
+    if not isinstance(name, str) or not name:
+        raise DeclarationError("`name` is text that is not empty.")
+    return name
+
+
 def _is_body(given: Any) -> bool:
     is_term = isinstance(given, type) or hasattr(given, "__origin__") or find_layout(type(given))
     return callable(given) and not is_term
 
 
-def _order(given: Any) -> tuple[System | str, ...]:
+def _system_refs(given: Any) -> tuple[System | str, ...]:
     if isinstance(given, System | str):
         return (given,)
     if isinstance(given, Iterable):
-        return tuple(system for item in given for system in _order(item))
+        return tuple(system for item in given for system in _system_refs(item))
     raise DeclarationError(f"`after` and `before` take systems or their names, not {given!r:.80}.")
 
 
@@ -144,6 +165,8 @@ def _filter(written: Any) -> terms.Term:
     term = terms.as_term(written)
     if term and term.selects and not term.kinds:
         return term
+    if term and not term.kinds:
+        raise DeclarationError(term.misplaced("system"))
     if term is None and isinstance(written, type):
         raise DeclarationError(f"a bare class is not a filter. Write `With[{written.__name__}]`.")
     raise DeclarationError(f"`{term or written}` is not a filter. Make it the annotation of a parameter.")
@@ -218,8 +241,8 @@ def _guess(name: str, annotation: Any) -> str:
     shown = getattr(cls, "__name__", repr(cls))
     if getattr(cls, "__module__", "").startswith(("random", "numpy.random")):
         return f"random numbers come from `{name}: Rng`, which repeats exactly on any workers."
-    if cls is Time:
-        return f"say how it is used: `{name}: Read[Time]`."
+    if cls is Time or (can_be_state(cls) and not find_layout(cls)):
+        return f"say how it is used: `{name}: Read[{shown}]`."
     if isinstance(cls, type) and (layout := find_layout(cls)):
         if layout.role == "component" and get_origin(annotation) in (list, set, Iterable, Sequence):
             return f"other entities come from a query, as in `{name}: Query[Read[{shown}]]`."
@@ -255,6 +278,7 @@ def _check_whole(declared: System) -> None:
     readable = {layout for term in declared.terms if term.writes_late for layout in term.reached()}
     for parameter in declared.parameters:
         term = parameter.term
+        term.check_beside(declared.terms)
         key = next((layout for layout in term.reached() if layout.role == "resource"), term)
         if key in readable and not any(term.reached().values()):
             continue
@@ -265,7 +289,7 @@ def _check_whole(declared: System) -> None:
 
 def _check_cells(declared: System) -> None:
     if not declared.each_terms:
-        if any(isinstance(term, CellIndex) for term in declared.terms):
+        if declared.takes_cell_index:
             raise DeclarationError(
                 "`Index` is a cell's position, so it needs a parameter such as `Each[Heat]`."
             )

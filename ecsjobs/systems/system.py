@@ -11,7 +11,7 @@ from functools import cached_property
 from typing import Any
 
 from ecsjobs.schema.access import Access
-from ecsjobs.schema.cells import EachCell
+from ecsjobs.schema.cells import CellIndex, EachCell
 from ecsjobs.schema.selection import Selection
 from ecsjobs.schema.terms import Term
 
@@ -84,6 +84,10 @@ class System:
     def each_terms(self) -> tuple[EachCell, ...]:
         """If it has any, it visits their cells and no entities."""
         return tuple(term for term in self.terms if isinstance(term, EachCell))
+
+    @property
+    def takes_cell_index(self) -> bool:
+        return any(isinstance(term, CellIndex) for term in self.terms)
 
     @property
     def has_entities(self) -> bool:

@@ -12,6 +12,7 @@ import numpy as np
 
 from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.layout import Layout
+from ecsjobs.schema.states import StateLayout
 from ecsjobs.storage import transfer
 from ecsjobs.storage.relations.records import IN, OUT
 from ecsjobs.storage.store import Store
@@ -164,25 +165,33 @@ def _holdings(store: Store) -> Iterator[tuple[int, int, str]]:
             yield int(count), rows * link_bytes, f"{layout} (links)"
 
 
-def _summary(store: Store) -> tuple[str, list[list[str]], str]:
+def _state_text(layout: StateLayout, columns: list[np.ndarray]) -> str:
+    present, asked = (layout.members(column.item(0)) for column in columns)
+    return f"{layout}.{present.name}" + f" (next {asked.name})" * (asked != present)
+
+
+def _summary(store: Store) -> tuple[str, list[list[str]], list[str]]:
     tables = sum(1 for table in store.tables if len(table))
     title = f"World: {_count(store.state.alive, 'entity', 'entities')} in {_count(tables, 'table')}"
     rows = [[f"{count:,}", f"{size:,}", text] for count, size, text in _holdings(store)]
-    resources = ", ".join(sorted(layout.name for layout in store.resources))
-    return title, rows, resources and f"Resources: {resources}"
+    listed = {
+        "Resources": [layout.name for layout in store.resources if layout not in store.states.held],
+        "States": [_state_text(layout, columns) for layout, columns in store.states.held.items()],
+    }
+    return title, rows, [f"{kind}: {', '.join(sorted(names))}" for kind, names in listed.items() if names]
 
 
 _HEADER = ["rows", "bytes", "holding"]
 
 
 def world_text(store: Store) -> str:
-    title, rows, resources = _summary(store)
+    title, rows, notes = _summary(store)
     rows = [_HEADER, *rows] if rows else []
     wide = [max((len(row[column]) for row in rows), default=0) for column in range(2)]
     lines = [f"  {count:>{wide[0]}}  {size:>{wide[1]}}  {text}" for count, size, text in rows]
-    return "\n".join([title, *lines, *filter(None, [resources])])
+    return "\n".join([title, *lines, *notes])
 
 
 def world_html(store: Store) -> str:
-    title, rows, resources = _summary(store)
-    return _html_table(title, rows, _HEADER) + (resources and f"<p>{html.escape(resources)}</p>")
+    title, rows, notes = _summary(store)
+    return _html_table(title, rows, _HEADER) + "".join(f"<p>{html.escape(note)}</p>" for note in notes)

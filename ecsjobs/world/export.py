@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.table import Table
@@ -65,8 +64,8 @@ def series_of(layout: Layout, title: str, values: Any, present: np.ndarray | Non
     elif not layout.fields and present is not None:
         yield Series(title, present, present.dtype)
     for name, field in layout.fields.items():
-        if field.type.shape is Shape.VECTOR:
-            for axis, array in zip("xyz", values[name].T, strict=False):
+        if field.type.axes:
+            for axis, array in zip(field.type.axes, values[name].T, strict=True):
                 yield Series(f"{title}.{name}.{axis}", array.copy(), field.type.dtype, present)
         else:
             yield Series(f"{title}.{name}", values[name], field.type.dtype, present, field.type.length)

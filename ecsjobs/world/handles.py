@@ -14,10 +14,10 @@ from ecsjobs.schema.errors import MissingComponentError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout, alias, layout_of
-from ecsjobs.schema.redeclaring import explain
-from ecsjobs.schema.vectors import VECTORS
+from ecsjobs.schema.redeclaring import version_mismatch
+from ecsjobs.schema.rotations import CLASS_BY_PARTS
 from ecsjobs.storage import buffers
-from ecsjobs.storage.commands.changes import dead_entity
+from ecsjobs.storage.commands.providing import dead_entity
 from ecsjobs.storage.resources import ResourceStorage
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
@@ -41,7 +41,7 @@ def locate(store: Store, layout: Layout, entity: int) -> tuple[list[np.ndarray],
         for other in layout.versions
         if other in store.components and store.locate(other, entity, *place)
     ]
-    fix = explain(layout, held) or f"Test with `world.has(entity, {layout})`, or `add` it first."
+    fix = version_mismatch(layout, held) or f"Test with `world.has(entity, {layout})`, or `add` it first."
     raise MissingComponentError(f"{Entity(entity)!r} has no {layout}. {fix}")
 
 
@@ -99,7 +99,7 @@ def _reader(field: Field, layout: Layout, permission: Permission) -> Callable[[A
 
     def vector(handle: Any) -> Any:
         cursor = handle._ecs_cursor.current()
-        value = VECTORS[kind.length](
+        value = CLASS_BY_PARTS[kind.length](
             *(axis[cursor.row] for axis in cursor.columns[column : column + kind.length])
         )
         object.__setattr__(value, "_home", (handle, field.name))
@@ -130,7 +130,7 @@ def _reader(field: Field, layout: Layout, permission: Permission) -> Callable[[A
     if kind.shape is Shape.SCALAR:
         read = reads(_STORE)(number)
         return read if kind.dtype.kind == "f" and not kind.weak else lambda handle: convert(read(handle))
-    return reads(_STORE)(vector if kind.shape is Shape.VECTOR else array)
+    return reads(_STORE)(vector if kind.axes else array)
 
 
 def _writer(field: Field, layout: Layout, permission: Permission) -> Callable[[Cursor, Any], None]:
@@ -152,7 +152,7 @@ def _writer(field: Field, layout: Layout, permission: Permission) -> Callable[[C
                 cursor.store.resource.write(field, checked_value(field, permission, value).copy())
             return
         stored = checked_value(field, permission, value)
-        if permission is Permission.BODY and kind.shape is not Shape.VECTOR:
+        if permission is Permission.BODY and not kind.axes:
             items, row = cursor.columns[column], cursor.row
             if isinstance(value, BufferHandle) and value._is_at(items, row):
                 return
@@ -162,7 +162,7 @@ def _writer(field: Field, layout: Layout, permission: Permission) -> Callable[[C
         if kind.shape is Shape.BUFFER:
             buffers.assign(cursor.columns[column], cursor.row, stored)
         else:
-            for number, axis in enumerate(stored if kind.shape is Shape.VECTOR else [stored], column):
+            for number, axis in enumerate(stored if kind.axes else [stored], column):
                 cursor.columns[number][cursor.row] = axis
 
     if permission is Permission.READ:

@@ -20,19 +20,21 @@ from ecsjobs.storage import collecting
 from ecsjobs.storage.collecting import ARRAY, LIST, PRESENCE, VALUE, Collector, Track
 from ecsjobs.storage.memories import SystemState
 from ecsjobs.storage.query.views import BoundView, sort_matches
+from ecsjobs.storage.sorting import SortIndex
 from ecsjobs.storage.store import Store
 from ecsjobs.storage.turns import reads, writes
 from ecsjobs.world import export
 from ecsjobs.world.export import Series
 from ecsjobs.world.query import Query
+from ecsjobs.world.sorted_query import SortedQuery, reordered
 
 
 class _Recorder:
     """Owns a `Collector`, and reads its logs back."""
 
     def __init__(self, store: Store, source: Any, every: int) -> None:
-        self.store, self._view = store, None
-        self._frames, self._ids = OwnedLog(), OwnedLog()
+        self.store, self._view, self._sorting = store, None, None
+        self._frames, self._ids, self._keys = OwnedLog(), OwnedLog(), OwnedLog()
         self.native = Collector(every=min(every, 2**62), frames=self._frames, ids=self._ids)
         if isinstance(source, Query):
             if source._store is not store:
@@ -41,7 +43,10 @@ class _Recorder:
                 raise DeclarationError("`collect` takes a query from `world.query`, without `Changed`.")
             self._view = BoundView(store, source._selection, SystemState(seen=-1), 0)
             self._optional = {term.layout: term.optional for term in source._selection.components}
-            self.native.link(view=self._view.address, record=collecting.record_query.address)
+            if isinstance(source, SortedQuery):
+                self._sorting = SortIndex(self._view, source._term)
+            record = collecting.record_sorted_query if self._sorting else collecting.record_query
+            self.native.link(view=self._view.address, record=record.address, keys=self._keys)
         elif isinstance(source, type) and layout_of(source).role == "resource":
             self._optional = {layout_of(source): False}
             self.native.link(resource=store.resource(layout_of(source)).address)
@@ -90,7 +95,7 @@ class _Recorder:
         """As `transfer.read_field` gives them."""
         columns = range(field.column, field.column + len(field.column_dtypes))
         parts = [self._log(layout, column, "values", field.type.dtype) for column in columns]
-        if field.type.shape is Shape.VECTOR:
+        if field.type.axes:
             return np.stack([part[:count] for part in parts], axis=1)
         if field.type.shape not in (Shape.BUFFER, Shape.NDARRAY):
             return parts[0][: count * math.prod(field.item_shape)].reshape(count, *field.item_shape)
@@ -112,7 +117,12 @@ class _Recorder:
             count = len(frames) if present is None else int(present.sum())
             values = {name: self._values(layout, field, count) for name, field in layout.fields.items()}
             found += export.series_of(layout, title, values, present)
-        return found
+        if self._sorting is None:
+            return found
+        counts = self._frames.items(np.int64)[1::2]  # by record, since a restore can repeat a frame's number
+        records = np.repeat(np.arange(len(counts)), counts)
+        order = np.lexsort((found[1].values, self._keys.items(np.int64)[: len(frames)], records))
+        return [reordered(series, order) for series in found]
 
 
 class History:

@@ -10,7 +10,7 @@ import numpy as np
 
 from ecsjobs.schema import columns
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.storage.commands.changes import dead_entity
+from ecsjobs.storage.commands.providing import dead_entity
 from ecsjobs.storage.store import Store
 
 Ids = int | np.integer | np.ndarray | Iterable[int]

@@ -3,28 +3,26 @@
 from __future__ import annotations
 
 import itertools
-import numbers
 import operator
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVar, TypeVarTuple, Unpack
+from collections.abc import Callable, Iterable, Iterator
+from typing import TYPE_CHECKING, Any, Generic, NoReturn, TypeVarTuple, Unpack
 
 import numpy as np
 
 from ecsjobs.native.structs import address_of
 from ecsjobs.schema import terms
-from ecsjobs.schema.entity import NO_ENTITY, Entity
+from ecsjobs.schema.entity import Entity
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.folds import ComponentFold, FoldQuery
 from ecsjobs.schema.layout import Layout, layout_of
 from ecsjobs.schema.selection import QueryTerm, Selection, query_term
 from ecsjobs.storage import transfer
-from ecsjobs.storage.grid import GridIndex, shortest
-from ecsjobs.storage.lattice import LatticeIndex, search
+from ecsjobs.storage.grid import GridIndex
+from ecsjobs.storage.lattice import LatticeIndex
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.query.moves import note_many
 from ecsjobs.storage.query.views import BoundView
-from ecsjobs.storage.store import Store
 from ecsjobs.storage.table import Table, field_array
 from ecsjobs.storage.turns import reads
 from ecsjobs.world import export
@@ -32,11 +30,10 @@ from ecsjobs.world.columns import Columns, read_only
 from ecsjobs.world.handles import handle_maker
 from ecsjobs.world.ids import one_id
 from ecsjobs.world.permissions import Permission
-from ecsjobs.world.regions import RegionItems
+from ecsjobs.world.searches import Searches
 from ecsjobs.world.switches import SwitchHandle
 
 Ts = TypeVarTuple("Ts")
-T = TypeVar("T")
 _BLOCK = 4096
 _STORE = "self._store"
 
@@ -65,7 +62,7 @@ def values_of(
     ]
 
 
-class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind `*Ts`
+class Query(Searches, Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind `*Ts`
     """The entities that match some terms. It iterates over their data, bare when there is one term.
 
     As an annotation, `Query[Entity, Read[Position], With[Enemy]]` gives a system other entities.
@@ -78,10 +75,8 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
             return (FoldQuery if any(isinstance(term, ComponentFold) for term in inner) else QueryTerm)(inner)
 
     _matcher: Matcher
-    _store: Store
     _selection: Selection
     _permission: Permission
-    _indexed: Callable[[], GridIndex | LatticeIndex] | None
 
     def __init__(self, *terms: Any) -> None:
         raise DeclarationError(
@@ -129,6 +124,12 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
             values_of(self._matcher, term, table, rows, self._permission) for term in self._selection.data
         ]
         return values[0] if len(values) == 1 else list(zip(*values, strict=True))
+
+    def _items_of(self, ids: np.ndarray) -> list[Any]:
+        items: list[Any] = []
+        for table, places, rows in self._store.by_table(ids):
+            items += zip(places.tolist(), self._items(table, rows.astype(np.int64)), strict=True)
+        return [item for _, item in sorted(items, key=operator.itemgetter(0))]
 
     def _loop(self, blocks: Iterator[Iterable[Any]]) -> Iterator[Any]:
         """The blocks' items. Rows stay put until the loop ends, but only making a block takes a turn."""
@@ -220,7 +221,7 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
             return np.array([getattr(value, field) for value in objects])
         return transfer.read_field(layout, layout.field(field), *self._pieces(layout))
 
-    def _pieces(self, layout: Layout) -> Iterator[transfer.Piece]:
+    def _pieces(self, layout: Layout) -> Iterator[transfer.ColumnRows]:
         matcher = self._matcher
         if layout not in matcher.components:
             matcher = Matcher(self._store, Selection((terms.Data(layout, writes=False, optional=True),)))
@@ -277,109 +278,27 @@ class Query(Generic[Unpack[Ts]]):  # noqa: UP044 - Jedi completes nothing behind
 
         return Columns(layout, self._permission if term.writes else Permission.READ, int(count), fetch)
 
+    def _series(self) -> Iterator[export.Series]:
+        return export.columns_of(self._matcher, list(self._matches()))
+
     @reads(_STORE)
     def to_arrow(self) -> Any:
         """A `pyarrow.Table` with the columns `entity`, `Position.x`, ..."""
-        return export.to_arrow(export.columns_of(self._matcher, list(self._matches())))
+        return export.to_arrow(self._series())
 
     @reads(_STORE)
     def to_pandas(self) -> Any:
         """A `pandas.DataFrame` with the columns `entity`, `Position.x`, ..."""
-        return export.to_pandas(export.columns_of(self._matcher, list(self._matches())))
-
-    def _index_of(self, kind: type[T], example: str) -> T:
-        self._store.turn.close()  # an index holds the state of one build or search
-        if not isinstance(index := self._indexed and self._indexed(), kind):
-            raise DeclarationError(
-                f"This query has no index for that. Use `Annotated[Query[...], {example}]`."
-            )
-        return index
-
-    def _index(self) -> GridIndex:
-        return self._index_of(GridIndex, "Grid(Position, cell=...)")
-
-    def _lattice(self) -> LatticeIndex:
-        return self._index_of(LatticeIndex, "Cells(Position, shape)")
-
-    def _arguments(self, method: str, given: Any, named: Any, *last: str, **options: Any) -> list[Any]:
-        values = self._index().term.arguments(method, given, named, *last, **options)
-        for value in values:
-            if not isinstance(value, float | int | np.floating | np.integer | numbers.Real):
-                shown = self._store.turn.lend(repr, value)  # it may be a handle
-                raise DeclarationError(
-                    f"`{method}` takes numbers, not {shown:.80}. Give each coordinate by itself."
-                )
-        return values
-
-    @reads(_STORE)
-    def within(self, *place_and_radius: float, **named: float) -> Iterator[Any]:
-        """`within(x, y, radius)`: the matches at a distance of at most `radius`. In 3-D, `z` follows `y`."""
-        *place, radius = self._arguments("within", place_and_radius, named, "radius")
-        return self._loop(self._nearby(tuple(place), radius))
-
-    def _nearby(self, place: tuple[float, ...], radius: float) -> Iterator[Iterable[Any]]:
-        ids = self._index().within(place, radius)
-        if self._index().native.live_batch:  # which leaves the filters to this loop
-            yield from self._one_by_one(filter(None, map(self._store.place, ids.tolist())))
-            return
-        items: list[Any] = []
-        for table, places, rows in self._store.by_table(ids):
-            items += zip(places.tolist(), self._items(table, rows.astype(np.int64)), strict=True)
-        yield [item for _, item in sorted(items, key=operator.itemgetter(0))]
-
-    @reads(_STORE)
-    def nearest(self, *place_and_radius: float, **named: float) -> Entity:
-        """`nearest(x, y, radius, exclude=NO_ENTITY)`: the closest match (the lowest id on a tie), if any."""
-        given = self._arguments("nearest", place_and_radius, named, "radius", exclude=NO_ENTITY)
-        *place, radius, exclude = given
-        return Entity(self._index().nearest(tuple(place), radius, one_id(exclude)))
-
-    @reads(_STORE)
-    def offset(self, *displacement: Any, **named: Any) -> tuple[Any, ...]:
-        """`offset(dx, dy)`: the shortest form of a displacement on a wrapping field."""
-        grid = self._index().term
-        parts = self._arguments("offset", displacement, named, prefix="d")
-        return tuple(map(shortest, parts, grid.wrap)) if grid.wrap else tuple(parts)
-
-    def _where(self, method: str, given: Any, named: Any, **options: Any) -> list[int]:
-        values = self._lattice().term.arguments(method, given, named, **options)
-        for value in values:
-            if not isinstance(value, numbers.Integral | np.bool_):
-                shown = self._store.turn.lend(repr, value)  # it may be a handle
-                raise DeclarationError(
-                    f"`{method}` takes integers, not {shown:.80}. Give each coordinate by itself."
-                )
-        return list(map(int, values))
-
-    @reads(_STORE)
-    def at(self, *place: int, **named: int) -> Sequence[Any]:
-        """`at(x, y)`: the items in a cell, in the order of the query. On three sides, `z` follows `y`."""
-        return RegionItems(self, self._lattice().members(self._where("at", place, named), 0, search.ONE_CELL))
-
-    @reads(_STORE)
-    def count(self, *place: int, **named: int) -> int:
-        """`count(x, y)`: how many matches a cell has."""
-        return self._lattice().count(self._where("count", place, named), 0, search.ONE_CELL)
-
-    @reads(_STORE)
-    def around(self, *place: int, **named: int) -> Sequence[Any]:
-        """`around(x, y, radius=1, diagonal=True)`: the items in the cells within `radius`, but the centre."""
-        *centre, radius, diagonal = self._where("around", place, named, radius=1, diagonal=True)
-        form = search.MOORE if diagonal else search.VON_NEUMANN
-        return RegionItems(self, self._lattice().members(centre, radius, form))
-
-    @reads(_STORE)
-    def random_empty(self, rng: Any) -> tuple[int, ...]:
-        """A cell with no match, each as likely as another. Raises `ValueError` if there is none."""
-        if not hasattr(rng, "integers"):
-            raise DeclarationError("`random_empty` takes an `Rng`, or outside a system a NumPy generator.")
-        return self._lattice().random_empty(rng)
+        return export.to_pandas(self._series())
 
 
 def query_over(
-    matcher: Matcher, permission: Permission, indexed: Callable[[], GridIndex | LatticeIndex] | None = None
+    matcher: Matcher,
+    permission: Permission,
+    indexed: Callable[[], GridIndex | LatticeIndex] | None = None,
+    kind: type[Query] = Query,
 ) -> Query:
-    query = object.__new__(Query)
+    query = object.__new__(kind)
     query._matcher, query._store, query._selection = matcher, matcher.store, matcher.selection
     query._permission, query._indexed = permission, indexed
     return query

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from ecsjobs.schema.errors import DeclarationError
+from ecsjobs.schema.indexes import SortTerm
 from ecsjobs.schema.selection import QueryTerm, query_term
 from ecsjobs.schema.terms import as_term
 from ecsjobs.storage.grid import GridIndex
@@ -12,17 +13,21 @@ from ecsjobs.storage.lattice import LatticeIndex
 from ecsjobs.storage.memories import SystemState
 from ecsjobs.storage.query.matching import Matcher
 from ecsjobs.storage.query.views import BoundView, sort_matches
+from ecsjobs.storage.sorting import SortIndex
 from ecsjobs.storage.store import Store
 from ecsjobs.world.permissions import Permission
 from ecsjobs.world.query import Query, query_over
+from ecsjobs.world.sorted_query import sorted_query
 
 _KEPT = 1024  # filters by value are without number
+_KEPT_SORTED = 16  # each holds its order, and the memory to sort again
 
 
 class Queries:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._matchers: dict[QueryTerm, Matcher] = {}
+        self._sorted: dict[QueryTerm, Query] = {}
 
     def of(self, written: tuple[Any, ...]) -> Query:
         if len(written) == 1 and isinstance(whole := as_term(written[0]), QueryTerm):
@@ -35,11 +40,21 @@ class Queries:
             )
         if term.index is not None:
             return _indexed_query(self._store, term)
+        if term.sort is not None:
+            return self._sorted_query(term, term.sort)
         if term not in self._matchers:
             if len(self._matchers) > _KEPT:
                 self._matchers.clear()
             self._matchers[term] = Matcher(self._store, term.selection)
         return query_over(self._matchers[term], Permission.WRITE)
+
+    def _sorted_query(self, term: QueryTerm, sort: SortTerm) -> Query:
+        if (query := self._sorted.get(term)) is None:
+            if len(self._sorted) >= _KEPT_SORTED:
+                self._sorted.clear()
+            view = BoundView(self._store, term.selection, SystemState(seen=-1), 0)
+            query = self._sorted[term] = sorted_query(view, Permission.WRITE, SortIndex(view, sort), True)
+        return query
 
 
 def _indexed_query(store: Store, term: QueryTerm) -> Query:

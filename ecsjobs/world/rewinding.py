@@ -6,7 +6,8 @@ from typing import Any, NoReturn
 
 from ecsjobs.native.log import OwnedLog
 from ecsjobs.schema.errors import DeclarationError, EcsError
-from ecsjobs.storage.snapshots.parts import Catalogue, Objects, Parts
+from ecsjobs.storage.snapshots.objects import Objects
+from ecsjobs.storage.snapshots.parts import Catalogue, Parts
 from ecsjobs.storage.store import Store
 
 
@@ -45,7 +46,7 @@ class Snapshot:
 
 
 class Rewinder:
-    """Its caller holds the world's turn."""
+    """Takes and restores one world's snapshots. Its caller holds the world's turn."""
 
     def __init__(self, store: Store) -> None:
         self._store = store

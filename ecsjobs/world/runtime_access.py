@@ -16,4 +16,5 @@ class RuntimeAccess:
         self.store, self.rewinder = store, Rewinder(store)
         self.drivers: weakref.WeakKeyDictionary[Any, Any] = weakref.WeakKeyDictionary()  # by schedule
         self.last_driver: Any = None
+        self.unobserved: tuple[Any, ...] = ()  # schedules; see `runtime.observers`
         self.fast_path: Any = None  # set while the last run was one that native code can repeat by itself

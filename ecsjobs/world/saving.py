@@ -15,13 +15,15 @@ from typing import Any, BinaryIO, TypeVar
 from ecsjobs.schema import limits
 from ecsjobs.schema.errors import EcsError
 from ecsjobs.storage.files import classes, objects
-from ecsjobs.storage.files.archive import MANIFEST, Damaged, Reader, Writer, replacing, whole
+from ecsjobs.storage.files.archive import MANIFEST, Reader, Writer
+from ecsjobs.storage.files.checks import Damaged, whole
 from ecsjobs.storage.files.classes import Mismatch
 from ecsjobs.storage.files.reading import Input
+from ecsjobs.storage.files.replacing import replacing
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.world.snapshot import KINDS, Image
 
-FORMAT, VERSION = "ecsjobs world", 1
+FORMAT, VERSION = "ecsjobs world", 2
 W = TypeVar("W")
 _FOREIGN = "it is not a saved world. `World.load` reads only what `world.save` wrote."
 

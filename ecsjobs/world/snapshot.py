@@ -1,6 +1,7 @@
 """A whole world as plain data, its check and its digest: each is a loop over the kinds of storage.
 
 `copy`, `pickle` and `save` all go through an `Image`. Pickles name this module, so it must not move.
+It has nothing to do with `World.snapshot`, which is in `rewinding`.
 """
 
 from __future__ import annotations

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import enum
 import os
 import weakref
 from collections.abc import Callable, Iterable
@@ -15,9 +16,10 @@ from ecsjobs.schema.arguments import whole_number
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK, Entity
 from ecsjobs.schema.errors import BusyError, DeclarationError, LimitError, MissingComponentError
 from ecsjobs.schema.layout import layout_of
+from ecsjobs.schema.states import ASKED, checked_member, state_layout
 from ecsjobs.schema.vocabulary import require_enableable
 from ecsjobs.storage import transfer
-from ecsjobs.storage.commands import changes, encoding, shapes
+from ecsjobs.storage.commands import changes, encoding, providing, shapes
 from ecsjobs.storage.commands.shapes import shape_of
 from ecsjobs.storage.relations.linking import between
 from ecsjobs.storage.relations.records import IN, OUT
@@ -31,12 +33,13 @@ from ecsjobs.world.ids import Ids, is_one, living_ids, many_ids, one_id
 from ecsjobs.world.intake.graphs import spawn_graph
 from ecsjobs.world.link_export import to_networkx
 from ecsjobs.world.permissions import Permission
-from ecsjobs.world.query import Query
 from ecsjobs.world.querying import Queries
 from ecsjobs.world.rewinding import Snapshot, objects_for
 from ecsjobs.world.runtime_access import RuntimeAccess
+from ecsjobs.world.typed_query import Query
 
 T = TypeVar("T")
+Member = TypeVar("Member", bound=enum.IntEnum)
 _STORE = "self._store"
 _DESPAWN = shapes.shape_for(shapes.DESPAWN)
 
@@ -122,7 +125,7 @@ class World:
 
     def _living_one(self, entity: Any, action: str) -> int:
         if not self.alive(entity):
-            raise changes.dead_entity(one_id(entity), action)
+            raise providing.dead_entity(one_id(entity), action)
         return one_id(entity)
 
     # Entities and components
@@ -267,7 +270,7 @@ class World:
     @reads(_STORE)
     def query(self, *terms: Any) -> Query:
         """The entities that match. A bare class stands for `Write[C]`."""
-        return self._queries.of(terms)
+        return self._queries.of(terms)  # type: ignore[return-value]  # one class at run time
 
     @reads(_STORE)
     def inspect(self, entity: int) -> Any:
@@ -276,7 +279,19 @@ class World:
 
         return Inspection(self._store, one_id(entity))
 
-    # Resources and events
+    # States, resources and events
+
+    @reads(_STORE)
+    def state(self, state: type[Member]) -> Member:
+        """The present member of an `IntEnum` class: at first, its first."""
+        value = self._store.states.present(state_layout(state))
+        return state(value)
+
+    @writes(_STORE)
+    def set_state(self, member: enum.IntEnum) -> None:
+        """Ask for a change of state, which happens as the next frame starts. The last request wins."""
+        layout, value = checked_member(member, "set_state")
+        self._outside_systems("set_state").resource(layout).columns[ASKED][0] = value
 
     @writes(_STORE)
     def set_resource(self, value: Any) -> None:

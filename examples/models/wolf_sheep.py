@@ -89,7 +89,7 @@ if __name__ == "__main__":
     from matplotlib import pyplot
 
     world = build()
-    histories = {kind.__name__: world.collect(world.query(With[kind])) for kind in (Sheep, Wolf)}  # type: ignore[valid-type]
+    histories = {kind.__name__: world.collect(world.query(kind)) for kind in (Sheep, Wolf)}
     schedule.run(world, frames=STEPS)
     for name, history in histories.items():
         history.to_pandas().groupby("frame").size().plot(label=name, legend=True)

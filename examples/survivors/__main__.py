@@ -38,8 +38,8 @@ def main() -> None:
     if not options.headless and not importlib.util.find_spec("pyray"):
         parser.error("the window needs raylib. Run `pip install '.[raylib]'`, or add --headless")
 
-    def new_game() -> Game:
-        game = Game(options.seed, options.horde, options.workers)
+    def new_game(menu: bool = False) -> Game:
+        game = Game(options.seed, options.horde, options.workers, menu)
         bot.play(game, round(options.skip / DT))
         return game
 
@@ -50,7 +50,8 @@ def main() -> None:
     else:
         from . import window
 
-        game = window.play(new_game, options.bot, options.frames, options.screenshot)
+        first = new_game(menu=not (options.bot or options.skip))
+        game = window.play(first, new_game, options.bot, options.frames, options.screenshot)
     print(game.summary())
     print(f"digest {game.world.digest()}")
 

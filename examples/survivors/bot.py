@@ -5,7 +5,8 @@ import numpy as np
 from ecsjobs import Read, With
 
 from .data import Enemy, Gem, Position
-from .game import UPGRADES, Game
+from .game import Game
+from .modes import UPGRADES
 
 FEAR, WARY_WITHIN = 9_000.0, 130.0
 

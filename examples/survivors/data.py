@@ -3,11 +3,21 @@
 import enum
 
 import ecsjobs as ecs
-from ecsjobs import Entity, f32, i32, i64
+from ecsjobs import Buffer, Entity, f32, i32, i64
+
+
+class Mode(enum.IntEnum):
+    """The game's state."""
+
+    MENU = 0
+    PLAYING = 1
+    PAUSED = 2
+    LEVEL_UP = 3
+    OVER = 4
 
 
 class Sprite(enum.IntEnum):
-    """A row of the atlas. Later ones are drawn on top."""
+    """A row of the atlas."""
 
     GEM = 0
     ZOMBIE = 1
@@ -58,7 +68,7 @@ class Body:
 
 @ecs.component(storage="shared")
 class Renderer:
-    """Entities with equal renderers share a table, which is drawn in one call."""
+    """Entities with equal renderers share a table, which holds the value once."""
 
     sprite: Sprite
     size: f32 = 64.0
@@ -66,7 +76,7 @@ class Renderer:
 
 @ecs.component
 class Pose:
-    """What differs between the sprites of one batch."""
+    """What differs between entities of one `Renderer`."""
 
     frame: f32 = 0.0
     facing: f32 = 1.0
@@ -153,6 +163,13 @@ class Score:
     kills: i64 = 0
     experience: i64 = 0
     level: i32 = 1
+
+
+@ecs.resource
+class Offers:
+    """The upgrades to choose from, as places in `UPGRADES`."""
+
+    numbers: Buffer[i32]
 
 
 @ecs.resource

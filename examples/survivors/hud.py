@@ -2,6 +2,7 @@
 
 import pyray as ray
 
+from .data import Mode
 from .game import Game
 
 WIDTH, HEIGHT = 1280, 720
@@ -43,13 +44,20 @@ def draw_overlay(lines: dict[str, str]) -> None:
 
 
 def draw_menus(game: Game) -> None:
-    if game.over or game.offers:
+    if game.mode is not Mode.PLAYING:
         ray.draw_rectangle(0, 0, WIDTH, HEIGHT, SHADE)
-    if game.over:
+    if game.mode is Mode.MENU:
+        text("SURVIVORS", WIDTH / 2, 200, 100, GOLD)
+        text("Your weapons fire by themselves, and gems buy better ones.", WIDTH / 2, 430, 20)
+        text("Press Enter to begin", WIDTH / 2, 470, 30, GOLD)
+    elif game.mode is Mode.PAUSED:
+        text("PAUSED", WIDTH / 2, 230, 80)
+        text("Press P to go on", WIDTH / 2, 430, 20, GOLD)
+    elif game.mode is Mode.OVER:
         text("GAME OVER", WIDTH / 2, 230, 80, RED)
         text(game.summary(), WIDTH / 2, 410, 20)
         text("Press R to rise again", WIDTH / 2, 450, 20, GOLD)
-    elif game.offers:
+    elif game.mode is Mode.LEVEL_UP:
         text("LEVEL UP", WIDTH / 2, 150, 60, GOLD)
         for number, upgrade in enumerate(game.offers):
             left, top = WIDTH // 2 - 240, 240 + 100 * number
@@ -59,4 +67,4 @@ def draw_menus(game: Game) -> None:
             text(upgrade.title, left + 84, top + 14, 30, anchor=0)
             text(upgrade.text, left + 84, top + 50, 20, FAINT, anchor=0)
     elif game.time.elapsed < 6:
-        text("Move with WASD or the arrows. Scroll to zoom.", WIDTH / 2, HEIGHT - 60, 20)
+        text("Move with WASD or the arrows. Scroll to zoom. P pauses.", WIDTH / 2, HEIGHT - 60, 20)

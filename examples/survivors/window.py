@@ -12,11 +12,18 @@ from pyray import KeyboardKey as Key
 
 from . import bot, hud, sprites
 from .batches import SpriteBatches, load_texture
+from .data import Mode
 from .game import Game, schedule
 from .hud import HEIGHT, WIDTH
 
 GROUND_SCALE = 2
 FURTHEST_ZOOM = 1 / 16
+# In a mode, a key leads to another mode.
+KEYS = {
+    (Mode.MENU, Key.KEY_ENTER): Mode.PLAYING,
+    (Mode.PLAYING, Key.KEY_P): Mode.PAUSED,
+    (Mode.PAUSED, Key.KEY_P): Mode.PLAYING,
+}
 
 
 class Scene:
@@ -49,6 +56,10 @@ def _held(*keys: int) -> bool:
 
 
 def _play_by_keys(game: Game, tapped: set[int]) -> None:
+    for (mode, key), following in KEYS.items():
+        if game.mode is mode and key in tapped:
+            game.go_to(following)
+            break
     for key, upgrade in zip((Key.KEY_ONE, Key.KEY_TWO, Key.KEY_THREE), game.offers, strict=False):
         if key in tapped and game.offers:
             game.choose(upgrade)
@@ -58,9 +69,10 @@ def _play_by_keys(game: Game, tapped: set[int]) -> None:
     )
 
 
-def play(new_game: Callable[[], Game], scripted: bool, frames: int | None, screenshot: Path | None) -> Game:
+def play(
+    game: Game, new_game: Callable[[], Game], scripted: bool, frames: int | None, screenshot: Path | None
+) -> Game:
     """Play until the window is closed, or for so many frames. Returns the last game."""
-    game = new_game()
     schedule.compile(game.world)
     ray.set_trace_log_level(ray.TraceLogLevel.LOG_WARNING)
     ray.init_window(WIDTH, HEIGHT, "Survivors")

@@ -8,7 +8,21 @@ import pytest
 from ecsjobs import Read, With
 from examples.survivors import __main__ as command
 from examples.survivors import bot, enemies
-from examples.survivors.data import Blade, Body, Enemy, Gem, Health, Position, Wand, Waves
+from examples.survivors.data import (
+    Blade,
+    Body,
+    Enemy,
+    Gem,
+    Health,
+    Mode,
+    Player,
+    Pose,
+    Position,
+    Renderer,
+    Sprite,
+    Wand,
+    Waves,
+)
 from examples.survivors.game import PLAYER_SPEED, UPGRADES, Game
 
 ZOMBIE, DEMON = enemies.BREEDS[0], enemies.BREEDS[-1]
@@ -123,8 +137,29 @@ def test_bites_end_the_game():
     game.powers.recovery = 0
     game.world.spawn(*enemies.parts(DEMON, 20, 0, 1))
     wait(game, 300)
-    assert game.over
+    assert game.over and game.world.query(Read[Pose], With[Player]).single().angle > 1
     assert game.time.elapsed == pytest.approx(game.powers.most_health / DEMON.damage, abs=0.04)
+
+
+def test_nothing_moves_in_the_menu_or_a_pause_and_the_game_goes_on_as_if_there_had_been_none():
+    plain, held = Game(horde=300), Game(horde=300, menu=True)
+    for mode in (Mode.MENU, Mode.PAUSED):
+        held.go_to(mode)
+        wait(held, 1)
+        before = held.world.digest()
+        wait(held, 20)
+        assert (held.mode, held.world.digest()) == (mode, before)
+        held.go_to(Mode.PLAYING)
+        wait(held, 40, x=1), wait(plain, 40, x=1)
+    assert held.world.digest() == plain.world.digest()
+
+
+def test_those_who_walk_are_drawn_from_the_back_to_the_front_and_gems_beneath():
+    batches = pytest.importorskip("examples.survivors.batches")
+    game = Game(horde=500)
+    game.world.spawn(Gem, Position(0, 200), Pose, Renderer(Sprite.GEM))
+    _, y, *_, sprite, _ = batches.instances(game.world, 0, 0, 1e4, 1e4).T
+    assert len(y) == 502 and sprite[0] == Sprite.GEM and (np.diff(y[1:]) >= 0).all()
 
 
 def test_there_are_three_offers_when_every_limit_is_reached():

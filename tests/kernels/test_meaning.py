@@ -34,6 +34,18 @@ INTEGERS = [
     case("(10, 20, 30)[2 ** -c.n]", TypeError),
     case("len(range(2 ** c.n)) + len(np.zeros(2 ** c.n - 1))", 15, n=3),
     case("(2 ** c.n - 1) & 5", 5, n=3),
+    *(
+        case(
+            f"keep_all(log, (({value}) // {divisor}, ({value}) % {divisor}))",
+            list(divmod(exact, divisor)),
+            n=n,
+        )
+        for divisor in (7, 2**31 - 1)
+        for n in (-(2**31), 2**31 - 1)
+        for value, exact in (("c.n + 1", n + 1), ("c.n * 2", n * 2), ("c.n * 5", n * 5))
+    ),
+    *(case("(1.5, 2.5, 4.0)[c.n]", item, n=n) for n, item in ((-3, 1.5), (-1, 4.0), (1, 2.5))),
+    *(case("(1.5, 2.5, 4.0)[c.n]", IndexError, n=n) for n in (-4, 3)),
     case("~c.on", -2, on=True),
     case("~(c.n > 0)", -2),
     case("~(c.x > 0)", 1),  # NumPy's bool
@@ -178,6 +190,16 @@ ARRAYS = [
     case("c.a, c.a2 = c.a2, c.a\nkeep_all(log, c.a)\nkeep_all(log, c.a2)", [5, 6, 7, 8, 1, 2, 3, 4]),
     case("t = c.a\nc.a = c.a2\nc.a2 = t\nkeep(log, c.a[0])\nkeep(log, c.a2[0])", [5, 1]),
     case("c.a, c.a2 = c.a2[::-1], c.a[::-1]\nkeep(log, c.a[0])\nkeep(log, c.a2[0])", [8, 4]),
+    case("grid = np.arange(9).reshape(3, 3)\nkeep_all(log, grid[PICKED].ravel())", [0, 1, 2, 6, 7, 8]),
+    case("grid = np.ones((3, 3))\ngrid[PICKED] = 0\nkeep(log, grid.sum())", [3]),
+    case("rows = PICKED\nc.a[rows] += 10\nkeep_all(log, c.a)", [11, 2, 13, 4]),
+    case("keep_all(log, c.a[MASK])", [1, 4]),
+    case("np.arange(9).reshape(3, 3)[PAIRS[c.n]].sum()", 33),
+    case("np.arange(9).reshape(3, 3)[PICKED if c.n else PAIRS[1]].sum()", 24),
+    case("np.arange(9).reshape(3, 3)[MIXED_INDEXES[1]]", 2),
+    case("for rows in PAIRS:\n    keep(log, np.arange(9).reshape(3, 3)[rows].sum())", [24, 33]),
+    case("c.a[NONE].sum() + c.a[PAIRS[1][0]]", 2),
+    case("old = np.array(c.a)\nswap(c)\nkeep_all(log, old)", [1, 2, 3, 4]),
     case("swap(c)\nkeep(log, c.a[0])\nkeep(log, c.a2[0])", [5, 1]),
     case("pair = c.a, c.a2\nc.a = pair[1]\nc.a2 = pair[0]\nkeep(log, c.a2[0])", [1]),
     case("c.items, c.items2 = c.items2, c.items\nkeep_all(log, c.items)\nkeep_all(log, c.items2)", [3, 1, 2]),
@@ -242,6 +264,8 @@ PRELUDE = """
 import collections
 
 MIXED = (0, 1.5, 4)
+PICKED, MASK, PAIRS, NONE = [0, 2], [True, False, False, True], [[0, 2], [1, 2]], []
+MIXED_INDEXES = ([0, 2], (0, 2))
 
 def put(items, value):
     items[0] = value
@@ -282,6 +306,14 @@ overload(overloaded, inline="always")(lambda v: lambda v: v + 1)
 @register_jitable
 def jitable(v):
     return 2**-v
+
+
+@ecs.component
+class Level:
+    value: ecs.i32
+
+    def __bool__(self):
+        return self.value > 3
 
 
 TABLES = {"integers": INTEGERS, "locals": LOCALS, "everyday": EVERYDAY, "arrays": ARRAYS, "columns": COLUMNS}
@@ -337,6 +369,7 @@ def test_an_array_made_of_a_u64_is_unsigned_only_when_compiled():
     ("source", "line", "fix"),
     [
         ("old = c.a\nswap(c)\nkeep_all(log, old)", "swap(c)", "a.copy()"),
+        ("old = np.asarray(c.a)\nswap(c)\nkeep_all(log, old)", "swap(c)", "a.copy()"),
         ("for i in range(c.x):\n    pass", "for i in range(c.x):", "int(...)"),
         ("c.ints += 0.5", "c.ints += 0.5", "Assign it"),
         ("c.h = c.n * 2**64", "c.h = c.n * 2**64", "64 bits"),
@@ -346,3 +379,22 @@ def test_an_array_made_of_a_u64_is_unsigned_only_when_compiled():
 def test_what_cannot_mean_the_same_is_refused_with_its_line_and_a_fix(source, line, fix):
     with pytest.raises(ecs.CompileError, match=f"(?s){re.escape(line)}.*{re.escape(fix)}"):
         body_of("system", [source]).run(0, [C()], compiled=True)
+
+
+@pytest.mark.parametrize("method", ["__bool__", "__len__"])
+@pytest.mark.parametrize("least", [1, 3])  # the same body, which must not be served from the cache
+def test_a_component_decides_whether_it_is_true(world, run, method, least):
+    def has_enough(self):
+        return self.count >= least if method == "__bool__" else max(self.count - least + 1, 0)
+
+    namespace = {"__annotations__": {"count": ecs.i32, "tests": ecs.i32}, method: has_enough}
+    Stock = ecs.component(type("Stock", (), namespace))
+
+    @ecs.system
+    def judge(stock: ecs.Write[Stock], maybe: ecs.Read[Level] | None):
+        stock.tests = (1 if stock else 0) + 2 * (not stock) + 4 * bool(Stock(2)) + 8 * bool(maybe)
+
+    ids = [world.spawn(Stock(count), Level(count)) for count in range(5)]
+    run(judge)
+    expected = [(1 if count >= least else 2) + 4 * (least <= 2) + 8 * (count > 3) for count in range(5)]
+    assert [world.get(entity, Stock).tests for entity in ids] == expected

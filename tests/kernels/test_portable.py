@@ -74,8 +74,8 @@ def test_strings_hash_alike_in_every_process(python):
         ecs.Schedule(look).run(world)
         print(world.resource(Seen).hashed == hash("wolf") ^ hash(("sheep", 1)), world.digest())
     """
-    unsalted, *others = (python(script, PYTHONHASHSEED=seed).split() for seed in range(3))
-    assert unsalted[0] == "True" and {each[1] for each in others} == {unsalted[1]}
+    unsalted, salted = (python(script, PYTHONHASHSEED=seed).split() for seed in range(2))
+    assert (unsalted[0], salted[0], salted[1]) == ("True", "False", unsalted[1])
 
 
 def test_a_vectorized_helper_that_draws_is_refused(world):

@@ -19,7 +19,7 @@ from kit import *
 
 import ecsjobs as ecs
 from ecsjobs import Write
-from ecsjobs.native import cache, toolchain
+from ecsjobs.native import cache, sources, toolchain
 
 GAME = """
     import ecsjobs as ecs
@@ -217,7 +217,7 @@ def build_in(folder, text, form):
             py_compile.compile(source, source.with_suffix(".pyc"), name, invalidation_mode=mode)
             source.unlink()
     place = shutil.make_archive(str(folder), "zip", folder) if "zip" in form else str(folder)
-    return toolchain.hash_of_build(importlib.machinery.PathFinder.find_spec("ecsjobs", [place]))
+    return sources.hash_of_build(importlib.machinery.PathFinder.find_spec("ecsjobs", [place]))
 
 
 @pytest.mark.parametrize("form", ["source", "bytecode", "zip", "zip of bytecode", "frozen"])

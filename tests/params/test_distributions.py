@@ -222,3 +222,19 @@ def test_a_choice_from_any_tuple_of_numbers_is_plain_pythons():
         return world.digest()
 
     assert digest(True) == digest(False)
+
+
+DECK = np.array([(number,) for number in range(20)], [("number", np.int64)])
+
+
+def test_a_shuffle_keeps_every_record(world, run):
+    @ecs.job
+    def deal(rng: ecs.Rng, notes: ecs.Write[Notes]):
+        cards = DECK.copy()
+        rng.shuffle(cards)
+        for card in cards:
+            notes.seen.append(card["number"])
+
+    run(deal)
+    seen = list(world.resource(Notes).seen)
+    assert sorted(seen) == list(range(20)) != seen

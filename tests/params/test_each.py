@@ -271,3 +271,19 @@ def test_each_needs_a_resource_with_arrays_and_a_plain_system():
 
         @ecs.job
         def once(cell: Each[Heat]): ...
+
+
+@ecs.resource
+class Hypercube:
+    value: Annotated[NDArray[np.int64], 4]
+
+
+def test_the_index_of_a_cell_in_four_dimensions(world, run):
+    @ecs.system
+    def number(cell: Each[Hypercube], at: Index):
+        cell.value = 1000 * at[0] + 100 * at[1] + 10 * at[2] + at[3]
+
+    world.set_resource(Hypercube(np.zeros((2, 3, 4, 5), np.int64)))
+    run(number)
+    expected = np.tensordot([1000, 100, 10, 1], np.indices((2, 3, 4, 5)), 1)
+    np.testing.assert_array_equal(world.resource(Hypercube).value, expected)

@@ -108,6 +108,7 @@ def features_world():
 def survivors_world():
     played = game.Game(seed=1, horde=400)
     played.powers.blades, played.powers.bolts, played.powers.aura = 3, 3, 64
+    played.score.level = played.health.points = played.powers.most_health = 10_000  # so that it stays in play
     played.world.set_resource(data.Controls(0.6, -0.3))
     return played.world
 
@@ -122,7 +123,7 @@ FEATURES = ecs.Schedule(COMPILED[:20], ecs.sync, ecs.group(COMPILED[20:], every=
 CASES = {
     "functions": (ecs.Schedule(choose, one_by_one, in_vectors, in_arrays), functions_world, None, 2),
     "features": (FEATURES, features_world, schedules.TYPES, 8),
-    "survivors": (game.schedule, survivors_world, classes_of(data), 600),
+    "survivors": (game.schedule, survivors_world, [*classes_of(data), data.Mode], 600),
     "boids": (boids.schedule, lambda: boids.new_world(500), classes_of(boids), 200),
     "wolf-sheep": (wolf_sheep.schedule, lambda: wolf_sheep.new_world(0, 30), classes_of(wolf_sheep), 200),
     "ants": (ants.schedule, lambda: ants.colony(300), classes_of(ants), 200),

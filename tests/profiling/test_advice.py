@@ -217,7 +217,7 @@ def test_the_replayed_graph_orders_what_the_runtime_orders(fuse):
             real = nx.DiGraph(
                 (places[earlier], places[job.number]) for job in phase.jobs for earlier in job.predecessors
             )
-            replayed = nx.DiGraph(dict(enumerate(Model.of(phase)._successors)))
+            replayed = nx.DiGraph(dict(enumerate(Model.of(phase).successors)))
             bodies = [place for place, job in enumerate(phase.jobs) if job.kind == "systems"]
             assert set(nx.transitive_closure(real).subgraph(bodies).edges) == set(
                 nx.transitive_closure(replayed).subgraph(bodies).edges
@@ -381,7 +381,8 @@ def test_the_prediction_spreads_playback_that_the_runtime_spreads():
     work = trace._analysis().timings[0].phases[0].sync_work
     assert work.units > 16 and work.shared_ns and work.serial_ns
     assert replay.sync_ns(work, 1) == work.serial_ns + work.shared_ns
-    assert replay.sync_ns(work, 16) == pytest.approx(work.serial_ns + work.shared_ns / 16, rel=0.2)
+    # Units that don't divide by 16 leave some workers idle in the last turn.
+    assert 8 < work.shared_ns / (replay.sync_ns(work, 16) - work.serial_ns) < 16.001
 
 
 def test_no_two_rows_have_one_name(crowd):

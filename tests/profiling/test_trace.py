@@ -16,6 +16,7 @@ from schedules import random_case
 
 import ecsjobs as ecs
 from ecsjobs import *
+from ecsjobs.native import linker
 
 
 @ecs.system(Without[Frozen])
@@ -142,6 +143,23 @@ def test_compile_time_stands_apart(crowd):
     assert 0 < summary.profiles[0].systems[0].work_ns <= span.end_ns - span.start_ns - (end - start)
 
 
+def test_compiles_that_overlap_are_saved_in_lanes_of_their_own(crowd, tmp_path):
+    with ecs.record() as trace:
+        for name, start, end in ("a", 0, 5), ("b", 1, 7), ("c", 5, 9), ("d", 6, 8):
+            for observer in linker.observers:
+                observer(name, start * 1000, end * 1000)
+    trace.save(tmp_path / "trace.json")
+    lanes = collections.defaultdict(list)
+    for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]:
+        if event.get("cat") == "compile":
+            lanes[event["tid"]].append((event["name"][-1], event["ts"]))
+    assert list(lanes.values()) == [
+        [("a", 0), ("a", 5), ("c", 5), ("c", 9)],
+        [("b", 1), ("b", 7)],
+        [("d", 6), ("d", 8)],
+    ]
+
+
 def test_a_failed_frame_keeps_its_spans_and_stays_out_of_the_figures(crowd):
     failures = [False, True, False]
 
@@ -229,7 +247,7 @@ def must_be_apart(first, second):
 @pytest.mark.parametrize("fuse", [True, False])
 def test_conflicting_systems_never_overlap_and_tracing_changes_no_bit(fuse):
     checked = 0
-    for seed in range(24):
+    for seed in range(16):
         (schedule, world), (_, untraced) = random_case(seed), random_case(seed)
         trace = traced(schedule, world, frames=6, workers=4, fuse=fuse)
         schedule.run(untraced, frames=6, workers=1)

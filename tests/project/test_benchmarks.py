@@ -1,6 +1,8 @@
 """The benchmark suite: every workload's results at small sizes, and the harness. Never a time."""
 
+import functools
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -18,7 +20,7 @@ from benchmarks.harness.checks import WrongResult, require, require_close, requi
 from benchmarks.harness.processes import ProcessFailed, in_new_process
 from benchmarks.harness.race import Pace, race
 from benchmarks.harness.results import Race, Result, Target, Timing
-from benchmarks.harness.side import OURS, Side
+from benchmarks.harness.side import OURS, UNFUSED, Side
 from benchmarks.harness.toolchain import CHECKOUT
 from benchmarks.peers import native, numpy_frame8
 from benchmarks.reference.particles import Particles
@@ -53,7 +55,7 @@ def test_a_failing_workload_is_reported_and_the_rest_run(monkeypatch, capsys):
     assert "idle: results checked" in printed
 
 
-@pytest.mark.parametrize("arguments", [["frame9"], ["--quick", "--write"]])
+@pytest.mark.parametrize("arguments", [["frame9"], ["--quick", "--write"], ["frame8", "--pages"]])
 def test_bad_arguments_are_refused(arguments):
     with pytest.raises(SystemExit, match="2"):
         cli.main(arguments)
@@ -95,6 +97,15 @@ def test_a_wrong_result_names_its_side():
         Bench(quick=True).race("case", lazy)
 
 
+def test_an_early_check_sees_what_two_frames_undo():
+    def idle():
+        return Side("idle", lambda frames, threads: 1.0, lambda frames: require(frames % 2 == 0, "no swap"))
+
+    race("", [idle()], Pace(rounds=1, round_frames=1))
+    with pytest.raises(WrongResult, match="after 1 frames: no swap"):
+        race("", [idle()], Pace(rounds=1, round_frames=1, check_early=True))
+
+
 def test_one_bit_fails_the_exact_check_only():
     expected = np.ones(5, np.float32)
     actual = np.nextafter(expected, 2, where=np.arange(5) == 3, out=expected.copy())
@@ -131,27 +142,66 @@ def test_verdicts(value, at_least, verdict):
     assert Target("", value, 2, at_least, "x").verdict == verdict
 
 
-def test_write_changes_only_its_region_and_keeps_other_workloads(tmp_path):
+@pytest.fixture
+def checkout(tmp_path):
+    """The manual's own pages, and no results."""
     pytest.importorskip("matplotlib")
+    (tmp_path / "benchmarks").mkdir()
+    shutil.copytree(CHECKOUT / "docs", tmp_path / "docs", ignore=shutil.ignore_patterns("images"))
+    (tmp_path / "README.md").write_text("Above\n{}\nstale\n{}\nBelow\n".format(*page.markers("frame8")))
+    return tmp_path
 
-    def measured(ratio):
-        timings = [Timing(OURS, None, 0.001), Timing("EnTT", 2, 0.001 * ratio)]
-        return Result({"CPU": "some"}, [Race("case", timings)], [Target("speed", ratio, 2, True, "x")])
 
-    for folder in ("docs", "benchmarks"):
-        (tmp_path / folder).mkdir()
-    path = tmp_path / "docs" / "performance.md"
-    path.write_text(f"Above\n{page.BEGIN}\nstale\n{page.END}\nBelow\n")
-    page.publish({"frame8": measured(3.25), "churn": measured(7.75)}, tmp_path)
-    page.publish({"churn": measured(1.5)}, tmp_path)
+def measured(ratio, ratios_only=False):
+    seconds = {OURS: 0.002, UNFUSED: 0.001, "EnTT": 0.002 * ratio, native.FUSED_ENTT: 0.003}
+    seconds |= {"numba, prange": 0.02, "numba, plain loops": 0.008}
+    timings = [Timing(side, 1, time) for side, time in seconds.items()]
+    return Result(
+        {"CPU": "some"}, [Race("case", timings, ratios_only)], [Target("speed", ratio, 2, True, "x")]
+    )
 
-    text = path.read_text(encoding="utf-8")
-    assert text.startswith(f"Above\n{page.BEGIN}\n")
-    assert text.endswith(f"\n{page.END}\nBelow\n")
-    assert "| frame8 | speed | 3.25x | at least 2x | met |" in text
-    assert "| churn | speed | 1.50x | at least 2x | missed |" in text
-    assert "stale" not in text
-    assert "7.75" not in text
-    assert "EnTT" in (tmp_path / "docs" / "images" / "benchmark-churn.svg").read_text(encoding="utf-8")
-    stored = results.load(tmp_path / "benchmarks" / "results.json")
+
+def read(checkout, name):
+    return (checkout / name).read_text(encoding="utf-8")
+
+
+def test_write_changes_only_its_regions_and_keeps_other_workloads(checkout):
+    page.publish({"frame8": measured(3.25), "churn": measured(7.75)}, checkout)
+    page.publish({"churn": measured(1.5)}, checkout)
+
+    readme, summary = read(checkout, "README.md"), read(checkout, "docs/performance.md")
+    begin, end = page.markers("frame8")
+    assert readme.startswith(f"Above\n{begin}\n")
+    assert readme.endswith(f"\n{end}\nBelow\n")
+    assert "stale" not in readme
+    # Neither variant counts as its namesake, and numba is the faster of its two.
+    for text in readme, summary:
+        assert "| case | 2.00 ms | 3.25x | 6.50x | 1.50x | not measured | 4.00x | not measured |" in text
+    assert "#frame8) | speed | 3.25x | ≥ 2x | met |" in summary
+    assert "#churn) | speed | 1.50x | ≥ 2x | **missed** |" in summary
+    assert "#churn) | case | EnTT | 1.50x |" in summary
+    assert "1 of 2 are met" in summary
+    assert "7.75" not in summary + read(checkout, "docs/benchmarks.md")
+    assert "EnTT" in read(checkout, "docs/images/benchmark-churn.svg")
+    stored = results.load(checkout / "benchmarks" / "results.json")
     assert stored == {"frame8": measured(3.25), "churn": measured(1.5)}
+
+
+def test_pages_come_from_the_stored_results_alone(checkout, monkeypatch):
+    results.save({"collect": measured(3.25, ratios_only=True)}, checkout / "benchmarks" / "results.json")
+    monkeypatch.setattr(page, "publish", functools.partial(page.publish, checkout=checkout))
+    monkeypatch.delattr(cli, "in_new_process")
+    assert cli.main(["--pages"]) == 0
+
+    text = read(checkout, "docs/benchmarks.md")
+    assert text.count("No result is recorded yet") == len(WORKLOADS) - 1
+    assert "|  | EnTT | 1 | 3.25x |" in text
+    assert "2.00 ms" not in text
+    assert not (checkout / "docs" / "images" / "benchmark-collect.svg").exists()
+
+
+def test_a_page_without_markers_is_named_and_the_results_are_kept(checkout):
+    (checkout / "README.md").write_text("No markers")
+    with pytest.raises(ValueError, match=r"README\.md needs a line <!-- frame8:begin -->"):
+        page.publish({"idle": Result({"CPU": "some"})}, checkout)
+    assert list(results.load(checkout / "benchmarks" / "results.json")) == ["idle"]

@@ -1,4 +1,4 @@
-"""What an editor completes. `mypy` checks the examples."""
+"""What an editor completes. `tests/typed` runs the type checkers."""
 
 from pathlib import Path
 

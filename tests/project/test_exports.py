@@ -12,11 +12,11 @@ from ecsjobs.profiling.advice import Advice
 
 EXPORTED = """
     component resource event relation system chunk_system job Time Prefab ChildOf
-    f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 Array Buffer Vec2 Vec3 Entity NO_ENTITY
-    World Query Grid Not Transitive variables
+    f32 f64 i8 i16 i32 i64 u8 u16 u32 u64 Array Buffer Vec2 Vec3 Quat Entity NO_ENTITY
+    World Query Grid SortedBy Not Transitive variables
     Read Write With Without AnyOf Changed Added Removed Enabled Sum Min Max Send Receive
     AddTo ArgMin ArgMax Each Index
-    Commands Rng Links Parent Schedule group sync record tune sweep parameter_grid
+    Commands Rng Links Parent Schedule group sync record explore tune sweep parameter_grid
     Snapshot Worlds Episode vector_env Cells History
     EcsError DeclarationError FieldError CompileError ScheduleError SystemFailed DeadEntityError
     MissingComponentError CycleError BusyError LimitError
@@ -26,16 +26,17 @@ CLASSES = {
         seed chunk_bytes strict dropped_commands spawn spawn_batch despawn add remove alive has get enable
         disable enabled clone query inspect set_resource resource send receive forget relate unrelate targets
         sources link solve digest check merge copy save load snapshot restore collect
-        spawn_table spawn_graph to_networkx
+        spawn_table spawn_graph to_networkx state set_state
     """,
     "Snapshot": "nbytes",
     "Worlds": "reset column set_resource",
     "Episode": "reward terminated truncated",
     "Query": """
         single entities column arrays to_arrow to_pandas within nearest offset at count around random_empty
+        k_nearest
     """,
     "Schedule": "run compile explain plan steps watch",
-    "Commands": "spawn clone despawn add remove enable disable relate unrelate",
+    "Commands": "spawn clone despawn add remove enable disable relate unrelate set_state",
     "Rng": """
         random uniform integers normal exponential lognormal gamma beta poisson binomial choice shuffle
         permutation
@@ -43,10 +44,12 @@ CLASSES = {
     "History": "close to_pandas to_arrow",
     "Entity": "index generation",
     "Time": "dt elapsed frame",
-    "Vec2": "x y axes dot length normalized",
-    "Vec3": "x y z axes dot length normalized",
+    "Vec2": "x y axes dot cross length normalized lerp",
+    "Vec3": "x y z axes dot cross length normalized lerp",
+    "Quat": "x y z w axes from_axis_angle rotate inverse normalized slerp",
 }
 OPTIONS = {
+    "explore": "-m --port --paused --no-browser",
     "profile": "-m --output -o --frames --spans-per-worker",
     "explain": "-m --whole",
     "tune": "-m --after --frames --trials --workers -w",
@@ -94,6 +97,7 @@ def test_the_attributes_of_instances_and_results(world):
     expected = [
         (world, CLASSES["World"]),
         (world.query(Position), CLASSES["Query"]),
+        (world.query(ecs.SortedBy(Position, "x")), CLASSES["Query"]),
         (schedule, CLASSES["Schedule"]),
         (given["commands"], CLASSES["Commands"]),
         (given["rng"], CLASSES["Rng"]),

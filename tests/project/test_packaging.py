@@ -9,6 +9,8 @@ from pathlib import Path
 
 import pytest
 
+from ecsjobs.native import sources, toolchain
+
 ROOT = Path(__file__).parents[2]
 NOT_SOURCE = shutil.ignore_patterns(".git", ".venv", ".*_cache", "__pycache__", "build", "dist", "*.egg-info")
 OFFLINE = ["--quiet", "--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir"]
@@ -34,7 +36,13 @@ def as_wheel(source):
 def as_git_url(source):
     if not shutil.which("git"):
         pytest.skip("needs git")
-    for command in ("init", "add .", "-c user.name=test -c user.email=test@example.com commit -m Source"):
+    # A real clone lacks the archive, and building one takes half a minute. Setting up the tests has done it.
+    for command in (
+        "init",
+        "add .",
+        "add --force ecsjobs",
+        "-c user.name=test -c user.email=test@example.com commit -m Source",
+    ):
         call("git", *command.split(), folder=source, GIT_CONFIG_GLOBAL=os.devnull)
     return f"git+{source.as_uri()}"
 
@@ -56,7 +64,8 @@ def test_an_installed_copy_runs_the_example_and_the_command(packaged, tmp_path):
     call(sys.executable, "-m", "pip", "install", *OFFLINE, "--target", site, packaged(source), folder=work)
 
     # An editable install beside this one could otherwise supply a missing module.
-    assert files_in(site / "ecsjobs") == files_in(source / "ecsjobs")
+    expected = {path for path in files_in(source / "ecsjobs") if path.suffix != ".zip"}
+    assert files_in(site / "ecsjobs") == expected | {Path(sources.archive_name(toolchain.BUILD))}
     assert {path.name for path in site.iterdir() if path.suffix != ".dist-info"} == {"bin", "ecsjobs"}
     shutil.rmtree(source)
 

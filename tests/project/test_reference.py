@@ -44,9 +44,20 @@ def test_every_call_is_shown_with_its_parameters():
     methods = [(name, getattr(cls, name)) for cls in CLASSES for name in public(cls)]
     constructors = [
         (cls.__name__, cls)
-        for cls in (ecs.World, ecs.Worlds, ecs.Schedule, ecs.Grid, ecs.Cells, ecs.Vec2, ecs.Vec3)
+        for cls in (
+            ecs.World,
+            ecs.Worlds,
+            ecs.Schedule,
+            ecs.Grid,
+            ecs.SortedBy,
+            ecs.Cells,
+            ecs.Vec2,
+            ecs.Vec3,
+            ecs.Quat,
+        )
     ]
     shown_in_words = {"chunk_system", "job", "event", "within", "nearest", "offset", "at", "count", "around"}
+    shown_in_words.add("k_nearest")
     shown = {
         (call[1], tuple(re.findall(r"(?:^|, )\*?(\w+)", call[2])))
         for code in CODE

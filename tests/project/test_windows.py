@@ -74,6 +74,16 @@ def test_boids_fly_in_a_window_as_they_do_without(display):
     assert last_lines([*flock, "--window"], display) == last_lines(flock)
 
 
+def test_both_fleets_are_drawn(display, tmp_path):
+    from PIL import Image
+
+    battle, path = ["examples.fleet", "--ships=300", "--skip=200", "--frames=2"], tmp_path / "frame.png"
+    assert last_lines([*battle, "--window", "--screenshot", path], display) == last_lines(battle)
+    with Image.open(path) as image:
+        red, _, blue = np.asarray(image.convert("RGB")).astype(int).T
+    assert min(np.count_nonzero(red > blue + 50), np.count_nonzero(blue > red + 50)) > 2000
+
+
 @pytest.mark.skipif(sys.platform != "linux", reason="elsewhere there is always a display")
 def test_a_missing_display_is_explained():
     done = example(["examples.pong", "--window"])

@@ -175,3 +175,11 @@ def test_classes_from_functions_loops_and_type_stay_distinct(book):
     """
     book.run("tags = []", cell, cell)
     assert len(set(book.tags)) == 12
+
+
+def test_new_worlds_take_a_resources_new_default(book):
+    columns = []
+    for default in 1, 2:
+        book.run(f"@resource\nclass Rates:\n    growth: f32 = {default}")
+        columns.append(ecs.Worlds(ecs.World(), range(2)).column(book.Rates, "growth").tolist())
+    assert columns == [[1, 1], [2, 2]]

@@ -106,7 +106,7 @@ def test_python_and_playback_spawn_the_same_ids_into_the_same_rows():
 def test_each_kind_of_batch_is_reached(monkeypatch):
     taken, choose = set(), transitions.batch_function
     monkeypatch.setattr(
-        "ecsjobs.storage.commands.changes.batch_function", lambda m: taken.add(choose(m)) or choose(m)
+        "ecsjobs.storage.commands.providing.batch_function", lambda m: taken.add(choose(m)) or choose(m)
     )
     outcome(SCHEDULES[0], [(0, 1.0), (2, 1.0), (3, 1.0), (8, 1.0)], 1)
     assert taken == {

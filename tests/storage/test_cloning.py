@@ -1,7 +1,9 @@
 """`Prefab`, `clone`, `merge` and `copy`."""
 
 import copy
+import itertools
 import pickle
+import random
 
 import numpy as np
 import pytest
@@ -9,6 +11,8 @@ from kit import *
 
 import ecsjobs as ecs
 from ecsjobs import *
+from ecsjobs.schema import limits
+from ecsjobs.storage import transfer
 
 
 @ecs.component(storage="shared")
@@ -162,6 +166,96 @@ def test_a_clone_keeps_its_children_in_their_order(world, clone):
     root, ids = world.spawn(), world.spawn_batch(6, Position(np.arange(6)))
     world.add(ids[::2], Frozen), world.relate(ids[[4, 1, 0, 5, 2, 3]], ChildOf, root)
     assert [world.get(e, Position).x for e in world.sources(ChildOf, clone(root))] == [4, 1, 0, 5, 2, 3]
+
+
+@ecs.component(storage="shared")
+class Pair:
+    both: Array[Entity, 2]
+
+
+@ecs.component(storage="sparse")
+class Scars:
+    by: Buffer[Entity]
+
+
+@ecs.relation(many=True, symmetric=True)
+class Feuds:
+    over: Entity
+
+
+@ecs.relation(many=True, acyclic=True)
+class Obeys: ...
+
+
+def test_a_clone_names_itself_in_any_item_of_a_shared_array(world, clone):
+    world.add(original := world.spawn(), Pair((0, original)))
+    twin = clone(original)
+    assert world.get(twin, Pair).both.tolist() == [0, twin]
+
+
+@ecs.job
+def hear_of_births(trails: Added[Trail], scars: Added[Scars], out: Write[Notes]):
+    out.seen.extend(trails)
+    out.seen.extend(scars)
+
+
+@ecs.job(python=True)
+def see_changes(changed: Query[Entity, Changed[Scars, Shield]], out: Write[Notes]):
+    out.seen.extend(changed.entities())
+
+
+def tangled(seed):
+    """A forest whose entities refer to each other in every way that compiled code can copy."""
+    choose, world = random.Random(seed), World(chunk_bytes=64)
+    world.despawn(world.spawn_batch(5))
+    ids = world.spawn_batch(14, Position(np.arange(14))).tolist()
+
+    def some(count):
+        return choose.choices([*ids, 0], k=count)
+
+    for number, entity in enumerate(ids):
+        values = [Prefab, Socket, Shield, Material(number % 2), Target(*some(1)), Grudge(some(2))]
+        values += [Trail([number] * (number % 3), some(number % 4)), Scars(some(number % 3))]
+        world.add(entity, *choose.sample(values, choose.randint(0, 4)))
+        for kind in (kind for kind in (Shield, Grudge) if world.has(entity, kind) and choose.random() < 0.5):
+            world.disable(entity, kind)
+        if number > 1 and choose.random() < 0.8:
+            world.relate(entity, ChildOf, choose.choice(ids[:number]))
+    for _ in range(70):
+        source, target = choose.choices(ids, k=2)
+        relation = choose.choice([Owes(*some(1)), Feuds(*some(1)), Wields(), *[Obeys()] * (source < target)])
+        world.relate(source, relation, target)
+        world.unrelate(choose.choice(ids), type(relation), target)
+    return world, ids
+
+
+@pytest.mark.parametrize("seed", range(25))
+def test_compiled_code_clones_as_python_does_to_the_id(seed, monkeypatch):
+    (world, ids), watch = tangled(seed), Schedule(hear_of_births, see_changes)
+    watch.run(world)
+    twin, start, in_python = world.copy(), world.snapshot(), transfer.clone_in_python
+    monkeypatch.setattr(transfer, "clone_in_python", None)
+    world.clone(ids[2], 2), world.restore(start)  # leaves tables that are known, but count as never made
+    for root, count in ((ids[0], 1), (ids[1], 3), (ids[0], 20)):
+        assert world.clone(root, count).tolist() == in_python(twin._store, root, count).tolist()
+    orderers = [each.spawn(Health, Target(ids[0])) for each in (world, twin)]
+    CLONE_TARGET.run(world)
+    twin.add(orderers[1], Target(in_python(twin._store, ids[0], 1)[0]))
+    twin.resource(Time).frame, twin.resource(Time).elapsed = 2, 2 / 60
+    for each in (world, twin):
+        watch.run(each), each.check()
+    assert (world.digest(), rows(world)) == (twin.digest(), rows(twin))
+    assert world.query(Scars).entities().tolist() == twin.query(Scars).entities().tolist()
+    for entity, relation in itertools.product(ids, (Owes, Feuds, Wields, Obeys, ChildOf)):
+        assert world.sources(relation, entity).tolist() == twin.sources(relation, entity).tolist()
+
+
+def test_a_family_in_hundreds_of_tables_is_cloned_and_too_many_copies_are_refused_at_once(world, clone):
+    root, children = world.spawn(), world.spawn_batch(300, Material(np.arange(300)))
+    world.relate(children, ChildOf, root)
+    assert [world.get(e, Material).id for e in world.sources(ChildOf, clone(root))] == list(range(300))
+    with pytest.raises(LimitError):
+        world.clone(root, limits.ENTITIES // 5)
 
 
 class Stubborn(Name):

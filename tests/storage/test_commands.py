@@ -338,3 +338,28 @@ def test_a_world_job_changes_the_world_at_once_and_its_commands_follow(world, ru
 
     run(populate, count, frames=2)
     assert notes(world) == [100, 99, 199, 198]
+
+
+def test_removing_nothing_removes_nothing(world, run):
+    @ecs.system(ecs.With[Position])
+    def idle(entity: ecs.Entity, commands: ecs.Commands):
+        commands.remove(entity)
+
+    entity = world.spawn(Position, Burning(3))
+    world.remove(entity)
+    world.remove(np.array([entity]))
+    run(idle)
+    assert world.get(entity, Burning).heat == 3
+
+
+def test_ctrl_c_as_a_world_first_meets_a_sparse_component_leaves_despawning_whole(world, monkeypatch):
+    def interrupted(_listed):
+        monkeypatch.undo()
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("ecsjobs.storage.store.pointers_to", interrupted)
+    with pytest.raises(KeyboardInterrupt):
+        world.spawn(Position, Burning(1))
+    assert world._store.playback.native.sparse_count == 1
+    world.despawn(world.spawn(Position, Burning(2)))
+    assert len(world.query(Burning)) == 0

@@ -184,6 +184,12 @@ def test_one_vector_field_of_any_storage_is_a_place(world, run, storage):
     assert world.resource(Tally).value == 1100
 
 
+def test_field_names_one_of_several_vectors(world):
+    first, second = world.spawn_batch(2, Body(place=[(0, 0, 0), (5, 5, 5)], heading=[(5, 5), (0, 0)]))
+    assert list(world.query(Grid(Body, 1.0, field="place")).within(0, 0, 0, 1)) == [first]
+    assert list(world.query(Grid(Body, 1.0, wrap=(9, 9), field="heading")).within(9, 0, 1)) == [second]
+
+
 def test_the_index_is_of_the_world_as_its_system_began(world, run):
     @ecs.system
     def step(pos: Write[Position]):
@@ -273,7 +279,9 @@ def test_memory_follows_the_entities_and_not_the_extent(world):
         (lambda query: Grid(Position, cell=1, wrap=(1, -1)), "positive and finite"),
         (lambda query: Grid(Position, cell=1, wrap=10), "2 axes"),
         (lambda query: Grid(Health, cell=1), "fields x and y, or one vector"),
-        (lambda query: Grid(Body, cell=1), "one vector"),
+        (lambda query: Grid(Body, cell=1), 'name one: `field="place"` or `field="heading"`'),
+        (lambda query: Grid(Body, cell=1, field="weights"), "Choose from 'place', 'heading'"),
+        (lambda query: Grid(Position, cell=1, field="x"), "leave it out"),
         (lambda query: query.within(1, 2), r"takes \(x, y, radius\)"),
         (lambda query: query.nearest(1, 2, 3, 4, 5), r"takes \(x, y, radius, exclude\)"),
         (lambda query: query.within("1", 2, 3), "takes numbers, not '1'"),

@@ -72,6 +72,7 @@ class Scene:
         self.marks, self.tally = world.get(self.one, Trail).marks, world.resource(Tally)
         self.seen, self.query = world.resource(Notes).seen, world.query(Position)
         self.near = world.query(Entity, ecs.Grid(Position, cell=1.0))
+        self.ranked = world.query(Position, ecs.SortedBy(Position, "x"))
         gone = world.spawn(Health, Name, Trail([4]))
         self.earlier = world.snapshot()
         world.despawn(gone)
@@ -96,7 +97,8 @@ READS = """
     marks.copy(); marks == []; repr(marks); 1 in marks; marks.__array__(); world.snapshot()
     world.snapshot(into=earlier); ecs.Worlds(world, [1]); len(history); history.to_arrow(); switch.value
     town.at(0, 0); town.count(0, 0); town.around(0, 0); town.random_empty(ecs.Rng())
-    world.to_networkx(Likes)
+    near.k_nearest(0, 0, 2); list(ranked); ranked.entities(); ranked.column(Position, "x"); ranked.to_arrow()
+    world.to_networkx(Likes); world.state(Mood)
 """
 WRITES = """
     world.spawn(Health); world.spawn(Trail([1]), Name); world.spawn(Material(1), Burning)
@@ -110,7 +112,7 @@ WRITES = """
     marks.append(1); marks.pop(); marks.remove(1); marks.insert(0, 5); marks[0] = 4; del marks[0]
     marks.reverse(); marks.sort(reverse=True); marks.clear(); seen.append(1); DRIFT.run(world, dt=0.0)
     world.restore(earlier); switch.value = False; history.close(); world.collect(Tally)
-    world.spawn_table(TABLE, Position); world.spawn_graph(GRAPH, Likes, Position)
+    world.spawn_table(TABLE, Position); world.spawn_graph(GRAPH, Likes, Position); world.set_state(Mood.ANGRY)
 """
 READS, WRITES = (
     [call.strip() for call in text.strip().replace("\n", ";").split(";")] for text in (READS, WRITES)

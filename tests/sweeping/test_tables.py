@@ -120,3 +120,8 @@ def test_a_failed_sweep_has_a_table_with_gaps():
         swept(lambda n, size=0: {"a": 6 // n}, [{"n": 2, "size": (1, 2)}, {"n": 0}])
     table = pickle.loads(pickle.dumps(caught.value)).results.to_pandas()
     assert cells(table) == {"n": [2, 0], "size": [(1, 2), None], "a": [3, None]}
+
+
+def test_a_histogram_keeps_the_values_that_it_counts():
+    table = table_of(pd.Series([7, 7, 9]).value_counts())
+    assert (table["value"], table["count"]) == ([7, 9], [2, 1])

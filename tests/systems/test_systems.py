@@ -1,6 +1,7 @@
 """Bodies of each kind, compiled and as plain Python."""
 
 import math
+import typing
 from typing import Annotated
 
 import numba
@@ -474,3 +475,36 @@ def test_print_works_in_a_body(world, run, capfd):
     world.spawn(Health(4))
     run(speak, dt=0.5)
     assert capfd.readouterr().out == "points 4 0.5\n"
+
+
+def test_a_system_under_a_second_name_keeps_its_filters_and_options(world, run):
+    @ecs.system(Without[Frozen], order="random", unchecked=True, before="other")
+    def step(pos: Write[Position]):
+        pos.x += 1
+
+    @ecs.chunk_system
+    def sweep(pos: Write[Position]): ...
+
+    with pytest.raises(ecs.ScheduleError, match=r'ecs.chunk_system\(sweep, name="sweep_again"\)'):
+        ecs.Schedule(sweep, sweep)
+    world.spawn(Position), world.spawn(Position, Frozen)
+    run(again := ecs.system(step, name="step_again"))
+    assert (xs(world), again.order, again.unchecked, again.before) == ([1, 0], "random", True, ())
+
+
+@pytest.mark.parametrize(
+    ("note", "message"),
+    [(With[Frozen], "Give it to the decorator"), (ecs.Grid(Position, 1.0), "indexes a query")],
+)
+def test_a_filter_or_an_index_beside_a_plain_parameter_warns(note, message):
+    def body(pos: typing.Annotated[Write[Position], "a remark", note]): ...
+
+    with pytest.warns(RuntimeWarning, match=message):
+        ecs.system(body)
+
+
+def test_a_switch_beside_without_warns():
+    def wake(switch: Enabled[Shield]): ...
+
+    with pytest.warns(RuntimeWarning, match="test its `value`"):
+        ecs.system(wake, Without[Shield])

@@ -78,8 +78,8 @@ def test_a_foreign_file_is_called_that(path, content):
 
 def test_a_newer_file_says_to_upgrade(path):
     with zipfile.ZipFile(path, "w") as archive:
-        archive.writestr(MANIFEST, '{"format": "ecsjobs world", "version": 2}')
-    assert "newer format 2, and this ecsjobs reads 1. Upgrade" in refusal(path)
+        archive.writestr(MANIFEST, '{"format": "ecsjobs world", "version": 3}')
+    assert "newer format 3, and this ecsjobs reads 2. Upgrade" in refusal(path)
 
 
 def test_the_tools_of_these_tests_write_a_sound_file(sound, path):

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+import saved
 import schedules
 from kit import *
 from saved import SCHEDULE, TYPES, Bell, Extremes, Roster, Terrain, full_world, members_of, world_with_objects
@@ -115,6 +116,21 @@ def test_a_pickle_from_the_first_release_goes_on_the_same():
     assert world.digest() == fresh.digest() == "1d44648dc79e0fb4c3272eba907e7e1b"
     assert world.spawn_batch(4).tolist() == fresh.spawn_batch(4).tolist()
     world.check()
+
+
+def test_a_file_of_format_2_has_its_rotations_links_and_states():
+    """Never write the file anew."""
+    world, first = World.load(TESTS / "format2.ecs", saved.TYPES_OF_FORMAT_2), saved.format_2_world()
+    one, other = world.query(saved.Pose).entities()
+    assert world.digest() == first.digest() and world.get(other, saved.Pose).turn == Quat(0, 0.6, 0, 0.8)
+    assert world.targets(other, saved.Touches).tolist() == [one] and world.state(Mood) is Mood.ANGRY
+    staying = world.copy()
+    staying.set_state(Mood.ANGRY), notes(staying), saved.MOODS.run(staying)
+    assert notes(staying) == []  # the group has seen this member already
+    world.send(Hit(8)), Schedule().run(world)
+    assert world.state(Mood) is Mood.CALM
+    world.set_state(Mood.ANGRY), notes(world), saved.MOODS.run(world)
+    assert notes(world) == []  # the event was lost as the state ended
 
 
 def test_an_empty_world_keeps_its_settings(path):
@@ -387,7 +403,7 @@ def test_a_process_killed_before_or_after_any_file_operation_leaves_the_old_file
 
 def test_saving_over_a_file_that_is_open_elsewhere_waits_and_then_says_what_to_do(world, path, monkeypatch):
     """As on Windows, which refuses to replace such a file."""
-    from ecsjobs.storage.files import archive
+    from ecsjobs.storage.files import replacing
 
     world.save(path)
     old, refusals, replace = path.read_bytes(), 2, os.replace
@@ -398,8 +414,8 @@ def test_saving_over_a_file_that_is_open_elsewhere_waits_and_then_says_what_to_d
             raise PermissionError(13, "Access is denied")
         replace(source, target)
 
-    monkeypatch.setattr(archive, "sys", SimpleNamespace(platform="win32"))
-    monkeypatch.setattr(archive, "_RETRY_SECONDS", (0, 0, 0))
+    monkeypatch.setattr(replacing, "sys", SimpleNamespace(platform="win32"))
+    monkeypatch.setattr(replacing, "_RETRY_SECONDS", (0, 0, 0))
     monkeypatch.setattr(os, "replace", refusing)
     world.spawn(Position)
     world.save(path)
@@ -411,10 +427,10 @@ def test_saving_over_a_file_that_is_open_elsewhere_waits_and_then_says_what_to_d
 
 
 def test_on_macos_a_save_asks_the_drive_to_flush(world, path, monkeypatch):
-    from ecsjobs.storage.files import archive
+    from ecsjobs.storage.files import replacing
 
     asked = []
-    monkeypatch.setattr(archive, "sys", SimpleNamespace(platform="darwin"))
+    monkeypatch.setattr(replacing, "sys", SimpleNamespace(platform="darwin"))
     monkeypatch.setitem(
         sys.modules, "fcntl", SimpleNamespace(F_FULLFSYNC=51, fcntl=lambda _, what: asked.append(what))
     )

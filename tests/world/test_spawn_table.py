@@ -75,6 +75,7 @@ def test_a_csv_works_as_it_comes(world, read):
         ("place\n1\n", Body, "`place`, row 0, is.*`place.x`"),
         ("place,place.x\n1,2\n", Body, "`place` or from `place.x`"),
         ("Frozen\ntrue\nfalse\n", Frozen, "`Frozen`, row 1, is False"),
+        ("Frozen\n1\n0\n", Frozen, "`Frozen`, row 1, is 0"),
     ],
 )
 def test_a_bad_column_is_named_and_nothing_is_spawned(world, read, text, component, message):

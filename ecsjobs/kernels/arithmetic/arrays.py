@@ -11,10 +11,13 @@ import numpy as np
 from numba.core import cgutils, types
 from numba.np import arrayobj
 
-from ecsjobs.kernels.arithmetic import numbers
-from ecsjobs.native import extension
+from ecsjobs.kernels import emitters
+from ecsjobs.kernels.arithmetic import combinators, numbers
+from ecsjobs.kernels.emitters import calling
 from ecsjobs.native.compiler import allocating
-from ecsjobs.native.extension import I1, I64, Emitter, Refusal, calling, primitive, raise_if, unchanged
+from ecsjobs.native.extension import I1, I64, Emitter, Refusal, primitive, raise_if, unchanged
+
+_MOST_PARTS = 4  # of a field with a column for each: a Quat
 
 
 def is_array(kind: Any) -> bool:
@@ -80,7 +83,7 @@ def _extents_meet(first: Any, second: Any) -> Emitter:
 @allocating
 def _columns_meet(first: Any, second: Any) -> bool:
     """A vector field's parts are columns of their own, and other fields may lie between them."""
-    if max(first.shape[1], second.shape[1]) > 3:
+    if max(first.shape[1], second.shape[1]) > _MOST_PARTS:
         return _extents_meet(first, second)
     for one in range(first.shape[1]):
         for other in range(second.shape[1]):
@@ -98,7 +101,7 @@ def starts_in(context: Any, builder: Any, kind: Any, value: Any, field_kind: Any
         return builder.icmp_unsigned("<", distance, builder.mul(array.nitems, array.itemsize))
     (rows, parts), (_, step) = shape, strides
     found = I1(0)
-    for part in map(I64, range(3)):  # a vector field, each of whose parts is a column
+    for part in map(I64, range(_MOST_PARTS)):  # a vector or Quat field, each of whose parts is a column
         within = builder.sub(distance, builder.mul(part, step))
         is_in_part = builder.icmp_unsigned("<", within, builder.mul(rows, array.itemsize))
         found = builder.or_(found, builder.and_(is_in_part, builder.icmp_signed("<", part, parts)))
@@ -117,7 +120,9 @@ def are_same(context: Any, builder: Any, kinds: Sequence[Any], values: Sequence[
 def copied_if(context: Any, builder: Any, condition: Any, kind: Any, value: Any) -> Any:
     """A new reference to the array, or to a copy of it."""
     arms = calling(np.copy, kind), unchanged(kind)
-    return numbers.either(builder, condition, *(partial(arm.emit, context, builder, value) for arm in arms))
+    return combinators.either(
+        builder, condition, *(partial(arm.emit, context, builder, value) for arm in arms)
+    )
 
 
 def unaliased(operand: Emitter, output: Any) -> Emitter:
@@ -140,7 +145,7 @@ def unaliased(operand: Emitter, output: Any) -> Emitter:
         owners = (_opened(context, builder, *pair)[0].meminfo for pair in ((kind, value), (output, target)))
         may_share = builder.and_(builder.icmp_unsigned("==", *owners), differs)  # LLVM folds it if one is new
         overlaps = partial(overlap.emit, context, builder, value, target)
-        unsafe = numbers.either(builder, may_share, overlaps, lambda: I1(0))
+        unsafe = combinators.either(builder, may_share, overlaps, lambda: I1(0))
         result = copied_if(context, builder, unsafe, kind, value)
         context.nrt.decref(builder, kind, value)
         return result
@@ -198,13 +203,13 @@ def setitem(array: Any, index: Any, given: Any) -> Emitter:
     if not (numbers.is_number(item) and is_numeric(given)):
         source = unchanged(given)
     elif not any(map(is_array, parts)) and is_array((view := calling(operator.getitem, array, index)).result):
-        return extension.chained(view, 2, fill(view.result, given))
+        return emitters.chained(view, 2, fill(view.result, given))
     elif is_array(given) and any(map(is_array, parts)) and item_of(given) == item:
         source = calling(np.copy, given)  # numba looks for an overlap only when the index is of slices
     else:
         source = as_type(given, item)
     store = calling(operator.setitem, array, index, source.result)
-    return extension.composed(store, [unchanged(array), unchanged(index), source])
+    return emitters.composed(store, [unchanged(array), unchanged(index), source])
 
 
 def fill(array: Any, given: Any) -> Emitter:
@@ -213,7 +218,7 @@ def fill(array: Any, given: Any) -> Emitter:
         items = as_type(given, item_of(array))
         everything = calling(operator.setitem, array, types.ellipsis, items.result).emit
         store = Emitter(types.none, lambda c, b, to, value: everything(c, b, to, c.get_dummy_value(), value))
-        return extension.composed(store, [unchanged(array), items])
+        return emitters.composed(store, [unchanged(array), items])
     source = unaliased(unchanged(given), array)
 
     def emit(context: Any, builder: Any, target: Any, value: Any) -> None:

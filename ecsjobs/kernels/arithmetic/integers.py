@@ -14,9 +14,11 @@ from typing import Any
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.arithmetic import combinators, numbers
 from ecsjobs.kernels.arithmetic.numbers import UNSIGNED, WEAK, convert
-from ecsjobs.native.extension import I64, Emitter, calling, raise_if
+from ecsjobs.kernels.emitters import calling
+from ecsjobs.native.extension import I1, I32, I64, Emitter, raise_if
+from ecsjobs.native.system import call_symbol
 
 I128 = ir.IntType(128)
 _EITHER_SIGN = numbers.union(types.int64, UNSIGNED)
@@ -99,7 +101,7 @@ def _shift(operation: Any, kind: Any, left: Any, right: Any) -> Emitter:
         shifted = builder.shl(value, bits) if operation is operator.lshift else builder.lshr(value, bits)
         return builder.select(within, shifted, I64(0))
 
-    return numbers.converting(kind, (left, right), Emitter(kind, emit))
+    return combinators.converting(kind, (left, right), Emitter(kind, emit))
 
 
 def _whole_power(builder: Any, base: Any, exponent: Any) -> Any:
@@ -116,20 +118,21 @@ def _whole_power(builder: Any, base: Any, exponent: Any) -> Any:
 
 def _power(kind: Any, left: Any, right: Any) -> Emitter:
     given = left, right
-    whole = numbers.computing(kind, given, _whole_power)
+    whole = combinators.computing(kind, given, _whole_power)
     if not can_be_negative(right):
         return whole
     floats = Emitter(WEAK, calling(operator.pow, types.float64, types.float64).emit)
-    fraction = _checking_zero(numbers.converting(WEAK, given, floats), 0, left, "0 to a negative power")
+    fraction = _checking_zero(combinators.converting(WEAK, given, floats), 0, left, "0 to a negative power")
     if isinstance(right, types.IntegerLiteral):
         return fraction
     result = numbers.union(kind, WEAK, settling_as=[kind])
 
     def emit(context: Any, builder: Any, *sides: Any) -> Any:
         arms = (
-            partial(numbers.giving(result, arm).emit, context, builder, *sides) for arm in (fraction, whole)
+            partial(combinators.giving(result, arm).emit, context, builder, *sides)
+            for arm in (fraction, whole)
         )
-        return numbers.either(builder, builder.icmp_signed("<", sides[1], sides[1].type(0)), *arms)
+        return combinators.either(builder, builder.icmp_signed("<", sides[1], sides[1].type(0)), *arms)
 
     return Emitter(result, emit)
 
@@ -148,11 +151,29 @@ def _unless_in_range(remainder: Emitter) -> Emitter:
 
     def emit(context: Any, builder: Any, index: Any, size: Any) -> Any:
         within = builder.and_(builder.icmp_unsigned("<", index, size), builder.icmp_signed(">", size, I64(0)))
-        return numbers.either(
+        return combinators.either(
             builder, within, lambda: index, partial(remainder.emit, context, builder, index, size)
         )
 
     return Emitter(remainder.result, emit)
+
+
+def _narrowed_if_small(operation: Any, divisor: int, general: Emitter) -> Emitter:
+    """`//` or `%` by a constant, in 32 bits if LLVM can prove that the value fits. Only that vectorizes."""
+
+    def emit(context: Any, builder: Any, value: Any, wide_divisor: Any) -> Any:
+        fits = builder.icmp_unsigned("<", builder.add(value, I64(2**32)), I64(2**33))
+        is_proved = builder.and_(fits, call_symbol(builder, "llvm.is.constant.i1", I1, fits))
+        is_negative = builder.icmp_signed("<", value, I64(0))
+        # Below zero, value // d is ~(~value // d), and value % d is d - 1 - ~value % d.
+        size = builder.trunc(builder.select(is_negative, builder.not_(value), value), I32)
+        divide = builder.urem if operation is operator.mod else builder.udiv
+        result = builder.zext(divide(size, I32(divisor)), I64)
+        mirrored = builder.sub(I64(divisor - 1 if operation is operator.mod else -1), result)
+        narrow = builder.select(is_negative, mirrored, result)
+        return builder.select(is_proved, narrow, general.emit(context, builder, value, wide_divisor))
+
+    return Emitter(general.result, emit) if 0 < divisor < 2**31 and divisor.bit_count() > 1 else general
 
 
 def binary(operation: Any, left: Any, right: Any) -> Emitter:
@@ -162,17 +183,18 @@ def binary(operation: Any, left: Any, right: Any) -> Emitter:
         kind = types.uint64 if right == types.uint64 else numbers.promoted(left)  # the left side has the sign
         return _power(kind, *given) if operation is operator.pow else _shift(operation, kind, *given)
     if operation is operator.truediv:
-        emitter = numbers.computing(WEAK, given, ir.IRBuilder.fdiv)
+        emitter = combinators.computing(WEAK, given, ir.IRBuilder.fdiv)
     elif kind == UNSIGNED:
         emitter = _with_unsigned(operation, left, right)
     elif operation in INSTRUCTIONS:
-        emitter = numbers.computing(kind, given, INSTRUCTIONS[operation])
+        emitter = combinators.computing(kind, given, INSTRUCTIONS[operation])
     else:
         general = calling(operation, kind, kind)
-        wraps = (
-            operation is operator.mod and kind == types.int64 and not isinstance(right, types.IntegerLiteral)
-        )
-        emitter = numbers.converting(kind, given, _unless_in_range(general) if wraps else general)
+        if kind == types.int64 and isinstance(right, types.IntegerLiteral):
+            general = _narrowed_if_small(operation, right.literal_value, general)
+        elif kind == types.int64 and operation is operator.mod:
+            general = _unless_in_range(general)
+        emitter = combinators.converting(kind, given, general)
     divides = operation not in INSTRUCTIONS
     return _checking_zero(emitter, 1, right, "integer division by zero") if divides else emitter
 
@@ -181,9 +203,9 @@ def unary(operation: Any, given: Any) -> Emitter:
     """`-`, `~`, `+` or `abs`."""
     kind = numbers.promoted(given)
     if operation is operator.pos or (operation is abs and not can_be_negative(given)):
-        return numbers.computing(kind, [given], lambda b, value: value)
+        return combinators.computing(kind, [given], lambda b, value: value)
     if operation is abs:
-        return numbers.converting(kind, [given], calling(abs, kind))
+        return combinators.converting(kind, [given], calling(abs, kind))
     start = 0 if operation is operator.neg else -1
     difference = binary(operator.sub, types.int64, given)
     return Emitter(difference.result, lambda c, b, value: difference.emit(c, b, I64(start), value))

@@ -8,18 +8,17 @@ one path and another on the next is a `Union`.
 from __future__ import annotations
 
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from llvmlite import ir
 from numba.core import cgutils, imputils, types
 from numba.core.datamodel import default_manager, models
-from numba.core.errors import TypingError
 from numba.core.pythonapi import box
 from numba.core.typeconv import Conversion
 from numba.core.typing.typeof import typeof_impl
 
-from ecsjobs.native.extension import I1, I8, I64, Emitter, FunctionType, Value, raise_if
+from ecsjobs.native.extension import I1, I8, I64, FunctionType, Value, raise_if
 from ecsjobs.native.system import call_symbol
 
 
@@ -220,7 +219,7 @@ def convert(context: Any, builder: Any, value: Any, source: Any, target: Any) ->
         if target == types.float32:
             return builder.extract_value(value, _SINGLE)
         options = {
-            kind: convert(context, builder, _slot(builder, value, kind), kind, target)
+            kind: convert(context, builder, union_slot(builder, value, kind), kind, target)
             for kind in source.alternatives
         }
         _, result = options.popitem()
@@ -250,7 +249,7 @@ def _tagged(context: Any, builder: Any, value: Any, source: Any, target: Union) 
     return made
 
 
-def _slot(builder: Any, value: Any, kind: Any) -> Any:
+def union_slot(builder: Any, value: Any, kind: Any) -> Any:
     if isinstance(kind, types.Float):
         return builder.extract_value(value, _SINGLE if kind.bitwidth == 32 else _DOUBLE)
     bits = builder.extract_value(value, _INTEGER)
@@ -270,100 +269,11 @@ def select(builder: Any, condition: Any, first: Any, second: Any) -> Any:
     return cgutils.make_anonymous_struct(builder, [builder.select(condition, *pair) for pair in pairs])
 
 
-def converting(kind: Any, given: Sequence[Any], emitter: Emitter) -> Emitter:
-    """The emitter, with its operands first converted to `kind`."""
-
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
-        pairs = zip(values, given, strict=True)
-        return emitter.emit(context, builder, *(convert(context, builder, *pair, kind) for pair in pairs))
-
-    return Emitter(emitter.result, emit)
-
-
-def computing(kind: Any, given: Sequence[Any], compute: Callable[..., Any], result: Any = None) -> Emitter:
-    """`compute(builder, *operands)`, with the operands converted to `kind`. By default it gives one too."""
-    return converting(kind, given, Emitter(result or kind, lambda c, b, *operands: compute(b, *operands)))
-
-
-def giving(kind: Any, emitter: Emitter) -> Emitter:
-    """The emitter, with its result converted to `kind`."""
-    return Emitter(
-        kind, lambda c, b, *values: convert(c, b, emitter.emit(c, b, *values), emitter.result, kind)
-    )
-
-
 def has_union(kinds: Iterable[Any]) -> bool:
     return any(has_union(k) if isinstance(k, types.BaseTuple) else isinstance(k, Union) for k in kinds)
 
 
-def branching(emitter_for: Callable[..., Emitter], *given: Any) -> Emitter:
-    """A branch for each alternative of the first union among the operands.
-
-    An alternative that `emitter_for` refuses raises TypeError if it is reached, as it would in Python.
-    """
-    place, split = next((n, kind) for n, kind in enumerate(given) if isinstance(kind, Union))
-    emitters, refusals = {}, []
-    for kind in split.alternatives:
-        try:
-            emitters[kind] = emitter_for(*given[:place], kind, *given[place + 1 :])
-        except TypingError as refusal:
-            refusals.append(refusal)
-    if not emitters:
-        raise refusals[-1]
-    results = [emitter.result for emitter in emitters.values()]
-    expected = [emitter.result for kind, emitter in emitters.items() if kind not in _unexpected(split)]
-    result = _joined(results, expected or results)
-
-    def emit(context: Any, builder: Any, *values: Any) -> Any:
-        tagged = values[place]
-        for kind in (kind for kind in split.alternatives if kind not in emitters):
-            message = f"this operation cannot take a {kind}"
-            raise_if(context, builder, holds(builder, tagged, kind), TypeError, message)
-
-        def branches(kind: Any, *others: Any) -> Any:
-            def own() -> Any:
-                operands = *values[:place], _slot(builder, tagged, kind), *values[place + 1 :]
-                made = emitters[kind].emit(context, builder, *operands)
-                return made if made is None else context.cast(builder, made, emitters[kind].result, result)
-
-            if not others:
-                return own()
-            return either(builder, holds(builder, tagged, kind), own, lambda: branches(*others))
-
-        return branches(*emitters)
-
-    return Emitter(result, emit)
-
-
-def either(builder: Any, condition: Any, first: Callable[[], Any], second: Callable[[], Any]) -> Any:
-    """`first() if condition else second()`, where each emits its own code."""
-    ends = []
-    with builder.if_else(condition) as arms:
-        for arm, emit in zip(arms, (first, second), strict=True):
-            with arm:
-                ends.append((emit(), builder.block))
-    if ends[0][0] is None:
-        return None
-    kind = ends[0][0].type
-    place = cgutils.alloca_once(builder, kind)  # LLVM splits a struct in memory into slots, but not a phi
-    for value, block in ends:
-        with builder.goto_block(block):
-            builder.store(value, place)
-    return builder.load(place)
-
-
-def _joined(results: Sequence[Any], expected: Sequence[Any]) -> Any:
-    if all(map(is_number, results)):
-        return union(*results, settling_as=expected)
-    if all(isinstance(kind, types.BaseAnonymousTuple) for kind in results):
-        parts = zip(zip(*results, strict=True), zip(*expected, strict=True), strict=True)
-        return types.Tuple([_joined(*part) for part in parts])
-    if len(set(map(types.unliteral, results))) > 1:
-        raise TypingError(f"Cannot unify {results[0]} and {results[-1]} for 'the result'")
-    return types.unliteral(results[0])
-
-
-def _unexpected(kind: Union) -> list[Any]:
+def unexpected_floats(kind: Union) -> list[Any]:
     """The floats of a union that settles as an integer. `2 ** n` is one, for the sake of `range(2 ** n)`."""
     is_whole = not isinstance(kind.settled, types.Float)
     return [each for each in kind.alternatives if is_whole and isinstance(each, types.Float)]
@@ -371,7 +281,7 @@ def _unexpected(kind: Union) -> list[Any]:
 
 def _cast(context: Any, builder: Any, source: Any, target: Any, value: Any) -> Any:
     if isinstance(source, Union) and isinstance(target, types.Integer):
-        floats = (holds(builder, value, kind) for kind in _unexpected(source))
+        floats = (holds(builder, value, kind) for kind in unexpected_floats(source))
         message = "'float' object cannot be interpreted as an integer"
         raise_if(context, builder, functools.reduce(builder.or_, floats, I1(0)), TypeError, message)
     return convert(context, builder, value, source, target)
@@ -396,9 +306,3 @@ def _cast_fields(context: Any, builder: Any, source: Any, target: Any, value: An
 
 for _source in (types.Function, FunctionType):  # `int` or `float`, given for a dtype
     imputils.lower_cast(_source, types.NumberClass)(lambda context, *_: context.get_dummy_value())
-
-
-@box(Union)
-def _box(kind: Union, value: Any, boxer: Any) -> Any:
-    boxing = branching(lambda own: Emitter(types.pyobject, lambda c, b, number: boxer.box(own, number)), kind)
-    return boxing.emit(boxer.context, boxer.builder, value)

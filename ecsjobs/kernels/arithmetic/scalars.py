@@ -18,9 +18,11 @@ from numba.core.extending import overload_method
 from numba.core.typing import templates
 
 from ecsjobs.kernels import portable
-from ecsjobs.kernels.arithmetic import integers, numbers
-from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, Union, computing, convert, converting
-from ecsjobs.native.extension import I1, Emitter, Refusal, calling, primitive
+from ecsjobs.kernels.arithmetic import combinators, integers, numbers
+from ecsjobs.kernels.arithmetic.combinators import computing, converting
+from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, Union, convert
+from ecsjobs.kernels.emitters import calling
+from ecsjobs.native.extension import I1, Emitter, Refusal, primitive
 from ecsjobs.native.system import call_symbol
 
 COMPARISONS = {
@@ -108,7 +110,7 @@ def _refuse_float(operation: Any) -> Refusal:
 def binary(operation: Any, left: Any, right: Any) -> Emitter:
     given, kind = (left, right), numbers.promoted(left, right)
     if numbers.has_union(given) and not _needs_no_tag(given):
-        return numbers.branching(functools.partial(binary, operation), *given)
+        return combinators.branching(functools.partial(binary, operation), *given)
     if operation in COMPARISONS:
         return _compare(COMPARISONS[operation], left, right)
     if operation in _LOGICAL and all(isinstance(each, types.Boolean) for each in given):
@@ -140,7 +142,7 @@ def _remainder(numbas: Emitter, context: Any, builder: Any, number: Any, modulus
 def unary(operation: Any, given: Any) -> Emitter:
     """`-`, `+`, `~` or `abs`."""
     if isinstance(given, Union):
-        return numbers.branching(functools.partial(unary, operation), given)
+        return combinators.branching(functools.partial(unary, operation), given)
     if operation is operator.invert and given == types.boolean:
         return Emitter(given, lambda c, b, value: b.not_(value))
     if not isinstance(given, types.Float):
@@ -173,7 +175,7 @@ def truth(given: Any) -> Emitter:
         optional = context.make_helper(builder, given, value)
         is_there = builder.trunc(optional.valid, I1)
         tested = functools.partial(inner.emit, context, builder, optional.data)
-        return numbers.either(builder, is_there, tested, lambda: I1(0))
+        return combinators.either(builder, is_there, tested, lambda: I1(0))
 
     return Emitter(PYTHON_BOOL, emit)
 
@@ -195,7 +197,7 @@ def extreme(function: Any, *given: Any) -> Emitter:
 
 
 def _test(comparison: Any, *given: Any) -> Emitter:
-    return numbers.giving(types.boolean, binary(comparison, *given))
+    return combinators.giving(types.boolean, binary(comparison, *given))
 
 
 def _teach_numba(operation: Any) -> None:
@@ -220,7 +222,7 @@ for _operation in COMPARISONS:
 
 def _teach_method(name: str, builtin: Any) -> None:
     apply = primitive(
-        lambda given: numbers.branching(lambda own: calling(builtin, numbers.strong(own)), given)
+        lambda given: combinators.branching(lambda own: calling(builtin, numbers.strong(own)), given)
     )
     overload_method(Union, name)(lambda number: lambda number: apply(number))
 

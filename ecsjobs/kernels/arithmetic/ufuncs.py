@@ -15,9 +15,10 @@ import numpy as np
 from numba.core import types
 from numba.np.numpy_support import as_dtype, from_dtype, ufunc_find_matching_loop
 
-from ecsjobs.kernels.arithmetic import arrays, integers, numbers, scalars
+from ecsjobs.kernels.arithmetic import arrays, combinators, integers, numbers, scalars
 from ecsjobs.kernels.arithmetic.arrays import is_array, item_of
-from ecsjobs.native.extension import I64, Emitter, Refusal, calling, chained, composed, unchanged
+from ecsjobs.kernels.emitters import calling, chained, composed
+from ecsjobs.native.extension import I64, Emitter, Refusal, unchanged
 
 UFUNCS: dict[Any, np.ufunc] = {
     operator.add: np.add,
@@ -107,7 +108,7 @@ def ufunc(function: np.ufunc, *given: Any) -> Emitter:
     if not all(map(arrays.is_numeric, given)) or len(inputs) < function.nin or len(outputs) > 1:
         return calling(function, *(numbers.strong(numbers.settled(kind)) for kind in given))
     if numbers.has_union(given) and not any(map(is_array, given)):
-        return numbers.branching(functools.partial(ufunc, function), *given)
+        return combinators.branching(functools.partial(ufunc, function), *given)
     operands = _operands(function, inputs, *outputs)
     kinds = [numbers.strong(emitter.result) for emitter in operands]
     fresh = calling(function, *kinds)
@@ -156,7 +157,7 @@ def _in_place_of(function: Any, given: Sequence[Any], kinds: Sequence[Any], item
         operation = _SHIFTS[function]
     if operation is None:
         return None
-    return _item_by_item(np.add, kinds, item, numbers.giving(item, scalars.binary(operation, item, item)))
+    return _item_by_item(np.add, kinds, item, combinators.giving(item, scalars.binary(operation, item, item)))
 
 
 def _is_signed(context: Any, builder: Any, value: Any) -> Any:
@@ -166,7 +167,7 @@ def _is_signed(context: Any, builder: Any, value: Any) -> Any:
 
 def _item_by_item(model: np.ufunc, kinds: Sequence[Any], item: Any, scalar: Emitter) -> Emitter:
     """numba's `model` checks the shapes and makes the result, which `scalar` of `item`s overwrites."""
-    numbas, compute = calling(model, *kinds), numbers.converting(item, [*map(item_of, kinds)], scalar)
+    numbas, compute = calling(model, *kinds), combinators.converting(item, [*map(item_of, kinds)], scalar)
 
     def emit(context: Any, builder: Any, *values: Any) -> Any:
         result = numbas.emit(context, builder, *values)

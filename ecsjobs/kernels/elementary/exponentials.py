@@ -12,9 +12,9 @@ from ecsjobs.kernels.elementary.lanes import (
     nearest_integer,
     polynomial,
     power_of_two,
-    rarely,
     scaled,
     where,
+    where_rare,
 )
 from ecsjobs.kernels.elementary.pairs import Pair, Wide, choose, narrow, ordered_sum, times, widen
 
@@ -65,7 +65,7 @@ def exp(x: Lanes) -> Lanes:
         return where(x < -beyond, 0, scaled(value, k))  # with no subnormal on the way, as those are slow
 
     k, value = _exp_of_float(x)
-    return rarely(~(abs(x) < normal), extreme, (value.bits + (k << x.fraction_bits)).from_bits())
+    return where_rare(~(abs(x) < normal), extreme, (value.bits + (k << x.fraction_bits)).from_bits())
 
 
 def exp2(x: Lanes) -> Lanes:
@@ -85,7 +85,7 @@ def _unless_tiny(x: Lanes, value: Lanes, order: int = 2) -> Lanes:
 
 
 def expm1(x: Lanes) -> Lanes:
-    return rarely(x > 80, lambda: exp(x), _unless_tiny(x, narrow(_expm1(clamp(x, -80, 80))), 1))
+    return where_rare(x > 80, lambda: exp(x), _unless_tiny(x, narrow(_expm1(clamp(x, -80, 80))), 1))
 
 
 def _half_exp(x: Lanes) -> Lanes:
@@ -94,13 +94,15 @@ def _half_exp(x: Lanes) -> Lanes:
 
 def sinh(x: Lanes) -> Lanes:
     t = _expm1(clamp(abs(x), 0, 40))
-    value = rarely(abs(x) > 40, lambda: _half_exp(clamp(x, -_BEYOND, _BEYOND)), 0.5 * narrow(t + t / (t + 1)))
+    value = where_rare(
+        abs(x) > 40, lambda: _half_exp(clamp(x, -_BEYOND, _BEYOND)), 0.5 * narrow(t + t / (t + 1))
+    )
     return _unless_tiny(x, value.with_sign_of(x))
 
 
 def cosh(x: Lanes) -> Lanes:
     e = _expm1(clamp(abs(x), 0, 40)) + 1
-    return rarely(abs(x) > 40, lambda: _half_exp(clamp(x, -_BEYOND, _BEYOND)), 0.5 * narrow(e + 1 / e))
+    return where_rare(abs(x) > 40, lambda: _half_exp(clamp(x, -_BEYOND, _BEYOND)), 0.5 * narrow(e + 1 / e))
 
 
 def tanh(x: Lanes) -> Lanes:
@@ -158,7 +160,7 @@ def log(x: Lanes) -> Lanes:
     def extreme() -> Lanes:
         return _log_or_limit(x, _log_of_normal(where(_is_subnormal(x), x, 1) * 2.0**64, 64))
 
-    return rarely(_is_subnormal(x) | ~(x < math.inf), extreme, _log_of_normal(x, 0))
+    return where_rare(_is_subnormal(x) | ~(x < math.inf), extreme, _log_of_normal(x, 0))
 
 
 def closest_log(x: Lanes) -> Lanes:
@@ -221,7 +223,7 @@ def general_power(x: Lanes, y: Lanes) -> Lanes:
         is_undefined = (x != x) | (y != y) | ((x < 0) & is_finite(x) & ~is_whole(y))
         return where((y == 0) | (x == 1), 1, where(is_undefined, math.nan, found))
 
-    return rarely(~((x > 0) & (x < math.inf) & is_finite(y)), extreme, value)
+    return where_rare(~((x > 0) & (x < math.inf) & is_finite(y)), extreme, value)
 
 
 def hypot(x: Lanes, y: Lanes) -> Lanes:
@@ -235,4 +237,4 @@ def hypot(x: Lanes, y: Lanes) -> Lanes:
 
     usual = length(x.resized(64), y.resized(64)).resized(x.width)
     is_usual = (usual < math.inf) & (usual > 2.0**-480) if x.width == 64 else usual == usual
-    return rarely(~is_usual, extreme, usual)
+    return where_rare(~is_usual, extreme, usual)

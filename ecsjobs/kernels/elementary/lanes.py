@@ -141,7 +141,7 @@ def is_finite(x: Lanes) -> Lanes:
     return abs(x) < math.inf
 
 
-def rarely(condition: Lanes, compute: Callable[[], Lanes], usual: Lanes) -> Lanes:
+def where_rare(condition: Lanes, compute: Callable[[], Lanes], usual: Lanes) -> Lanes:
     """`where(condition, compute(), usual)`, behind a branch that is taken only if some lane needs it."""
     builder, before = usual.builder, usual.builder.block
     with builder.if_then(condition.any(), likely=False):

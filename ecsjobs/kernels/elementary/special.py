@@ -6,7 +6,7 @@ import math
 
 from ecsjobs.kernels.elementary import constants as c
 from ecsjobs.kernels.elementary.exponentials import exp_times, is_whole, wide_log
-from ecsjobs.kernels.elementary.lanes import Lanes, clamp, polynomial, rarely, where
+from ecsjobs.kernels.elementary.lanes import Lanes, clamp, polynomial, where, where_rare
 from ecsjobs.kernels.elementary.pairs import Pair, choose
 from ecsjobs.kernels.elementary.trigonometry import sin_of_half_turns
 
@@ -25,7 +25,7 @@ def _large_erfc(x: Lanes) -> Lanes:
 
 
 def erf(x: Lanes) -> Lanes:
-    return rarely(abs(x) >= 0.5, lambda: (1 - _large_erfc(x)).with_sign_of(x), _small_erf(x))
+    return where_rare(abs(x) >= 0.5, lambda: (1 - _large_erfc(x)).with_sign_of(x), _small_erf(x))
 
 
 def erfc(x: Lanes) -> Lanes:
@@ -33,7 +33,7 @@ def erfc(x: Lanes) -> Lanes:
         value = _large_erfc(x)
         return where(x < 0, 2 - value, value)
 
-    return rarely(abs(x) >= 0.5, large, 1 - _small_erf(x))
+    return where_rare(abs(x) >= 0.5, large, 1 - _small_erf(x))
 
 
 def _log_gamma(x: Lanes) -> Pair:
@@ -64,5 +64,5 @@ def lgamma(x: Lanes) -> Lanes:
     for zero, terms in ((1, c.LGAMMA_1_64), (2, c.LGAMMA_2_64)):
         t = x - zero
         value = where(abs(t) < 0.125, (Pair(t) * terms[0] + t * t * polynomial(t, terms[1:])).hi, value)
-    value = rarely(x > 2.0**900, lambda: ((wide_log(Pair(x)) - 1) * (x * 2.0**-100)).hi * 2.0**100, value)
+    value = where_rare(x > 2.0**900, lambda: ((wide_log(Pair(x)) - 1) * (x * 2.0**-100)).hi * 2.0**100, value)
     return where(((x <= 0) & is_whole(x)) | (x == math.inf), math.inf, where(x != x, x, value))

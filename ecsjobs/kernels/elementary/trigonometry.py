@@ -18,8 +18,8 @@ from ecsjobs.kernels.elementary.lanes import (
     lane_by_lane,
     nearest_integer,
     polynomial,
-    rarely,
     where,
+    where_rare,
 )
 from ecsjobs.kernels.elementary.pairs import Pair, Wide, choose, narrow, ordered_sum, times, widen
 
@@ -95,7 +95,9 @@ def _of_any_angle(function: Callable[[Lanes, Pair], Lanes], x: Lanes) -> Lanes:
         )
 
     huge.__name__ += function.__name__
-    return rarely(abs(x) >= _HUGE[x.width], lambda: lane_by_lane(huge, abs(x)), function(*_reduced(abs(x))))
+    return where_rare(
+        abs(x) >= _HUGE[x.width], lambda: lane_by_lane(huge, abs(x)), function(*_reduced(abs(x)))
+    )
 
 
 def sin(x: Lanes) -> Lanes:

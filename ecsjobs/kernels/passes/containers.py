@@ -13,8 +13,9 @@ from numba.core import ir, types
 
 from ecsjobs.kernels import operators
 from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.emitters import present
 from ecsjobs.kernels.passes.editing import is_expression, statements
-from ecsjobs.native.extension import Primitive, Refusal, present
+from ecsjobs.native.extension import Primitive, Refusal
 
 # For a method or operator, the role of each argument after the container: an item (which is a dict's key),
 # a dict's value, several items, or none of these.

@@ -15,10 +15,11 @@ from numba.core import analysis, ir, types
 from numba.core.ir_utils import build_definitions
 
 from ecsjobs.kernels.arithmetic import arrays, ufuncs
+from ecsjobs.kernels.emitters import per_item, present
 from ecsjobs.kernels.passes.editing import assigns, compiler_pass, is_expression, statements, typed_call
 from ecsjobs.kernels.values.buffers import BufferType
 from ecsjobs.kernels.values.rows import Replacing
-from ecsjobs.native.extension import Emitter, Refusal, per_item, present, primitive, unchanged
+from ecsjobs.native.extension import Emitter, Refusal, primitive, unchanged
 from ecsjobs.schema.fields import Field
 
 _REPLACED = "ecsjobs_replaced"  # in a function's metadata: the fields that it or its helpers assign
@@ -87,7 +88,7 @@ def _comes_from(state: Any, name: str, field: Field, seen: set[str]) -> bool:
 def _is_new_array(state: Any, call: Any) -> bool:
     callee, result = state.typemap[call.func.name], state.calltypes[call].return_type
     name = str(getattr(callee, "typing_key", getattr(callee, "name", "")))
-    makes_copy = name.endswith(("copy", "astype", "array")) or name in {o.__name__ for o in ufuncs.UFUNCS}
+    makes_copy = name.endswith(("copy", "astype")) or name in {"array", *(o.__name__ for o in ufuncs.UFUNCS)}
     return makes_copy or not _may_hold_view(result)
 
 

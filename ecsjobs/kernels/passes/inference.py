@@ -12,9 +12,10 @@ from numba.core.registry import cpu_target
 
 from ecsjobs.kernels import operators
 from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.emitters import present
 from ecsjobs.kernels.passes import containers, editing
 from ecsjobs.kernels.passes.editing import assigns, compiler_pass, specialized, statements, typed_call
-from ecsjobs.native.extension import Refusal, Value, present
+from ecsjobs.native.extension import Refusal, Value
 
 _MOST_ATTEMPTS = 8
 _GIVE_PYTHONS_BOOL = (operator.is_, operator.is_not, isinstance)

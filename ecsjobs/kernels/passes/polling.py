@@ -3,7 +3,7 @@
     for, over an array or a query       polls once, as it begins: memory bounds it
     for or while, indexing by its count the same, or never: the index check bounds it
     for or while, counting to a bound   polls only if the count is huge, a test that LLVM hoists
-    any other while                     polls every so many turns
+    any other while                     polls every so many iterations
     a helper that calls itself          polls before it does
 
 Where a loop's length is a small constant, all of this folds away.
@@ -18,20 +18,22 @@ from typing import Any
 from numba.core import callconv, ir, ir_utils, types
 from numba.core.analysis import compute_cfg_from_blocks
 
+from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.passes.editing import assigns, call, compiler_pass, is_expression, typed_call
 from ecsjobs.native import ctrl_c
-from ecsjobs.native.compiler import invoke, outlined
-from ecsjobs.native.extension import I1, I64, Emitter, calling, primitive
+from ecsjobs.native.compiler import invoke, outlined, prebuilt
+from ecsjobs.native.extension import I1, I64, Emitter, primitive
 from ecsjobs.native.iteration import Iterable
 
-_SHORT = 128  # LLVM may unroll a loop of so many turns, and then vectorize the loop around it
+_SHORT = 128  # LLVM may unroll a loop of so many iterations, and then vectorize the loop around it
 _DEEP = 4  # inside so many loops, even short ones add up
-_TURNS = 1 << 8  # between polls
+_ITERATIONS = 1 << 8  # between polls
 _HUGE, _HUGE_IF_COSTLY = 1 << 30, 1 << 16
 _STEPS = {operator.add: 1, operator.sub: -1}
 _SIDES = {operator.lt: 1, operator.le: 1, operator.gt: -1, operator.ge: -1}  # the way to the bound
 
 
+@prebuilt
 @outlined
 def _worked_in_a_loop(amount: int) -> bool:
     """Out of line, since LLVM copies a loop, to hoist a test from it, only if the loop is small."""
@@ -62,16 +64,18 @@ def _begin(items: Any) -> Emitter:
         if is_search:
             _poll(context, builder, I64(_SHORT))
         elif length:
-            turns = context.cast(builder, length.emit(context, builder, value), length.result, types.int64)
-            with builder.if_then(builder.icmp_signed(">", turns, I64(_SHORT)), likely=False):
-                _poll(context, builder, turns)
+            iterations = context.cast(
+                builder, length.emit(context, builder, value), length.result, types.int64
+            )
+            with builder.if_then(builder.icmp_signed(">", iterations, I64(_SHORT)), likely=False):
+                _poll(context, builder, iterations)
 
     return Emitter(types.none, emit)
 
 
 @primitive
-def _turn(turns: Any, huge: Any = None, *ends: Any) -> Emitter:
-    """Count a turn. `ends` are the loop's range, or the numbers that it counts from and to, if it does."""
+def _count_iteration(iterations: Any, huge: Any = None, *ends: Any) -> Emitter:
+    """Count an iteration. `ends` are the loop's range, or the numbers that it counts from and to, if any."""
 
     def emit(context: Any, builder: Any, before: Any, most: Any = None, *values: Any) -> Any:
         after, is_long = builder.add(before, I64(1)), I1(1)
@@ -84,7 +88,7 @@ def _turn(turns: Any, huge: Any = None, *ends: Any) -> Emitter:
             first, last = (context.cast(builder, *pair, types.int64) for pair in pairs)
             shifted = builder.add(builder.sub(last, first), most)  # so that one test serves either direction
             is_long = builder.icmp_unsigned(">", shifted, builder.add(most, most))
-        is_due = builder.icmp_unsigned("==", builder.and_(after, I64(_TURNS - 1)), I64(0))
+        is_due = builder.icmp_unsigned("==", builder.and_(after, I64(_ITERATIONS - 1)), I64(0))
         with builder.if_then(is_long), builder.if_then(is_due, likely=False):
             _poll(context, builder, I64(ctrl_c.WORK_PER_POLL // 2))
         return after
@@ -120,7 +124,7 @@ class _PolledLoop:
         self.blocks = [function.blocks[label] for label in loop.body]
         latches = [label for label, _ in graph.predecessors(loop.header) if label in loop.body]
         always = loop.body.intersection(*(graph.dominators()[label] for label in latches))
-        self.every_turn = [function.blocks[label] for label in sorted(always)]
+        self.every_iteration = [function.blocks[label] for label in sorted(always)]
         others = [other for other in graph.loops().values() if other.header != loop.header]
         self.depth = sum(loop.header in other.body for other in others)
         self.is_innermost = not any(other.header in loop.body for other in others)
@@ -139,9 +143,9 @@ class _PolledLoop:
         return self._constant(value.func) if is_expression(value, "call") else None
 
     def _indexes_by(self, counters: set[str]) -> bool:
-        """Whether each turn takes an item at a place that moves with one of the counters."""
-        moving, values = set(counters), _values(self.every_turn)
-        places = {line.index.name for block in self.every_turn for line in block.find_insts(ir.SetItem)}
+        """Whether each iteration takes an item at a place that moves with one of the counters."""
+        moving, values = set(counters), _values(self.every_iteration)
+        places = {line.index.name for block in self.every_iteration for line in block.find_insts(ir.SetItem)}
         for _, value in values:
             if is_expression(value, "getitem"):
                 places.add(value.index.name)
@@ -164,9 +168,9 @@ class _PolledLoop:
         return is_attribute or self._callee(value) is len
 
     def _counters(self) -> dict[str, int]:
-        """The variables that each turn moves by a constant, with its sign."""
+        """The variables that each iteration moves by a constant, with its sign."""
         found, assigned = {}, [name for name, _ in _values(self.blocks)]
-        for name, value in _values(self.every_turn):
+        for name, value in _values(self.every_iteration):
             value = self._source(value) if isinstance(value, ir.Var) else value
             moves = is_expression(value, "binop", "inplace_binop") and value.lhs.name == name
             if moves and assigned.count(name) == 1:
@@ -178,7 +182,7 @@ class _PolledLoop:
 
     def _bound(self, counters: dict[str, int]) -> tuple[Any, Any] | None:
         """The block and the comparison that end a `while` as a counter reaches its bound."""
-        for block in self.every_turn:
+        for block in self.every_iteration:
             branch = block.terminator
             if isinstance(branch, ir.Branch) and branch.falsebr not in self.loop.body:
                 test = self._source(branch.cond)
@@ -194,10 +198,10 @@ class _PolledLoop:
             self.function.blocks[label].body.insert(-1, ir.Assign(value, variable, variable.loc))
         return variable
 
-    def _count_turns(self, block: Any, *ends: Any) -> None:
+    def _count_iterations(self, block: Any, *ends: Any) -> None:
         huge = _HUGE if self.is_cheap else _HUGE_IF_COSTLY
-        turns, *limit = (self._set_before(ir.Const(n, block.loc)) for n in ((0, huge) if ends else (0,)))
-        _append_call(block, turns, _turn, turns, *limit, *ends)
+        iterations, *limit = (self._set_before(ir.Const(n, block.loc)) for n in ((0, huge) if ends else (0,)))
+        _append_call(block, iterations, _count_iteration, iterations, *limit, *ends)
 
     def add_polls(self) -> None:
         if not (steps := _values([self.header], "iternext")):
@@ -212,7 +216,7 @@ class _PolledLoop:
         made = self._source(items)
         is_range = self._callee(made) is range
         if is_range and not (any(map(self._is_a_size, made.args)) or self._indexes_by(counters)):
-            self._count_turns(self.function.blocks[self.header.terminator.truebr], items)
+            self._count_iterations(self.function.blocks[self.header.terminator.truebr], items)
         for label in self.loop.entries:
             _append_call(self.function.blocks[label], None, _begin, items)
 
@@ -222,9 +226,9 @@ class _PolledLoop:
             return
         if bound := self._bound(counters):
             block, test = bound
-            self._count_turns(block, self._set_before(test.lhs), test.rhs)
+            self._count_iterations(block, self._set_before(test.lhs), test.rhs)
         else:
-            self._count_turns(self.header)
+            self._count_iterations(self.header)
 
 
 @compiler_pass

@@ -10,6 +10,7 @@ import dataclasses
 import enum
 import inspect
 import operator
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -18,13 +19,14 @@ from numba.core.ir_utils import build_definitions
 
 from ecsjobs.kernels import functions, operators, python_builtins
 from ecsjobs.kernels.arithmetic import scalars
+from ecsjobs.kernels.emitters import present
 from ecsjobs.kernels.helpers import calling_helper, translated
 from ecsjobs.kernels.passes import editing
 from ecsjobs.kernels.passes.editing import assigns, call, compiler_pass, is_expression, specialized
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.rows import Replacing, RowType
-from ecsjobs.native.extension import Emitter, Refusal, Value, present
-from ecsjobs.schema.fieldtypes import Shape
+from ecsjobs.native.extension import Emitter, Refusal, Value
+from ecsjobs.schema.vectors import FloatParts
 
 _NAMED = (ir.Global, ir.FreeVar, ir.Const)
 _VALUES = (int, float, complex, str, bytes, np.ndarray, np.generic, list, dict, set, frozenset)
@@ -48,10 +50,10 @@ def _store_back(name: str, owner: Any, given: Any) -> Emitter:
 
 
 def _assign_within(outer: str, name: str, owner: Any, given: Any) -> Emitter:
-    """`owner.outer.name = value`, which writes one part if `outer` is a vector field."""
+    """`owner.outer.name = value`, which writes one part if `outer` is a vector or Quat field."""
     owner = present(owner)
     field = owner.layout.fields.get(outer) if isinstance(owner, RowType) else None
-    if field is not None and field.type.shape is Shape.VECTOR:
+    if field is not None and field.type.axes:
         return dataclasses.replace(owner.assign_part(outer, name, given), arguments=[owner, given])
     reader: Any = owner.attribute(outer) if isinstance(owner, Value) else None
     writer = _assign(name, reader.result if reader else owner, given)
@@ -67,7 +69,11 @@ def _holds_constants(value: Any) -> bool:
     return isinstance(value, enum.Enum) or not (value is None or isinstance(value, _VALUES))
 
 
-class _Rewriter:
+def _has_compiled_methods(owner: Any) -> bool:
+    return isinstance(owner, FloatParts) or hasattr(translated(owner), "_numba_type_")
+
+
+class _BodyRewriter:
     def __init__(self, function: Any) -> None:
         self.function, self.definitions = function, build_definitions(function.blocks)
         self.searched_sets: set[int] = set()
@@ -97,7 +103,7 @@ class _Rewriter:
                 read, owner = statement.value, self.constant(statement.value.value)
                 if owner is not _NOTHING and _holds_constants(owner) and hasattr(owner, read.attr):
                     value = getattr(owner, read.attr)
-                    if not inspect.ismethod(value) or not hasattr(translated(owner), "_numba_type_"):
+                    if not (inspect.ismethod(value) and _has_compiled_methods(owner)):
                         statement.value, folded = ir.Global(read.attr, value, read.loc), True
                         sources = self.definitions[statement.target.name]
                         sources[:] = [statement.value if source is read else source for source in sources]
@@ -160,16 +166,41 @@ class _Rewriter:
         if is_expression(value, "unary"):
             return specialized(operators.unary, value.fn), value.value
         if is_expression(value, "getitem"):
-            return specialized(operators.getitem), value.value, value.index
+            return self._subscripting(operators.getitem, value.index), value.value, value.index
         is_static = is_expression(value, "static_getitem") and value.index_var
         if is_static and type(value.index) not in (str, slice):
-            return specialized(operators.getitem), value.value, value.index_var
+            return self._subscripting(operators.getitem, value.index_var), value.value, value.index_var
         return None
+
+    def _subscripting(self, typer: Any, index: Any) -> Any:
+        held = list(self._constants_in(index, frozenset()))
+        is_list = held and all(isinstance(value, list) for value in held)
+        return specialized(operators.by_list, typer) if is_list else specialized(typer)
+
+    def _constants_in(self, variable: Any, seen: frozenset[str]) -> Iterator[Any]:
+        """What a variable may hold: globals, their items, or `_NOTHING` for a value that is computed."""
+        inner = seen | {variable.name}
+        for source in () if variable.name in seen else self.definitions.get(variable.name, ()):
+            if isinstance(source, _NAMED):
+                yield source.value
+            elif isinstance(source, ir.Var):
+                yield from self._constants_in(source, inner)
+            elif is_expression(source, "getiter", "exhaust_iter", "pair_first"):
+                yield from self._constants_in(source.value, inner)
+            elif is_expression(source, "getitem", "static_getitem", "iternext"):
+                place = source.index if source.op == "static_getitem" else None
+                for owner in self._constants_in(source.value, inner):
+                    if not isinstance(owner, list | tuple):
+                        yield _NOTHING
+                    else:
+                        yield from owner[place : place + 1 or None] if type(place) is int else owner
+            else:
+                yield _NOTHING
 
     def _store(self, statement: Any) -> tuple[Any, ...] | None:
         if isinstance(statement, ir.SetItem | ir.StaticSetItem):
             index = statement.index if isinstance(statement, ir.SetItem) else statement.index_var
-            return specialized(operators.setitem), statement.target, index, statement.value
+            return self._subscripting(operators.setitem, index), statement.target, index, statement.value
         if isinstance(statement, ir.DelItem):
             return specialized(operators.delitem), statement.target, statement.index
         if not isinstance(statement, ir.SetAttr):
@@ -188,7 +219,7 @@ class _Rewriter:
 
 @compiler_pass
 def rewrite(state: Any) -> None:
-    rewriter = _Rewriter(state.func_ir)
+    rewriter = _BodyRewriter(state.func_ir)
     rewriter.fold_attributes()
     rewriter.rewrite()
 
@@ -196,7 +227,7 @@ def rewrite(state: Any) -> None:
 @compiler_pass
 def rewrite_calls(state: Any) -> None:
     """Calls of `bool`, `range` and NumPy's scalar types. It comes last: pruning branches looks for `bool`."""
-    rewriter = _Rewriter(state.func_ir)
+    rewriter = _BodyRewriter(state.func_ir)
 
     def wrapped(statement: Any, scope: Any) -> list[Any]:
         callee = rewriter.constant(statement.value.func) if assigns(statement, "call") else None

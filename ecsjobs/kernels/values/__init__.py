@@ -1,1 +1,1 @@
-"""Components, vectors and Buffers as a compiled body sees them."""
+"""Components, vectors, rotations and Buffers as a compiled body sees them."""

@@ -9,12 +9,13 @@ from llvmlite import ir
 from numba.core import cgutils, types
 
 from ecsjobs.kernels import python_builtins
-from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.arithmetic import combinators, numbers
 from ecsjobs.kernels.arithmetic.arrays import checked_index
+from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.helpers import calling_helper
 from ecsjobs.kernels.values import fields
 from ecsjobs.native.compiler import invoke
-from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, calling, raise_if, structure, unchanged
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, raise_if, structure, unchanged
 from ecsjobs.native.iteration import Iterable
 from ecsjobs.native.structs import Items, offset
 from ecsjobs.native.system import free, move_bytes
@@ -88,7 +89,9 @@ class BufferType(Indexed):
             BufferType(self.field, writable=True).call_extend(self).emit(context, builder, made, value)
             return made
 
-        return numbers.either(builder, condition, copy, lambda: unchanged(self).emit(context, builder, value))
+        return combinators.either(
+            builder, condition, copy, lambda: unchanged(self).emit(context, builder, value)
+        )
 
     def length(self, context: Any, builder: Any, value: Any) -> Any:
         return invoke(context, builder, buffers.length, [CELL], [_cell(builder, value)])

@@ -15,8 +15,9 @@ from numba.np.arrayobj import populate_array
 
 from ecsjobs.kernels.arithmetic import arrays, numbers, scalars
 from ecsjobs.kernels.arithmetic.arrays import as_item
+from ecsjobs.kernels.emitters import calling, cast, composed
 from ecsjobs.native.compiler import allocating
-from ecsjobs.native.extension import I64, Emitter, Refusal, calling, cast, composed, raise_if
+from ecsjobs.native.extension import I64, Emitter, Refusal, raise_if
 from ecsjobs.native.structs import offset
 from ecsjobs.schema.errors import FieldError
 from ecsjobs.schema.fields import Field

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 from numba.core import cgutils, imputils, types
 
-from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.arithmetic import combinators, numbers
+from ecsjobs.kernels.emitters import present
 from ecsjobs.kernels.values import fields
+from ecsjobs.kernels.values.rotations import parts_type
 from ecsjobs.kernels.values.rows import Fielded, RowType
-from ecsjobs.kernels.values.vectors import VectorType
-from ecsjobs.native.extension import I64, Emitter, FunctionType, Refusal, present, structure, unchanged
+from ecsjobs.native.extension import I64, Emitter, FunctionType, Refusal, structure, unchanged
 from ecsjobs.native.structs import offset
 from ecsjobs.native.system import move_bytes
 from ecsjobs.schema.errors import suggestion
@@ -24,13 +25,13 @@ from ecsjobs.schema.layout import Layout
 def _member_type(field: Field) -> Any:
     if field.type.shape is Shape.SCALAR:
         return fields.item_type(field)
-    return VectorType(field.type.length) if field.type.shape is Shape.VECTOR else fields.items_type(field)
+    return parts_type(field.type.length) if field.type.axes else fields.items_type(field)
 
 
 def _member(field: Field, given: Any) -> Emitter:
     """A value as the field would hold it."""
-    if field.type.shape is Shape.VECTOR:
-        return VectorType(field.type.length).parts_of(given)
+    if field.type.axes:
+        return parts_type(field.type.length).parts_of(given)
     if field.type.shape is not Shape.SCALAR:
         return fields.copied_items(field, given)
     fields.require_number(field, given)
@@ -40,14 +41,14 @@ def _member(field: Field, given: Any) -> Emitter:
         fields.check_member(context, builder, field, value, given)
         return numbers.convert(context, builder, value, given, stored)
 
-    return numbers.giving(fields.item_type(field), Emitter(stored, emit))
+    return combinators.giving(fields.item_type(field), Emitter(stored, emit))
 
 
 def _constant_member(context: Any, builder: Any, field: Field, value: Any) -> Any:
     stored, kind = field.one(value), _member_type(field)
     if field.type.shape is Shape.SCALAR:
         return context.get_constant_generic(builder, getattr(kind, "dtype", kind), stored.item())
-    if field.type.shape is Shape.VECTOR:
+    if field.type.axes:
         return context.get_constant_generic(builder, kind, field.to_python(stored))
     return context.make_constant_array(builder, kind, np.ascontiguousarray(stored))
 
@@ -161,7 +162,7 @@ def pack(context: Any, builder: Any, layout: Layout, record: Any, target: Any) -
         match field.type.shape:
             case Shape.SCALAR:
                 fields.store_item(context, builder, field, place, member, fields.item_type(field))
-            case Shape.VECTOR:
+            case Shape.VECTOR | Shape.QUAT:
                 for number, part in enumerate(cgutils.unpack_tuple(builder, member)):
                     part_place = offset(builder, place, 4 * number)
                     fields.store_item(context, builder, field, part_place, part, types.float32)

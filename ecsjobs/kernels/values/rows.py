@@ -13,12 +13,14 @@ from typing import Any
 from numba.core import cgutils, types
 from numba.core.registry import cpu_target
 
-from ecsjobs.kernels.arithmetic import arrays, numbers
+from ecsjobs.kernels.arithmetic import arrays, numbers, scalars
+from ecsjobs.kernels.emitters import chained, composed
 from ecsjobs.kernels.helpers import calling_helper, note_use, translated
 from ecsjobs.kernels.values import fields
 from ecsjobs.kernels.values.buffers import BufferType
-from ecsjobs.kernels.values.vectors import VectorType
-from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, bind, composed, structure, unchanged
+from ecsjobs.kernels.values.rotations import parts_type
+from ecsjobs.kernels.values.vectors import FloatPartsType
+from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value, bind, structure, unchanged
 from ecsjobs.native.structs import Items, offset
 from ecsjobs.schema.errors import suggestion
 from ecsjobs.schema.fields import Field
@@ -36,6 +38,11 @@ class Replacing(Emitter):
     reader: Emitter
 
 
+def truth_method(cls: type) -> Any:
+    """What Python asks whether one of the class is true, if anything."""
+    return getattr(cls, "__bool__", None) or getattr(cls, "__len__", None)
+
+
 class Fielded(Value):
     """Anything that has a declared class's fields, and so its methods, properties and constants."""
 
@@ -48,6 +55,9 @@ class Fielded(Value):
         raise NotImplementedError
 
     def op_bool(self) -> Emitter:
+        if own := truth_method(self.layout.cls):
+            answer = calling_helper(own, self)
+            return chained(answer, 1, Emitter(types.boolean, scalars.truth(answer.result).emit))
         return Emitter(types.boolean, lambda c, b, value: cgutils.true_bit)
 
     def field(self, name: str, verb: str) -> Field:
@@ -134,8 +144,8 @@ class RowType(_InPlace):
         match kind.shape:
             case Shape.SCALAR:
                 return Emitter(fields.item_type(field), load)
-            case Shape.VECTOR:
-                vector, parts = VectorType(kind.length), range(kind.length)
+            case Shape.VECTOR | Shape.QUAT:
+                vector, parts = parts_type(kind.length), range(kind.length)
                 return Emitter(
                     vector, lambda c, b, row: structure(c, b, vector, [load(c, b, row, p) for p in parts])
                 )
@@ -166,8 +176,8 @@ class RowType(_InPlace):
 
     def assign_part(self, name: str, axis: str, given: Any) -> Emitter:
         field = self._writable_field(name)
-        VectorType(field.type.length).attribute(axis)  # refuses an axis that it lacks
-        return self._store(field, "xyz".index(axis), given)
+        parts_type(field.type.length).attribute(axis)  # refuses an axis that it lacks
+        return self._store(field, field.type.axes.index(axis), given)
 
     def write(self, name: str, given: Any) -> Emitter:
         field = self._writable_field(name)
@@ -192,7 +202,7 @@ class RowType(_InPlace):
 
 def fill_array(reader: Emitter, field: Field, given: Any) -> Emitter:
     """`owner.field = value` for a field that reads as an array: `owner.field[:] = value`."""
-    if isinstance(given, VectorType | types.BaseTuple | types.List):
+    if isinstance(given, FloatPartsType | types.BaseTuple | types.List):
         source = fields.as_array(given, reader.result.dtype)
     else:
         if not arrays.is_array(given):
@@ -227,7 +237,7 @@ class ChunkType(_InPlace):
             raise Refusal(
                 f"uses {field}, a Buffer, which has no array form", "Use `@system`, which sees one entity."
             )
-        dense = kind.shape is not Shape.VECTOR and not self.layout.shared
+        dense = not kind.axes and not self.layout.shared
         array = self._array_type(field, 1 + len(field.item_shape), "C" if dense else "A")
 
         def emit(context: Any, builder: Any, rows: Any) -> Any:
@@ -235,7 +245,7 @@ class ChunkType(_InPlace):
             shape, strides = [self.op_len().emit(context, builder, rows), *map(I64, field.item_shape)], None
             if self.layout.shared:
                 strides = [I64(0), item][: array.ndim]
-            elif kind.shape is Shape.VECTOR:
+            elif kind.axes:
                 second = builder.extract_value(rows, field.column + 1)
                 strides = [item, builder.sub(builder.ptrtoint(second, I64), builder.ptrtoint(first, I64))]
             return fields.array_view(context, builder, array, first, shape, strides)

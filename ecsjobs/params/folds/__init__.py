@@ -2,6 +2,7 @@
 
 `resources` keeps a partial for each chunk. `arrays` and `entities` have too many targets for that: each call
 of a body gets partials for just the targets that it touches (`partials`), and `scatter` combines them.
+`binding` holds their memory in each world.
 """
 
 from ecsjobs.params.folds import entities, resources

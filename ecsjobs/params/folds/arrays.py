@@ -11,23 +11,17 @@ import numpy as np
 from numba.core import cgutils, types
 
 from ecsjobs.kernels import advice, operators
+from ecsjobs.kernels.addressing import stack_struct, word
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.arithmetic.arrays import checked_index
-from ecsjobs.kernels.loops import LoopScope, word
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import fields
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value
 from ecsjobs.native.structs import Struct, address_of, fetch, offset
+from ecsjobs.params.folds.binding import BoundScatter, PythonScatter
 from ecsjobs.params.folds.combining import Combiner
-from ecsjobs.params.folds.partials import (
-    CALL_WORDS,
-    BoundScatter,
-    PythonScatter,
-    ScatterCode,
-    owner_of,
-    partial_for,
-    stack_words,
-)
+from ecsjobs.params.folds.partials import CALL_WORDS, ScatterCode, owner_of, partial_for
 from ecsjobs.params.folds.scatter import Scatter, Segment
 from ecsjobs.params.protocol import SystemSetup
 from ecsjobs.schema.cells import cell_layout
@@ -134,7 +128,7 @@ class ArrayFold:
 
     def enter(self, scope: LoopScope, targets: Any) -> Callable[[], Any]:
         builder, dimensions = scope.builder, self.field.type.length
-        state = stack_words(builder, CALL_WORDS + dimensions)
+        state = stack_struct(builder, CALL_WORDS + dimensions)
         array = fetch(builder, owner_of(builder, targets), ArrayKeys, "array", BYTES)
         header = fetch(builder, array, ArrayRecord, "header", BYTES)
         for axis in range(dimensions):

@@ -137,5 +137,5 @@ class Combiner:
         """A record's memory as the columns of a table with one row."""
         found: list[np.ndarray] = []
         for name, field in self.layout.fields.items():
-            found += list(record[name].T) if field.type.shape is Shape.VECTOR else [record[name]]
+            found += list(record[name].T) if field.type.axes else [record[name]]
         return found

@@ -5,30 +5,25 @@ Which rows match is settled as the system begins, and C is written when it has e
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NoReturn
 
 import numpy as np
 from numba.core import cgutils, types
 
+from ecsjobs.kernels.addressing import stack_struct, word
 from ecsjobs.kernels.arithmetic import numbers
-from ecsjobs.kernels.loops import LoopScope, word
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native import iteration
 from ecsjobs.native.compiler import invoke
 from ecsjobs.native.extension import I1, I64, Emitter, Refusal, raise_if
 from ecsjobs.native.structs import Pointer, address_of, offset, pointers_to
+from ecsjobs.params import lookup
 from ecsjobs.params.folds import row_keys
+from ecsjobs.params.folds.binding import BoundScatter, PythonScatter
 from ecsjobs.params.folds.combining import Combiner
-from ecsjobs.params.folds.partials import (
-    CALL_WORDS,
-    BoundScatter,
-    PythonScatter,
-    ScatterCode,
-    owner_of,
-    partial_for,
-    stack_words,
-)
+from ecsjobs.params.folds.partials import CALL_WORDS, ScatterCode, owner_of, partial_for
 from ecsjobs.params.folds.row_keys import KeyFinder, RowKeys
 from ecsjobs.params.folds.scatter import Segment
 from ecsjobs.params.lookup import is_filtered
@@ -70,12 +65,8 @@ class _FoldQueryType(iteration.Iterable):
         entity = numbers.convert(context, builder, entity, given, types.int64)
         return invoke(context, builder, row_keys.key_of, kinds, [finder, entity, *flags])
 
-    def _require_id(self, given: Any) -> None:
-        if not isinstance(given, types.Integer):
-            raise Refusal(f"looks a {given} up in a query", "A query is indexed by one entity's id.")
-
     def op_contains(self, given: Any) -> Emitter:
-        self._require_id(given)
+        lookup.require_id(given)
         return Emitter(
             types.boolean,
             lambda c, b, states, entity: b.icmp_signed(
@@ -84,7 +75,7 @@ class _FoldQueryType(iteration.Iterable):
         )
 
     def op_getitem(self, given: Any) -> Emitter:
-        self._require_id(given)
+        lookup.require_id(given)
 
         def emit(context: Any, builder: Any, states: Any, entity: Any) -> Any:
             rows, message = [], f"the entity does not match {self}; test with `entity in query`"
@@ -212,7 +203,7 @@ class FoldQueryParam(Param[FoldQuery], serves=FoldQuery):
 
     def enter(self, scope: LoopScope, bound: Any) -> Callable[[], Any]:
         builder, before_calls = scope.builder, []
-        states = stack_words(builder, _STATE_WORDS * len(self._codes))
+        states = stack_struct(builder, _STATE_WORDS * len(self._codes))
         for number, code in enumerate(self._codes):
             targets, state = word(builder, bound, number), offset(builder, states, 8 * _STATE_WORDS * number)
             before_calls.append(code.enter(scope, targets, state))
@@ -231,13 +222,10 @@ class FoldQueryParam(Param[FoldQuery], serves=FoldQuery):
     def python_begin(self) -> None:
         self._query = _PythonFoldQuery(self.term, self.view)
 
-    def _values(self, visit: Visit) -> Iterator[Any]:
+    def python_values(self, visit: Visit) -> Iterator[Any]:
         for _ in visit.entities:
             self._query._end_call()
             yield self._query
-
-    def python_values(self, visit: Visit) -> Iterable[Any]:
-        return self._values(visit)
 
     def python_end(self) -> None:
         self._query._write()

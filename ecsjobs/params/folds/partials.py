@@ -9,21 +9,20 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 from llvmlite import ir
 from numba.core import cgutils, types
 
-from ecsjobs.kernels.loops import LoopScope, column_data, is_set, row_size
+from ecsjobs.kernels.addressing import column_data, is_set, row_size
+from ecsjobs.kernels.loops import LoopScope, out_of_memory_if
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I8, I32, I64, raise_if
-from ecsjobs.native.log import Log, Logs, OwnedLog, reserve
-from ecsjobs.native.structs import Many, Pointer, Struct, address_of, fetch, offset, put, run_of
+from ecsjobs.native.log import Log, reserve
+from ecsjobs.native.structs import Many, Pointer, Struct, fetch, offset, put
 from ecsjobs.native.system import call
 from ecsjobs.params.folds import overflow, scatter
 from ecsjobs.params.folds.combining import STACK_BYTES, Combiner
 from ecsjobs.params.folds.overflow import Overflow, Partial
-from ecsjobs.params.folds.scatter import BLOCK_SHIFT, BUCKETS, Contributor, Scatter, Segment
-from ecsjobs.params.protocol import ExtraJob, Hook, SystemSetup
+from ecsjobs.params.folds.scatter import BLOCK_SHIFT, Contributor, Scatter, Segment
 
 _KEY_BYTES = 4
 
@@ -81,10 +80,6 @@ def owner_of(builder: Any, targets: Any) -> Any:
     return fetch(builder, fetch(builder, targets, Targets, "scatter", BYTES), Scatter, "owner", BYTES)
 
 
-def stack_words(builder: Any, count: int) -> Any:
-    return builder.bitcast(cgutils.alloca_once(builder, ir.ArrayType(I64, count)), BYTES)
-
-
 def partial_for(context: Any, builder: Any, combiner: Combiner, state: Any, key: Any) -> Any:
     """In a body: the address of this call's partial for a target. `state` is its `Call`."""
     first, record = fetch(builder, state, Call, "key"), fetch(builder, state, Call, "record", BYTES)
@@ -115,7 +110,7 @@ class ScatterCode:
         self._export_write(scope.loop.module)
         kinds, values = [Pointer(Targets), types.int64], [targets, scope.worker]
         mode = invoke(context, builder, _begin_unit, [*kinds, types.int64], [*values, scope.unit])
-        _fail_if(builder, builder.icmp_signed("<", mode, I64(0)))
+        out_of_memory_if(builder, builder.icmp_signed("<", mode, I64(0)))
         native, others = (
             fetch(builder, targets, Targets, "scatter", BYTES),
             invoke(context, builder, _overflow, kinds, values),
@@ -180,7 +175,7 @@ class ScatterCode:
                 with logged:
                     values = [buckets, builder.lshr(key, shift), I64(_KEY_BYTES + self.combiner.size)]
                     place = invoke(context, builder, _claim, [Pointer(Log), types.int64, types.int64], values)
-                    _fail_if(builder, cgutils.is_null(builder, place))
+                    out_of_memory_if(builder, cgutils.is_null(builder, place))
                     place = builder.inttoptr(place, BYTES)
                     builder.store(
                         builder.trunc(builder.and_(key, in_bucket), I32),
@@ -244,73 +239,3 @@ class ScatterCode:
 
 def _data(builder: Any, native: Any, name: str) -> Any:
     return fetch(builder, fetch(builder, native, Scatter, name, BYTES), Log, "data", BYTES)
-
-
-def _fail_if(builder: Any, condition: Any) -> None:
-    """A kernel that fails with no `Failure` has run out of memory."""
-    with builder.if_then(condition, likely=False):
-        builder.ret(I64(-1))
-
-
-class BoundScatter:
-    """The memory of one scatter in one world, and its hooks and job in the system's setup."""
-
-    def __init__(self, setup: SystemSetup, code: ScatterCode, keys: Struct, number_keys: Hook) -> None:
-        """`number_keys` sets the scatter's `segments` and `keys`, from `keys`, as the system begins."""
-        start, workers = code.combiner.start(), setup.workers
-        self._buckets, self._runs = Logs(workers * BUCKETS), Logs(workers)
-        self._overflows = overflow.Overflows(workers, start)
-        contributors = [
-            Contributor(buckets=self._buckets.run[n * BUCKETS], runs=self._runs.run[n])
-            for n in range(workers)
-        ]
-        self.scatter = Scatter(
-            owner=keys,
-            size=start.nbytes,
-            start=start,
-            adds_to=int(code.combiner.adds_to),
-            contributors=run_of(Contributor, contributors),
-            contributor_count=workers,
-            **{name: OwnedLog() for name in ("totals", "touched", "marks")},
-            **{name: setup.code.address(name + code.name) for name in ("replay", "write")},
-        )
-        keys.link(scatter=address_of(self.scatter))
-        self.targets = Targets(scatter=self.scatter, overflows=self._overflows.run)
-        self.targets.link(begin_unit=scatter.begin_unit.address, record_for=overflow.record_for.address)
-        setup.by_chunk = True
-        setup.before += [number_keys, (scatter.open_scatter.address, address_of(self.scatter))]
-        setup.finishing_jobs.append(ExtraJob("fold", scatter.finish.address, address_of(self.scatter)))
-
-    def abandon(self) -> None:
-        self.scatter.clean = 0
-
-
-class PythonScatter:
-    """The same for a Python body, whose calls come in order."""
-
-    def __init__(self, combiner: Combiner) -> None:
-        self.combiner, self._start = combiner, combiner.start()
-        self._partials: dict[int, tuple[np.ndarray, list[np.ndarray]]] = {}
-        self._totals: dict[int, np.ndarray] = {}
-
-    def partial_for(self, key: int) -> list[np.ndarray]:
-        """Its columns, each of one row."""
-        if key not in self._partials:
-            record = self._start.copy()
-            self._partials[key] = record, self.combiner.columns(record)
-        return self._partials[key][1]
-
-    def end_call(self) -> None:
-        for key, (partial, _) in self._partials.items():
-            if key not in self._totals:
-                self._totals[key] = self._start.copy()
-            self.combiner.combine(self._totals[key], partial)
-        self._partials.clear()
-
-    def totals(self, keys: int) -> np.ndarray:
-        """A record for each key."""
-        self.end_call()
-        totals = np.repeat(self._start, keys)
-        for key, total in self._totals.items():
-            totals[key] = total[0]
-        return totals

@@ -5,7 +5,7 @@ Its `NDArray` fields are folded apart, by `arrays`.
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from types import SimpleNamespace
 from typing import Any
 
@@ -13,7 +13,8 @@ import numpy as np
 from llvmlite import ir
 from numba.core import cgutils
 
-from ecsjobs.kernels.loops import LoopScope, column_data, word
+from ecsjobs.kernels.addressing import column_data, word
+from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values.rows import RowType
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal
@@ -182,7 +183,7 @@ class FoldParam(Param[Fold], serves=Fold):
         self._combiner.combine(self._total, self._partial)
         self._partial[:] = self._start
 
-    def _values(self, visit: Visit) -> Iterator[Any]:
+    def python_values(self, visit: Visit) -> Iterator[Any]:
         for _ in visit.entities:
             if visit.unit != self._unit or self._combiner.picks:
                 self._combine()
@@ -190,9 +191,6 @@ class FoldParam(Param[Fold], serves=Fold):
             for array in self._python_arrays.values():
                 array.scatter.end_call()
             yield self._handle
-
-    def python_values(self, visit: Visit) -> Iterable[Any]:
-        return self._values(visit)
 
     def python_end(self) -> None:
         self._combine()

@@ -153,9 +153,8 @@ def _replay(scatter: Scatter, bucket: int) -> None:
             call(scatter.replay, totals, touched, data + sizes[place], data + sizes[place + BUCKETS])
     for worker in range(scatter.contributor_count if scatter.marks.size else 0):
         log = scatter.contributors[worker].buckets[bucket]
-        if (
-            log.capacity > 8 * log.size + _SPARE_BYTES
-        ):  # or a crowd that moves would fill every bucket in turn
+        # Free an oversized log, or a crowd that moves across the keys would leave every bucket's at its peak.
+        if log.capacity > 8 * log.size + _SPARE_BYTES:
             free(log.data)
             log.data = log.size = log.capacity = 0
 

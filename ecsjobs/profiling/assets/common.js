@@ -10,7 +10,7 @@ const counted = (n, noun, plural = `${noun}s`) => `${amount(n)} ${n === 1 ? noun
 
 function duration(ns, digits = 3) {
   const [unit, size] = [["s", 1e9], ["ms", 1e6], ["µs", 1e3]].find(([, size]) => ns >= 0.9995 * size) ?? ["ns", 1];
-  return `${Number((ns / size).toPrecision(digits))} ${unit}`;
+  return `${Number((ns / size).toPrecision(digits))}\u00a0${unit}`;
 }
 
 function filled(node, attributes, children) {
@@ -25,9 +25,21 @@ const shape = (tag, attributes = {}, ...children) =>
 /** Text in which backticks mark code. */
 const prose = (text) => text.split("`").map((part, place) => (place % 2 ? element("code", {}, part) : part));
 
-// Light enough for dark text, on either theme.
-const PALETTE = ["#7fa8f8", "#5ecfb1", "#f6c062", "#c3a0f5", "#f79ab3", "#a5d66f", "#6fcdee", "#f5a273", "#d9c9a3", "#e7a0e3"];
 const SYNC_COLOUR = "#9aa4b6";
+/** Light enough for dark text, on either theme. Hues a golden angle apart never repeat. */
+const systemColour = (number) => `oklch(${[0.74, 0.81, 0.88][number % 3]} 0.115 ${(262 + 222.5 * number) % 360})`;
+
+/** Gives each of a view's labels its colour, and its row of the profile's figures. */
+function completeLabels({ labels }, profile) {
+  const colours = new Map(); // a system's copy or grid has the system's colour
+  let [job, sync] = [0, 0];
+  for (const label of labels) {
+    const [system] = label.systems;
+    if (system !== undefined && !colours.has(system)) colours.set(system, systemColour(colours.size));
+    const row = label.kind === "sync" ? profile.syncs[sync++] : label.systems.length ? profile.systems[job++] : {};
+    Object.assign(label, row, { colour: colours.get(system) ?? SYNC_COLOUR });
+  }
+}
 
 function themeColours() {
   const probe = document.body.appendChild(element("i"));
@@ -63,22 +75,32 @@ function firstAbove(sorted, value) {
   return low;
 }
 
-function showTooltip(event, title, ...lines) {
+/** A title and its lines, for a tooltip or a panel of details. Lines that are false are left out. */
+const described = ([title, ...lines]) =>
+  [element("b", {}, title), ...lines.filter(Boolean).map((line) => element("p", {}, prose(line)))];
+
+/** A mouse's preview of what a click would show. With nothing to describe, it goes. */
+function showTooltip(event, description) {
+  if (!description || event.pointerType === "touch") return hideTooltip();
   const tooltip = byId("tooltip");
-  tooltip.replaceChildren(element("p", {}, title), ...lines.filter(Boolean).map((line) => element("p", {}, prose(line))));
+  tooltip.replaceChildren(...described(description));
   tooltip.hidden = false;
   tooltip.style.left = "0";
-  const below = event.clientY + 16;
-  tooltip.style.left = `${clamp(event.clientX + 14, 0, innerWidth - tooltip.offsetWidth - 20)}px`;
-  tooltip.style.top = `${below + tooltip.offsetHeight < innerHeight ? below : below - tooltip.offsetHeight - 28}px`;
+  const [below, room] = [event.clientY + 16, document.documentElement.clientWidth - tooltip.offsetWidth];
+  tooltip.style.left = `${clamp(event.clientX + 14, 0, room - 4)}px`;
+  tooltip.style.top = `${below + tooltip.offsetHeight < innerHeight ? below : Math.max(below - tooltip.offsetHeight - 28, 0)}px`;
 }
 
 function hideTooltip() {
   byId("tooltip").hidden = true;
 }
 
-function withTooltip(node, ...lines) {
-  node.onpointermove = (event) => showTooltip(event, ...lines);
-  node.onpointerleave = hideTooltip;
-  return node;
+/** `actions` has a function for each key that it handles, named like "Home" or "Shift+ArrowLeft". */
+function onKeys(node, actions) {
+  node.onkeydown = (event) => {
+    const action = (event.shiftKey && actions[`Shift+${event.key}`]) || actions[event.key];
+    if (!action || event.ctrlKey || event.metaKey || event.altKey) return; // those are the browser's
+    event.preventDefault();
+    action();
+  };
 }

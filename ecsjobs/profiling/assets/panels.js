@@ -23,7 +23,13 @@ function drawAdvice(profile) {
   byId("advice").replaceChildren(...profile.advice.map((advice) => element(
     "li",
     { class: advice.redesign ? "redesign" : "" },
-    element("div", {}, element("b", {}, duration(advice.stake_ns)), element("small", {}, `${percent(advice.stake_ns / frameNs)} of a frame`)),
+    element(
+      "div",
+      { class: "stake" },
+      element("b", {}, duration(advice.stake_ns)),
+      element("small", {}, `${percent(advice.stake_ns / frameNs)} of a frame`),
+      element("small", { class: "effort" }, advice.redesign ? "a redesign" : "a small edit"),
+    ),
     element("div", {}, element("p", {}, prose(advice.problem)), element("p", { class: "fix" }, prose(advice.fix))),
   )));
 }
@@ -31,18 +37,15 @@ function drawAdvice(profile) {
 function drawPrediction(profile) {
   const predicted = Object.entries(profile.predicted_ns).map(([workers, ns]) => [+workers, ns, ns ? profile.predicted_ns[1] / ns : 1]);
   const most = Math.max(...predicted.map(([, , ratio]) => ratio), 2);
-  byId("prediction").replaceChildren(...predicted.map(([workers, ns, ratio]) => withTooltip(
-    element(
-      "div",
-      { class: workers === profile.workers ? "traced" : "" },
-      `${ratio.toFixed(ratio < 10 ? 1 : 0)}×`,
-      element("i", { style: `height: calc((100% - 44px) * ${ratio / most})` }),
-      element("small", {}, workers),
-    ),
-    counted(workers, "worker"),
-    `Predicted: ${duration(ns)} a frame`,
-    workers === profile.workers && `Measured: ${duration(profile.frame_ns.mean)}`,
+  byId("prediction").replaceChildren(...predicted.map(([workers, ns, ratio]) => element(
+    "tr",
+    { class: workers === profile.workers ? "traced" : "" },
+    element("th", { scope: "row" }, workers),
+    element("td", {}, element("i", { style: `width: ${(100 * ratio) / most}%` })),
+    element("td", {}, `${ratio.toFixed(2)}×`),
+    element("td", {}, duration(ns)),
   )));
+  byId("measured").textContent = `Blue is the count that was traced, whose mean frame took ${duration(profile.frame_ns.mean)}.`;
 }
 
 /** A column is [heading, key, cell, whether it holds words]. A click on its heading sorts by it. */
@@ -58,7 +61,8 @@ function drawTable(table, rows, columns, sortedBy, descending = true) {
     const state = key === sortedBy ? { "aria-sort": descending ? "descending" : "ascending" } : {};
     return element("th", { class: words ? "words" : "", ...state }, button);
   });
-  const cells = (row) => columns.map(([, key, cell, words]) => element("td", { class: words ? "words" : "" }, cell(row[key], row)));
+  const cells = (row) => columns.map(([heading, key, cell, words]) =>
+    element("td", { class: words ? "words" : "", "data-heading": heading }, cell(row[key], row)));
   table.replaceChildren(
     element("thead", {}, element("tr", {}, headings)),
     element("tbody", {}, sorted.map((row) => element("tr", {}, cells(row)))),
@@ -77,7 +81,7 @@ function drawTables(view, profile) {
     ["Elapsed", "elapsed_ns", time],
     ["Entities", "entities", (count) => (count ? amount(count) : "–")],
     ["ns / entity", "ns_per_entity", (ns) => (ns === null ? "–" : ns < 100 ? ns.toFixed(2) : amount(ns))],
-    ["Critical", "critical", (critical) => (critical ? "yes" : "")],
+    ["Critical", "critical", (critical) => (critical ? "yes" : "–")],
     ["Notes", "note", prose, true],
   ], "work_ns");
   drawTable(byId("syncs"), profile.syncs, [

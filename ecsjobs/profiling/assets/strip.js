@@ -5,17 +5,35 @@ class Strip {
   constructor(canvas, timeline) {
     Object.assign(this, { canvas, timeline, frames: timeline.view.frames, times: timeline.profile.frame_ns });
     this.ceiling = Math.max(Math.min(this.times.max, 3 * this.times.p90), 1); // one spike must not flatten the rest
-    canvas.onpointerdown = canvas.onpointermove = (event) => this.point(event);
+    const last = this.frames.length.length - 1;
+    const step = (by) => () => timeline.selectFrame(clamp(this.current + by, 0, last));
+    const page = Math.ceil(last / 10);
+    onKeys(canvas, {
+      ArrowLeft: step(-1), ArrowDown: step(-1), PageDown: step(-page), Home: step(-last),
+      ArrowRight: step(1), ArrowUp: step(1), PageUp: step(page), End: step(last),
+    });
+    canvas.onclick = (event) => this.choose(event);
+    canvas.onpointermove = (event) => {
+      if (event.buttons) this.choose(event);
+      showTooltip(event, event.offsetX >= GUTTER && this.bars && timeline.describe({ frame: this.frameAt(event) }));
+    };
     canvas.onpointerleave = hideTooltip;
+    canvas.ariaValueMax = last;
   }
 
-  point(event) {
-    const frame = this.bars?.[Math.floor((event.offsetX - GUTTER) / this.pitch)];
-    if (frame === undefined) return hideTooltip();
-    const alive = `${counted(this.frames.alive[frame], "entity", "entities")} at its end`;
-    showTooltip(event, `frame ${this.frames.number[frame]}`, duration(this.frames.length[frame]), alive);
-    if (event.buttons) this.timeline.showFrames(frame, 1);
+  get note() {
+    const [{ unbroken, length: { length: kept } }, all] = [this.frames, this.timeline.profile.frames];
+    const first = unbroken ? `the first ${amount(unbroken)}, and of the rest ` : "";
+    return [
+      kept < all && `${amount(kept)} of ${amount(all)}: ${first}the slowest`,
+      "select one to see it below",
+      this.times.max > this.ceiling && "red is off the scale",
+    ].filter(Boolean).join("; ");
   }
+
+  get current() { return this.timeline.shownFrames[0]; }
+  frameAt(event) { return this.bars[clamp(Math.floor((event.offsetX - GUTTER) / this.pitch), 0, this.bars.length - 1)]; }
+  choose(event) { if (this.bars) this.timeline.selectFrame(this.frameAt(event)); }
 
   draw(colours) {
     const [context, lengths] = [pen(this.canvas, STRIP_HEIGHT), this.frames.length];
@@ -30,6 +48,8 @@ class Strip {
       });
     }
     this.pitch = width / count;
+    this.canvas.ariaValueNow = this.current;
+    this.canvas.ariaValueText = this.timeline.describe({ frame: this.current }).join(", ");
     const [first, last] = this.timeline.shownFrames.map(barOf);
     this.bars.forEach((frame, bar) => {
       const shown = bar >= first && bar <= last;

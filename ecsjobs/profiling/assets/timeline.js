@@ -1,12 +1,24 @@
 const GUTTER = 104;
 const AXIS = 22;
 
-/** A lane for each worker. Frames lie end to end, without the time that the program spent between them. */
+/** The text, or if it is too wide its two ends: long names often differ only in the last few letters. */
+function shortened(context, text, room) {
+  const letters = [...text];
+  let kept = Math.min(Math.floor((letters.length * room) / context.measureText(text).width), letters.length);
+  if (kept === letters.length) return text;
+  const ends = () => `${letters.slice(0, (kept + 1) >> 1).join("")}…${letters.slice(letters.length - (kept >> 1)).join("")}`;
+  while (kept > 0 && context.measureText(ends()).width > room) kept--;
+  return kept < 4 ? "" : ends();
+}
+
+/**
+ * A lane for each worker. Frames lie end to end, without the time that the program spent between them.
+ * A place in it is { worker, span }, or { frame }. `onChange` is called when it needs drawing.
+ */
 class Timeline {
   constructor(canvas, view, profile, onChange) {
-    Object.assign(this, { canvas, view, profile, onChange });
+    Object.assign(this, { canvas, view, profile, onChange, width: canvas.clientWidth, selected: null });
     const lengths = view.frames.length;
-    this.median = lengths.toSorted((a, b) => a - b)[lengths.length >> 1];
     this.frameStarts = new Float64Array(lengths.length);
     let clock = 0;
     lengths.forEach((length, frame) => {
@@ -16,19 +28,20 @@ class Timeline {
     this.total = Math.max(clock, 1);
     this.lanes = view.lanes.map((lane) => this.placed(lane));
     this.laneHeight = clamp(Math.floor(420 / this.lanes.length), 14, 34);
-    this.listen();
+    steer(this);
   }
 
   placed(lane) {
     const [starts, ends] = [new Float64Array(lane.start.length), new Float64Array(lane.start.length)];
     let span = 0;
-    lane.counts.forEach((count, frame) => {
+    const spansSoFar = lane.counts.map((count, frame) => {
       for (const stop = span + count; span < stop; span++) {
         starts[span] = this.frameStarts[frame] + lane.start[span];
         ends[span] = starts[span] + lane.length[span];
       }
+      return span;
     });
-    return { ...lane, starts, ends };
+    return { ...lane, starts, ends, spansSoFar };
   }
 
   get scale() { return Math.max(this.width - GUTTER, 1) / (this.to - this.from); }
@@ -41,6 +54,7 @@ class Timeline {
     const length = Math.min(Math.max(to - from, 100), this.total);
     this.from = clamp(from, 0, this.total - length);
     this.to = this.from + length;
+    hideTooltip();
     this.onChange();
   }
 
@@ -49,19 +63,20 @@ class Timeline {
     this.show(this.frameStarts[first], this.frameStarts[last] + this.view.frames.length[last]);
   }
 
-  /** The two frames in a row that are nearest the median. */
+  /** The two frames in a row that are nearest the median; where there is little room, the first of them. */
   showTypical() {
-    const off = this.view.frames.length.map((length) => Math.abs(length - this.median));
+    const off = this.view.frames.length.map((length) => Math.abs(length - this.profile.frame_ns.p50));
     const cost = (frame) => off[frame] + (off[frame + 1] ?? Infinity);
-    this.showFrames(off.reduce((best, _, frame) => (cost(frame) < cost(best) ? frame : best), 0), 2);
+    const best = off.reduce((best, _, frame) => (cost(frame) < cost(best) ? frame : best), 0);
+    this.showFrames(best, this.width < 600 ? 1 : 2);
   }
 
   showSlowest() {
     const lengths = this.view.frames.length;
-    this.showFrames(lengths.reduce((best, length, frame) => (length > lengths[best] ? frame : best), 0), 1);
+    this.selectFrame(lengths.reduce((best, length, frame) => (length > lengths[best] ? frame : best), 0));
   }
 
-  zoom(factor, about = (this.from + this.to) / 2) {
+  zoom(factor, about = this.centre) {
     factor = Math.max(factor, 100 / (this.to - this.from));
     this.show(about - (about - this.from) * factor, about + (this.to - about) * factor);
   }
@@ -70,52 +85,63 @@ class Timeline {
     this.show(this.from + pixels / this.scale, this.to + pixels / this.scale);
   }
 
-  listen() {
-    const canvas = this.canvas;
-    let grabbedAt = 0;
-    canvas.onwheel = (event) => {
-      event.preventDefault();
-      hideTooltip();
-      const pixels = event.deltaMode ? 30 : 1;
-      if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.pan(event.deltaX * pixels);
-      else this.zoom(Math.exp(event.deltaY * pixels * 0.003), this.time(Math.max(event.offsetX, GUTTER)));
-    };
-    canvas.onpointerdown = (event) => {
-      canvas.setPointerCapture(event.pointerId);
-      grabbedAt = event.clientX;
-      hideTooltip();
-    };
-    canvas.onpointermove = (event) => {
-      if (!canvas.hasPointerCapture(event.pointerId)) return this.hover(event);
-      this.pan(grabbedAt - event.clientX);
-      grabbedAt = event.clientX;
-    };
-    canvas.onpointerleave = hideTooltip;
-    canvas.ondblclick = (event) => this.showFrames(this.frameAt(this.time(event.offsetX)), 1);
-    canvas.onkeydown = (event) => {
-      const [pan, zoom] = [{ ArrowLeft: -80, ArrowRight: 80 }[event.key], { ArrowUp: 0.7, ArrowDown: 1 / 0.7 }[event.key]];
-      if (pan) this.pan(pan);
-      if (zoom) this.zoom(zoom);
-      if (pan || zoom) event.preventDefault();
-    };
+  select(place) {
+    this.selected = place;
+    this.onChange();
   }
 
-  hover(event) {
-    const worker = Math.floor((event.offsetY - AXIS) / this.laneHeight);
-    const [lane, time, slack] = [this.lanes[worker], this.time(event.offsetX), 2 / this.scale];
-    if (!lane || event.offsetX < GUTTER) return hideTooltip();
-    const near = [0, slack].map((reach) => [firstAbove(lane.ends, time - reach), reach]);
-    const [span] = near.find(([span, reach]) => lane.starts[span] <= time + reach) ?? [];
-    if (span === undefined) return hideTooltip();
+  selectFrame(frame) {
+    this.showFrames(frame, 1);
+    this.select({ frame });
+  }
+
+  /** The span of a worker that is nearest a time, if it has one within `reach` of it. */
+  nearest(worker, time, reach = Infinity) {
+    const lane = this.lanes[worker];
+    if (!lane) return null;
+    const distance = (span) => Math.max(lane.starts[span] - time, time - lane.ends[span], 0);
+    const next = firstAbove(lane.ends, time);
+    const [span] = [next, next - 1].filter((span) => distance(span) <= reach).sort((a, b) => distance(a) - distance(b));
+    return span === undefined ? null : { worker, span };
+  }
+
+  /** The span within `pixels` of a point on the canvas. */
+  spanAt(x, y, pixels) {
+    return x < GUTTER ? null : this.nearest(Math.floor((y - AXIS) / this.laneHeight), this.time(x), pixels / this.scale);
+  }
+
+  extent({ worker, span }) {
+    return [this.lanes[worker].starts[span], this.lanes[worker].ends[span]];
+  }
+
+  /** Whether a place is a span, of which some is shown. */
+  inSight(place) {
+    if (place?.span === undefined) return false;
+    const [start, end] = this.extent(place);
+    return end >= this.from && start <= this.to;
+  }
+
+  /** The middle of what is shown of the selected span, or else of all that is shown. */
+  get centre() {
+    const [start, end] = this.inSight(this.selected) ? this.extent(this.selected) : [this.from, this.to];
+    return (Math.max(start, this.from) + Math.min(end, this.to)) / 2;
+  }
+
+  describe({ worker, span, frame }) {
+    const frames = this.view.frames;
+    if (frame !== undefined) {
+      const alive = counted(frames.alive[frame], "entity", "entities");
+      return [`frame ${frames.number[frame]}`, duration(frames.length[frame]), `${alive} at its end`];
+    }
+    const lane = this.lanes[worker];
     const [label, length, items] = [this.view.labels[lane.label[span]], lane.length[span], lane.items[span]];
-    showTooltip(
-      event,
+    return [
       label.name,
-      `${duration(length)} on worker ${worker}, in frame ${this.view.frames.number[this.frameAt(lane.starts[span])]}`,
+      `${duration(length)} on worker ${worker}, in frame ${frames.number[firstAbove(lane.spansSoFar, span)]}`,
       label.kind === "sync" && counted(items, "command"),
       label.kind === "systems" && items && `${counted(items, "entity", "entities")}, ${duration(length / items)} each`,
       label.note,
-    );
+    ];
   }
 
   draw(colours) {
@@ -128,12 +154,19 @@ class Timeline {
       context.fillRect(GUTTER, top, this.width, thickness);
       this.drawLane(context, lane, top, thickness);
       context.fillStyle = colours.text;
-      context.fillText(worker ? `worker ${worker}` : "caller", 0, top + thickness / 2);
+      context.fillText(`worker ${worker}`, 0, top + thickness / 2);
       context.fillStyle = colours.muted;
       const use = percent(this.profile.worker_use[worker]);
       context.fillText(use, GUTTER - 6 - context.measureText(use).width, top + thickness / 2);
     });
     this.drawAxis(context, colours, height);
+    if (this.inSight(this.selected)) this.drawSelection(context, colours);
+  }
+
+  drawSelection(context, colours) {
+    const [left, right] = this.extent(this.selected).map((time) => clamp(this.x(time), GUTTER, this.width - 2));
+    Object.assign(context, { strokeStyle: colours.text, lineWidth: 2 });
+    context.strokeRect(left - 1, AXIS + this.selected.worker * this.laneHeight, right - left + 2, this.laneHeight - 1);
   }
 
   /** It skips to the next pixel after each span, so its cost depends on the width and not on the spans. */
@@ -145,11 +178,10 @@ class Timeline {
       context.fillStyle = label.colour;
       context.fillRect(left, top, Math.max(width - (width > 4 ? 1 : 0), 1), thickness);
       if (width > 30) {
-        const room = Math.floor((width - 10) / 6.4);
-        const full = `${label.name}  ${duration(lane.length[span])}`;
-        const text = [full, label.name].find((text) => text.length <= room) ?? `${label.name.slice(0, room - 1)}…`;
+        const [room, full] = [width - 10, `${label.name}  ${duration(lane.length[span])}`];
+        const text = context.measureText(full).width <= room ? full : shortened(context, label.name, room);
         context.fillStyle = "#10151f";
-        context.fillText(text, left + 6, top + thickness / 2 + 0.5, width - 9);
+        context.fillText(text, left + 6, top + thickness / 2 + 0.5);
       }
       span = Math.max(span + 1, firstAbove(lane.ends, this.time(left + 1)));
     }

@@ -1,6 +1,6 @@
 """Runs frames a system at a time, for debugging.
 
-It binds the schedule afresh, so `run` pays nothing for it: the same kernels, unfused and on one worker, which
+It binds the schedule apart, so `run` pays nothing for it: the same kernels, unfused and on one worker, which
 takes the jobs in listed order. An empty Python job after each system hands control back.
 """
 
@@ -21,7 +21,6 @@ from ecsjobs.runtime.bound_system import BoundSystem
 from ecsjobs.runtime.driver import Driver
 from ecsjobs.runtime.phases import BoundPhase
 from ecsjobs.runtime.sync_points import AT_PAUSE
-from ecsjobs.schema.builtin import TIME
 from ecsjobs.schema.errors import BusyError
 from ecsjobs.storage.store import FRAME
 from ecsjobs.storage.turns import writes
@@ -55,22 +54,22 @@ class _PausingPhase(BoundPhase):
 
 
 class _Stepper(Driver):
-    def __init__(self, bound: BoundSchedule, dt: float) -> None:
+    def __init__(self, bound: BoundSchedule) -> None:
         super().__init__(bound)
         bound.is_simple = False
-        self._dt, self._pool, self._frame = dt, Pool(1), 0
+        self._pool, self._frame = Pool(1), 0
         self._step: Step | None = None
         self._played: int | None = None  # the count of commands as the latest system's began to be applied
 
     @writes("self.store")
-    def next_step(self, world: World) -> Step | None:
+    def next_step(self, world: World, dt: float) -> Step | None:
         """Run to the next pause, beginning a frame if none is under way. None at the frame's end."""
         turn, begins, self._step = self.store.turn, not self.bound.is_mid_frame, None
         try:
             turn.paused = False
             with HeldInterrupt():
                 if begins:
-                    self.bound.dt[0], self._frame = self._dt, self.store.resource(TIME).columns[2].item(0)
+                    self.bound.dt[0], self._frame = dt, self.store.frame
                 self.advance(world, self._pool, int(begins))
         finally:
             turn.paused = True
@@ -101,20 +100,23 @@ class _Stepper(Driver):
 
 
 def steps(
-    plan: Plan, kernels: Mapping[System, Kernel], world: World, count: int, dt: float
+    plan: Plan, kernels: Mapping[System, Kernel], world: World, count: int, dt: float, schedule: Any
 ) -> Generator[Step, None, None]:
     """Each step takes a turn of its own, so any thread may use a pause, or go on from it."""
     store = world._runtime.store
     begun: list[bool] = []  # filled inside `_begin`, as Ctrl-C may come before it returns
     try:
-        stepper = _begin(plan, kernels, world, dt, begun)
+        # Binding costs more than most frames. A stepper is kept only once it has ended its frames whole.
+        kept, key = world._runtime.drivers.setdefault(schedule, {}), ("steps", bool(kernels))
+        stepper = _begin(plan, kernels, world, kept.pop(key, None), begun)
         try:
             for _ in range(count):
-                while step := stepper.next_step(world):
+                while step := stepper.next_step(world, dt):
                     yield step
+            kept[key] = stepper
         finally:  # leaving early must not leave half a frame, unless the world's memory is going too
             while not sys.is_finalizing() and store.owner() is not None and stepper.bound.is_mid_frame:
-                stepper.next_step(world)
+                stepper.next_step(world, dt)
     finally:
         if begun:
             world._runtime.last_driver = None
@@ -124,17 +126,19 @@ def steps(
 
 @writes("world._runtime.store")
 def _begin(
-    plan: Plan, kernels: Mapping[System, Kernel], world: World, dt: float, begun: list[bool]
+    plan: Plan, kernels: Mapping[System, Kernel], world: World, stepper: _Stepper | None, begun: list[bool]
 ) -> _Stepper:
     store = world._runtime.store
     if store.turn.in_frame:
         raise BusyError("This world is already running a frame. Finish or close the steps begun before.")
     store.turn.close()
     begun.append(True)
-    store.turn.in_frame = store.turn.paused = True
-    store.pins.add(FRAME)
-    bound = BoundSchedule(plan, kernels, None, store, 1, world.strict, _PausingPhase)
-    bound.refuse_inside_a_loop()
+    store.turn.paused = True
+    store.enter_frame()
+    if stepper is None:
+        with HeldInterrupt():  # as in `Schedule._bind`
+            stepper = _Stepper(BoundSchedule(plan, kernels, None, store, 1, world.strict, _PausingPhase))
+    stepper.bound.refuse_inside_a_loop()
     # If only the generator held it, the collector could free its commands before it closed the generator.
-    stepper = world._runtime.last_driver = _Stepper(bound, dt)
+    world._runtime.last_driver = stepper
     return stepper

@@ -1,1 +1,1 @@
-"""The jobs that call kernels: over whole tables, over listed rows, or over gathered rows."""
+"""The jobs that call kernels: over tables, listed rows, gathered rows, shuffled rows or cells."""

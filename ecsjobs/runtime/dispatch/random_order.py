@@ -26,7 +26,7 @@ def _mixed(bits: int) -> int:
 
 
 @entry
-def shuffle_rows(rows: int, count: int, system_state: SystemState) -> None:
+def shuffle_listed(rows: int, count: int, system_state: SystemState) -> None:
     """Fisher and Yates' shuffle of some words, fixed by the system's key and its run."""
     words, counter = words_at(rows), _mixed(system_state.key + _mixed(system_state.runs))
     for last in range(count - 1, 0, -1):
@@ -66,7 +66,7 @@ def in_random_order(job: SystemJob, worker: int, begin: int, end: int) -> int:
         return run_hooks(job.after, job.after_count, 1)
     listed, count, first = words_at(rows.data), rows.size >> 3, 0
     if count:
-        shuffle_rows(
+        shuffle_listed(
             rows.data, count, systems_of(first_call(at(TableWork, job.works[0])))[0].context.view.system_state
         )
     while first < count:  # one call for each run of rows that lie in the same table

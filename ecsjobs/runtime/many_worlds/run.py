@@ -1,4 +1,4 @@
-"""`schedule.run(worlds)`: makes the runners, enters `lanes`, and serves each runner that waits."""
+"""`schedule.run(worlds)`: makes the runners, enters `worker_loop`, and serves each runner that waits."""
 
 from __future__ import annotations
 
@@ -18,7 +18,7 @@ from ecsjobs.jobs.state import PoolState
 from ecsjobs.native.interrupts import HeldInterrupt
 from ecsjobs.native.structs import address_of, pointers_to
 from ecsjobs.runtime import frames as frame_loop
-from ecsjobs.runtime.many_worlds import lanes
+from ecsjobs.runtime.many_worlds import worker_loop
 from ecsjobs.runtime.many_worlds.runners import DriverFor, HostRunner, LiveRunner
 from ecsjobs.runtime.many_worlds.tracing import SummedSpans
 from ecsjobs.runtime.recording import active
@@ -106,16 +106,16 @@ class WorldsRun:
         width, frame_workers = (1, self._workers) if spreads else (self._width(len(numbers), frames, pool), 1)
         is_stored = ~members.is_live[numbers]
         stored = numbers[is_stored]
-        run = lanes.SharedRun(
+        run = worker_loop.SharedRun(
             pool_state=pool.pool_state, width=width, frames=frames, frame_workers=frame_workers
         )
         run.link(advance=frame_loop.advance.address, logs=members.logs, numbers=stored, count=len(stored))
         run.link(capture=sections.capture.address, restore=sections.restore.address)
         run.block = max(min(len(stored) // (_BLOCKS_A_WORKER * width), _BLOCK), 1)
         own = [pool.pool_state] if spreads else [PoolState(size=1) for _ in range(width)]
-        run.link(lanes=pointers_to(own), busy=(busy := np.zeros(self._workers, np.int64)))
+        run.link(frame_pools=pointers_to(own), busy=(busy := np.zeros(self._workers, np.int64)))
         if width > 1:
-            jobs = [Job(run=0), Job(run=lanes.help_caller.address, staged=1, context=address_of(run))]
+            jobs = [Job(run=0), Job(run=worker_loop.help_caller.address, staged=1, context=address_of(run))]
             run.link(graph=(graph := build_graph(jobs, [], width)))
             graph.width = width
         spans = summed.listen(own) if summed else None
@@ -145,7 +145,7 @@ class WorldsRun:
 
     def _work(
         self,
-        run: lanes.SharedRun,
+        run: worker_loop.SharedRun,
         runners: list[LiveRunner],
         pool: Pool,
         interrupt: HeldInterrupt,
@@ -157,18 +157,18 @@ class WorldsRun:
         run.link(left=len(runners), dt=self._dt)
         try:
             served = 0
-            while (status := lanes.work.call(address_of(run), served)) != lanes.ENDED:
-                if status == lanes.STOPPED:
+            while (status := worker_loop.work.call(address_of(run), served)) != worker_loop.ENDED:
+                if status == worker_loop.STOPPED:
                     raise KeyboardInterrupt
                 if interrupt.pending and run.frames > 1:  # one frame is finished in all, so they stay level
-                    run.link(stop=lanes.BETWEEN_FRAMES)
+                    run.link(stop=worker_loop.BETWEEN_FRAMES)
                 if served := max(status, 0):
                     self._serve(by_address[served], pool, spans)
-            lanes.close.call(address_of(run))
+            worker_loop.close.call(address_of(run))
         except BaseException as error:
             if isinstance(error, KeyboardInterrupt):
                 interrupt.stop_bodies()
-            lanes.close.call(address_of(run))
+            worker_loop.close.call(address_of(run))
             for runner in runners:
                 runner.driver.abandon(pool)
             raise

@@ -1,4 +1,4 @@
-"""The Python half of a runner: what it does when `lanes` finds that it waits."""
+"""The Python half of a runner: what it does when `worker_loop` finds that it waits."""
 
 from __future__ import annotations
 
@@ -11,7 +11,7 @@ from ecsjobs.jobs.spans import SpanBuffers
 from ecsjobs.native.structs import address_of
 from ecsjobs.runtime import frames
 from ecsjobs.runtime.driver import Driver
-from ecsjobs.runtime.many_worlds.lanes import KEEP, RUN, TAKE, Runner
+from ecsjobs.runtime.many_worlds.worker_loop import KEEP, RUN, TAKE, Runner
 from ecsjobs.storage.memories import SystemState
 from ecsjobs.storage.snapshots.parts import error_for
 from ecsjobs.storage.snapshots.sections import LOST_A_BUFFER, NEEDS_ROOM
@@ -33,15 +33,14 @@ class LiveRunner:
 
     @property
     def index(self) -> int:
-        """That of the world which it is at, in the `Worlds` being run."""
+        """The index of its present world, in the `Worlds` being run."""
         return self._index
 
     def open(self) -> None:
         """The world counts as running a frame, and nothing of it may be used from outside."""
         store, runtime = self.driver.store, self.world._runtime
         runtime.last_driver = runtime.fast_path = None
-        store.turn.in_frame = True
-        store.pins.add(FRAME)
+        store.enter_frame()
         self.driver.bound.refuse_inside_a_loop()
         self.native.asks_first = self.driver.bound.group_scheduler.has_conditions
         if not self.native.asks_first:

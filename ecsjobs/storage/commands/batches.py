@@ -23,8 +23,8 @@ from ecsjobs.storage.records import (
     free_slot,
     live_slot,
     new_entity,
-    place,
     prefetch_slot,
+    put_in_row,
 )
 
 _PREFETCHED_BYTES = 768
@@ -122,9 +122,9 @@ def move_rows(playback: PlaybackRecord, transition: Transition, cursor: int) -> 
             prefetch_slot(slots, source.ids[max(last - count - AHEAD, 0)])
             rows[count], moved = slot.row, source.ids[last - count]
             if moved != entity:
-                place(state, source, slot.row, moved)
+                put_in_row(state, source, slot.row, moved)
             if target:
-                place(state, target, first + count, entity)
+                put_in_row(state, target, first + count, entity)
             else:
                 slot.generation = -slot.generation
                 state.alive -= 1
@@ -201,7 +201,7 @@ def spawn_and_despawn(playback: PlaybackRecord, transition: Transition, cursor: 
                 free_slot(state, slot, entity)
                 cursor += HEADER
             if row < held:
-                place(state, table, row, moved)
+                put_in_row(state, table, row, moved)
             rows[count], count = row, count + 1
         table.count = held
         playback.played += count

@@ -12,10 +12,11 @@ from typing import Any
 
 import numpy as np
 
+from ecsjobs.native.structs import padded
 from ecsjobs.schema.columns import is_foreign, is_list
 from ecsjobs.schema.errors import warn
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, CommandShape, padded
+from ecsjobs.storage.commands.shapes import FIRST_OF_CALL, HEADER, CommandShape
 from ecsjobs.storage.store import Store
 
 # For each class, its checked fields (see `Field.many`); or, for an object component, one object an entity.

@@ -1,7 +1,9 @@
-"""Applies commands, in order. Every structural change comes here, but for a `spawn_batch` of plain columns.
+"""Applies commands, in order.
+
+These changes go round it: a `spawn_batch` of plain columns, `world.clone`, `parallel`, and a graph's links.
 
 A command first checks all that it needs. If something is missing it changes nothing and returns a status;
-Python provides the thing (see `changes`) and plays on from the same command.
+Python provides the thing (see `providing`) and plays on from the same command.
 """
 
 from __future__ import annotations
@@ -16,7 +18,16 @@ from ecsjobs.storage.commands import statuses
 from ecsjobs.storage.commands.attachments import holds_sparse
 from ecsjobs.storage.commands.batches import prefetch_ahead
 from ecsjobs.storage.commands.records import NO_TABLE, PlaybackRecord, Transition, lookup
-from ecsjobs.storage.commands.shapes import CLONE, DESPAWN, FIRST_OF_CALL, HEADER, RELATE, SPAWN, ShapeHeader
+from ecsjobs.storage.commands.shapes import (
+    CLONE,
+    DESPAWN,
+    FIRST_OF_CALL,
+    HEADER,
+    RELATE,
+    SET_STATE,
+    SPAWN,
+    ShapeHeader,
+)
 from ecsjobs.storage.commands.side_effects import ARRIVE, CHECK, LEAVE
 from ecsjobs.storage.commands.statuses import DEAD, OK
 from ecsjobs.storage.order import next_serial
@@ -27,7 +38,7 @@ from ecsjobs.storage.records import (
     find,
     free_slot,
     new_entity,
-    place,
+    put_in_row,
     table_of,
 )
 
@@ -68,7 +79,7 @@ def _find_transition(
 def _vacate(playback: PlaybackRecord, table: TableRecord, row: int) -> None:
     moved = close_gap(table, row)
     if moved:
-        place(playback.state, table, row, moved)
+        put_in_row(playback.state, table, row, moved)
     elif table.shared and table.count == 0 and reserve(playback.vacated, 8):  # with no memory, it stays
         push(playback.vacated, table.number)
         playback.deferred |= statuses.RETIRE_TABLES
@@ -86,8 +97,9 @@ def _check(playback: PlaybackRecord, transition: Transition, entity: int, payloa
             return statuses.NEEDS_SLOTS
         if not reserve(playback.spawned, 8):
             return statuses.NO_MEMORY
-        if operation == CLONE and (transition.in_python or holds_sparse(playback, entity)):
-            return statuses.NEEDS_PYTHON
+        is_deep = transition.copies_buffers or transition.copies_objects
+        if operation == CLONE and (is_deep or holds_sparse(playback, entity)):
+            return statuses.NEEDS_CLONING
     status = OK
     if transition.effect_count:
         status = call(playback.effects_function, playback, transition, CHECK, entity, payload)
@@ -100,7 +112,7 @@ def _check(playback: PlaybackRecord, transition: Transition, entity: int, payloa
 def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: int) -> int:
     """The entity changed or made, or a negative status."""
     state, operation, source, row = playback.state, shape.operation, at(TableRecord, 0), 0
-    if operation != SPAWN:
+    if SPAWN < operation < SET_STATE:
         slot = find(state, entity)
         if not slot or (operation == DESPAWN and slot.generation < 0):
             return OK if operation == DESPAWN else DEAD
@@ -110,9 +122,14 @@ def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: i
         return statuses.NEEDS_TRANSITION
     if transition.refused:
         return DEAD
+    if operation == SET_STATE:
+        words_at(transition.writes[0].target.data)[0] = words_at(payload)[0]
+        return OK
     if operation >= RELATE:
         return call(playback.relations.change, playback, transition.relation, operation, entity, payload)
     status = _check(playback, transition, entity, payload)
+    if status == statuses.NEEDS_CLONING and playback.cloning:
+        return call(playback.clone_family, playback.cloning, shape, entity, 1)
     if status != OK:
         return status
 
@@ -130,7 +147,7 @@ def _apply(playback: PlaybackRecord, shape: ShapeHeader, entity: int, payload: i
         if target:
             new_row = target.count
             target.count = new_row + 1
-            place(state, target, new_row, entity)
+            put_in_row(state, target, new_row, entity)
             for number in range(transition.copy_count):
                 copy = transition.copies[number]
                 size = copy.source.size

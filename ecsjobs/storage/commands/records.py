@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import ctypes
+from typing import Any
 
 import numpy as np
 
@@ -36,6 +37,7 @@ class SideEffect(Struct):
     columns: Many[Column]
     offset: int
     fresh: int  # the source table lacks the component
+    copied_to: Many[Column]  # for a clone, its columns in the target
 
 
 class Transition(Struct):
@@ -52,7 +54,8 @@ class Transition(Struct):
     effect_count: int
     relation: Relation
     refused: int  # the entity is dead, and this is not a removal of cleanup components
-    in_python: int
+    copies_buffers: int
+    copies_objects: int
     only_moves_bytes: int  # into a table, out of one or between two; see `attachments` for a despawn
     batch: int  # the address of a function in `batches`, once it has been repeated enough
     repeats: int  # how many more times before that; 0 if it can have none
@@ -83,7 +86,10 @@ class PlaybackRecord(Struct):
     last_transition: Transition
     batch_rows: Many[int]
     effects_function: int
-    needs: int  # these three say what playback stopped for
+    clone_family: int  # its address and its record, once `cloning` has been needed
+    cloning: int
+    needs: int  # these four say what playback stopped for
+    needs_count: int  # of rows, slots or links; 0 stands for 1
     needs_shape: int
     needs_entity: int
 
@@ -110,6 +116,7 @@ class Playback:
         self.vacated = OwnedLog()
         self.native.link(vacated=self.vacated, despawn_shape=shape_for(DESPAWN).address)
         self.address = address_of(self.native)
+        self.cloning: Any = None  # a `CloningMemory`
         self.set_request_size(256)
         self.forget_transitions()
 

@@ -12,15 +12,15 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.native.structs import Struct, address_of
+from ecsjobs.native.structs import Struct, address_of, padded
 from ecsjobs.native.system import view
 from ecsjobs.schema.errors import DeclarationError
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout, layout_by_key, layout_of
 from ecsjobs.schema.vocabulary import require_enableable
 
-NAMES = ("spawn", "clone", "despawn", "add", "remove", "enable", "disable", "relate", "unrelate")
-SPAWN, CLONE, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE = range(len(NAMES))
+NAMES = ("spawn", "clone", "despawn", "add", "remove", "enable", "disable", "relate", "unrelate", "set_state")
+SPAWN, CLONE, DESPAWN, ADD, REMOVE, ENABLE, DISABLE, RELATE, UNRELATE, SET_STATE = range(len(NAMES))
 PUT, DROP, SWITCH_ON, SWITCH_OFF, COPY = range(5)  # what an operation does to one component
 HEADER = 16
 FIRST_OF_CALL = 1
@@ -38,14 +38,10 @@ class ShapeHeader(Struct):
     classes: int
 
 
-def padded(size: int) -> int:
-    return -(-size // 8) * 8
-
-
 class CommandShape:
     """A buffer's place in a payload holds `offset of its items << 32 | length`.
 
-    A clone's payload is its provisional id; a link's is its target, then its data.
+    A clone's payload is its provisional id; a link's is its target, then its data; a state's is the member.
     """
 
     def __init__(self, operation: int, layouts: Sequence[Layout]) -> None:
@@ -57,7 +53,7 @@ class CommandShape:
         for layout in layouts if operation in (ENABLE, DISABLE) else ():
             require_enableable(layout)
         self.has_tail = any(layout.buffers for layout in carried)
-        size = 8 if self.has_tail or operation in (CLONE, RELATE, UNRELATE) else 0
+        size = 8 if self.has_tail or operation in (CLONE, RELATE, UNRELATE, SET_STATE) else 0
         self.offsets: dict[Layout, int] = {}
         entity_fields = [0] if operation in (RELATE, UNRELATE) else []
         entity_buffers: list[int] = []

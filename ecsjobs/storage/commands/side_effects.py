@@ -20,16 +20,17 @@ CHECK, LEAVE, ARRIVE = range(3)
 
 
 @native
-def _has_room(channel: ChannelRecord) -> bool:
-    for number in range(channel.count):  # noqa: SIM110 - generators do not compile
-        if not reserve(at(QueueRecord, channel.queues[number]).log, 8):
+def has_room(channel: ChannelRecord, ids: int) -> bool:
+    """Here and in `notify`, the channel is null if nobody listens."""
+    for number in range(channel.count if channel else 0):
+        if not reserve(at(QueueRecord, channel.queues[number]).log, 8 * ids):
             return False
     return True
 
 
 @native
-def _notify(channel: ChannelRecord, entity: int) -> None:
-    for number in range(channel.count):
+def notify(channel: ChannelRecord, entity: int) -> None:
+    for number in range(channel.count if channel else 0):
         push(at(QueueRecord, channel.queues[number]).log, entity)
 
 
@@ -43,11 +44,10 @@ def _row_of(component: Component, entity: int, table_row: int) -> int:
 def _names_itself(state: State, effect: SideEffect, entity: int) -> bool:
     row = state.slots[entity & INDEX_MASK].row
     for number in range(effect.component.value_columns):
-        if effect.component.kinds[number] == records.ENTITIES:
-            column = effect.columns[number]
-            for item in range(max(column.size // 8, 1)):
-                if words_at(column.data + row * column.size)[item] == entity:
-                    return True
+        column = effect.columns[number]
+        for item in range(records.entities_in(effect.component, number)):
+            if words_at(column.data + row * column.size)[item] == entity:
+                return True
     return False
 
 
@@ -58,9 +58,9 @@ def _check(playback: PlaybackRecord, effect: SideEffect, entity: int) -> int:
         playback.needs = address(component.dense)
         return statuses.NEEDS_ROWS
     if effect.action == COPY and component.kinds and _names_itself(playback.state, effect, entity):
-        return statuses.NEEDS_PYTHON
+        return statuses.NEEDS_CLONING
     channel = component.removed if effect.action == DROP else component.added
-    if channel and not _has_room(channel):
+    if channel and not has_room(channel, 1):
         return statuses.NO_MEMORY
     if component.kinds and not reserve(playback.released, 8):
         return statuses.NO_MEMORY
@@ -92,7 +92,7 @@ def _drop(playback: PlaybackRecord, effect: SideEffect, entity: int, table_row: 
         if moved:
             component.positions[moved & INDEX_MASK] = row + 1
     if component.removed:
-        _notify(component.removed, entity)
+        notify(component.removed, entity)
 
 
 @inline
@@ -125,7 +125,7 @@ def _put(playback: PlaybackRecord, effect: SideEffect, entity: int, table_row: i
         if component.switched:
             bytes_at(effect.columns[component.value_columns].data)[row] = 1
         if component.added:
-            _notify(component.added, entity)
+            notify(component.added, entity)
 
 
 @entry
@@ -149,7 +149,7 @@ def apply_effects(
                 _put(playback, effect, entity, slot.row, payload)
             elif effect.action == COPY:
                 if component.added:
-                    _notify(component.added, entity)
+                    notify(component.added, entity)
             else:
                 row = _row_of(component, entity, slot.row)
                 if row < 0:

@@ -9,8 +9,8 @@ import numpy as np
 
 from ecsjobs.native.structs import run_of
 from ecsjobs.schema.builtin import PREFAB
-from ecsjobs.schema.layout import Layout
-from ecsjobs.schema.terms import shared_value
+from ecsjobs.schema.layout import Layout, shared_value
+from ecsjobs.schema.states import ASKED
 from ecsjobs.storage.commands import batches, shapes
 from ecsjobs.storage.commands.records import ColumnCopy, ColumnWrite, SideEffect, Transition
 from ecsjobs.storage.store import Store
@@ -75,6 +75,9 @@ def plan_transition(
     store: Store, source: Table | None, shape: shapes.CommandShape, payload: bytes
 ) -> Transition:
     operation = shape.operation
+    if operation == shapes.SET_STATE:
+        asked = store.resource(shape.layouts[0]).table.column_address(shape.layouts[0], ASKED)
+        return Transition(writes=run_of(ColumnWrite, [ColumnWrite(target=asked)]))
     if source and source.dead and not (operation == shapes.REMOVE and all(c.cleanup for c in shape.layouts)):
         return Transition(refused=1)
     if operation in (shapes.RELATE, shapes.UNRELATE):
@@ -115,7 +118,8 @@ def plan_transition(
                     writes.append(ColumnWrite(target=target.column_address(layout, column), offset=offset))
                     offset += dtype.itemsize
         case shapes.REMOVE | shapes.DESPAWN:
-            sparse = [c for c in store.sparse if (c in shape.layouts if shape.layouts else not c.cleanup)]
+            despawns = operation == shapes.DESPAWN
+            sparse = [c for c in store.sparse if (not c.cleanup if despawns else c in shape.layouts)]
             for layout in (*(layout for layout in held if layout not in kept), *sparse):
                 if not store.component(layout).is_plain:
                     add_effect(shapes.DROP, layout, source)
@@ -127,12 +131,15 @@ def plan_transition(
             for layout in kept:
                 if not store.component(layout).is_plain or store.component(layout).holds_entities:
                     add_effect(shapes.COPY, layout, source)
+                    effects[-1].link(copied_to=target and target.column_address(layout))
     transition = Transition(source=source and source.native, target=target and target.native)
     if operation == shapes.SPAWN and not effects and not shape.shared_words:
         transition.link(repeats=BATCH_AFTER, only_moves_bytes=1)
     elif source and _can_batch(store, source, target, shape, effects):
         transition.link(repeats=BATCH_AFTER, onward=onward, only_moves_bytes=int(target is not source))
-    transition.link(in_python=int(operation == shapes.CLONE and any(c.buffers or c.is_object for c in kept)))
+    if operation == shapes.CLONE:
+        transition.copies_buffers = any(layout.buffers for layout in kept)
+        transition.copies_objects = any(layout.is_object for layout in kept)
     transition.link(copies=run_of(ColumnCopy, copies), copy_count=len(copies))
     transition.link(writes=run_of(ColumnWrite, writes), write_count=len(writes))
     transition.link(effects=run_of(SideEffect, effects), effect_count=len(effects))

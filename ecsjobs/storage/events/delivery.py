@@ -44,12 +44,12 @@ def _log_of(channel: ChannelRecord, number: int) -> Log:
 
 @inline
 def _list_copies(delivery: Delivery) -> int:
-    copies, topic, offset = delivery.copies, 0, 0
+    copies, last_channel, offset = delivery.copies, 0, 0
     copies.size = 0
     for number in range(delivery.count):
         entries = at(JournalRecord, delivery.journals[number])
-        channel, offset = at(ChannelRecord, entries.topic), offset if entries.topic == topic else 0
-        topic, entries.unit = entries.topic, 0
+        channel, offset = at(ChannelRecord, entries.channel), offset if entries.channel == last_channel else 0
+        last_channel, entries.unit = entries.channel, 0
         while next_run(entries, entries.units):
             for source in range(entries.start, entries.end, _COPY_BYTES):
                 if not reserve(copies, size_of(EventCopy)):
@@ -70,7 +70,7 @@ def deliver(delivery: Delivery, worker: int, begin: int, end: int) -> int:
         return _list_copies(delivery)
     for number in range(delivery.count if worker == FINISH else 0):
         entries = at(JournalRecord, delivery.journals[number])
-        channel, size = at(ChannelRecord, entries.topic), unread_bytes(entries)
+        channel, size = at(ChannelRecord, entries.channel), unread_bytes(entries)
         for reader in range(channel.count + 1):
             _log_of(channel, reader).size += size
         entries.units = 0

@@ -8,11 +8,13 @@ from typing import Any, Self
 
 import numpy as np
 
-from ecsjobs.storage.events.queues import ChannelKey
-from ecsjobs.storage.files.archive import distinct, require, whole
+from ecsjobs.schema.states import Condition, StateLayout
+from ecsjobs.storage.events.queues import ChannelKey, EventQueue
+from ecsjobs.storage.files.checks import distinct, require, whole
 from ecsjobs.storage.files.reading import Input, split
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.storage.images.protocol import Holding, StorageImage
+from ecsjobs.storage.states import condition_address, condition_at
 from ecsjobs.storage.store import Store
 
 
@@ -21,6 +23,26 @@ class QueueImage:
     pending: np.ndarray  # packed events, or ids
     waited: int
     warned: int
+    during: Condition = ()
+
+    @classmethod
+    def of(cls, queue: EventQueue) -> Self:
+        held = queue.native
+        return cls(queue.log.items(queue.dtype), held.waited, held.warned, condition_at(held.raw("during")))
+
+    def described(self, file: Output) -> dict[str, Any]:
+        during = [[(file.numbers[state], value) for state, value in some] for some in self.during]
+        return {"pending": len(self.pending), "waited": self.waited, "warned": self.warned, "during": during}
+
+    @classmethod
+    def read(cls, file: Input, described: dict[str, Any], pending: np.ndarray) -> Self:
+        def member(number: Any, value: Any) -> tuple[StateLayout, int]:
+            state: Any = file.saved(number, "resource").layout
+            require(isinstance(state, StateLayout), f"it uses {state} as a state")
+            return state, int(state.members(value))
+
+        during = tuple(tuple(member(*each) for each in some) for some in described.get("during", ()))
+        return cls(pending, whole(described["waited"]), whole(described["warned"], 0, 1), during)
 
 
 @dataclass
@@ -40,10 +62,7 @@ class EventsImage(StorageImage):
         channels = {}
         for key, live in store.events.channels.items():
             began, ended = (at // live.dtype.itemsize for at in (live.native.began, live.native.ended))
-            queues = {
-                name: QueueImage(queue.log.items(live.dtype), queue.native.waited, queue.native.warned)
-                for name, queue in live.queues.items()
-            }
+            queues = {name: QueueImage.of(queue) for name, queue in live.queues.items()}
             channels[key] = ChannelImage(live.recent.items(live.dtype), began, ended, queues)
         return cls(channels)
 
@@ -54,7 +73,9 @@ class EventsImage(StorageImage):
                 queue = store.event_queue(key, name)
                 queue.clear()
                 queue.log.append(held.pending.tobytes())
-                queue.native.link(waited=held.waited, warned=held.warned)
+                queue.native.link(
+                    waited=held.waited, warned=held.warned, during=condition_address(held.during)
+                )
             live.recent.append(channel.recent.tobytes())
             size = live.dtype.itemsize
             live.native.link(began=channel.began * size, ended=channel.ended * size)
@@ -69,7 +90,7 @@ class EventsImage(StorageImage):
                 file.records(layout, pieces)
             else:  # a byte each, so that a file cannot claim more events than it holds
                 file.array(layout, ".marks", np.uint8, [np.zeros(len(piece), np.uint8) for piece in pieces])
-            queues = {name: vars(q) | {"pending": len(q.pending)} for name, q in channel.receivers.items()}
+            queues = {name: queue.described(file) for name, queue in channel.receivers.items()}
             counted = vars(channel) | {"recent": len(channel.recent), "receivers": queues}
             listed.append({"kind": word, "class": file.numbers[layout]} | counted)
         return {"mail": listed}
@@ -89,7 +110,7 @@ class EventsImage(StorageImage):
             )
             recent, *pending = split(items, counts)
             queues = {
-                name: QueueImage(own, whole(queue["waited"]), whole(queue["warned"], 0, 1))
+                name: QueueImage.read(file, queue, own)
                 for (name, queue), own in zip(readers.items(), pending, strict=True)
             }
             began, ended = (whole(channel[key], 0, len(recent)) for key in ("began", "ended"))
@@ -100,3 +121,5 @@ class EventsImage(StorageImage):
         for (_, layout), channel in self.channels.items():
             pending = any(len(queue.pending) for queue in channel.receivers.values())
             yield layout, pending or len(channel.recent), channel.receivers
+            for some in (some for queue in channel.receivers.values() for some in queue.during):
+                yield from ((state, False, True) for state, _ in some)

@@ -1,6 +1,8 @@
 """Event queues. A channel carries one class's events, or the ids that gained or lost one component.
 
-Each system that reads a channel has a queue of its own, so it misses nothing however seldom it runs.
+Each system that reads a channel has a queue of its own, so it misses nothing however seldom it runs. The one
+exception is a reader in `group(during=...)`. Its queue keeps that condition, since the frames of a world's
+other schedules must honour it too.
 """
 
 from __future__ import annotations
@@ -19,8 +21,9 @@ from ecsjobs.schema.errors import DeclarationError, LimitError, suggestion, warn
 from ecsjobs.schema.layout import Layout
 from ecsjobs.schema.limits import PENDING_BYTES, PENDING_FRAMES, PENDING_WARNING_BYTES
 from ecsjobs.schema.redeclaring import warn_if_mixed
+from ecsjobs.storage.states import ConditionRecord, StateList, holds
 
-FRAME_BEGINS, FRAME_ENDS = 0, 1
+FRAME_BEGINS, FRAME_ENDS, FRAME_FAILS = range(3)
 PYTHON_READER = "world.receive"
 ChannelKey = tuple[str, Layout]  # "Receive", "Added" or "Removed", and the class in its brackets
 
@@ -31,6 +34,7 @@ class QueueRecord(Struct):
     warned: int
     subscribed: int  # if 0, its reader counts as unknown
     channel: ChannelRecord
+    during: ConditionRecord  # the states in which its reader runs, as the last schedule to list it said
 
 
 class ChannelRecord(Struct):
@@ -39,12 +43,26 @@ class ChannelRecord(Struct):
     recent: Log  # events only: the last frame's, for a reader that is not yet known
     began: int  # where in `recent` the last frame began
     ended: int
+    carries_events: int
 
 
 class ChannelList(Struct):
     channels: Many[int]
     count: int
     age: int  # the address of `age_events`, once there is a channel
+    states: StateList
+
+
+class ReaderRecord(Struct):
+    queue: QueueRecord
+    during: ConditionRecord
+
+
+class ReaderList(Struct):
+    """Those of one schedule."""
+
+    readers: Many[ReaderRecord]
+    count: int
 
 
 def event_dtype(layout: Layout) -> np.dtype:
@@ -59,26 +77,53 @@ def subscribe(queue: QueueRecord) -> None:
     channel.count += 1
 
 
-@entry
-def age_events(events: ChannelList, moment: int) -> int:
-    """Forget old events as a frame begins. As one ends, returns 1 if a reader is far behind."""
-    behind = 0
+@inline
+def _is_out_of_state(events: ChannelList, queue: QueueRecord) -> bool:
+    return bool(queue.during) and not holds(events.states, queue.during)
+
+
+@inline
+def _begin_frame(events: ChannelList, listed: ReaderList) -> None:
+    """The states are still the last frame's."""
     for number in range(events.count):
         channel = at(ChannelRecord, events.channels[number])
         recent = channel.recent
-        if moment == FRAME_BEGINS:
-            recent.size -= channel.ended
-            copy_bytes(recent.data, recent.data + channel.ended, recent.size)
-            channel.began, channel.ended = recent.size, 0
-            continue
-        channel.ended = recent.size
+        recent.size -= channel.ended
+        copy_bytes(recent.data, recent.data + channel.ended, recent.size)
+        channel.began, channel.ended = recent.size, 0
+    for number in range(listed.count):
+        queue = listed.readers[number].queue
+        queue.during, log, since = listed.readers[number].during, queue.log, queue.channel.began
+        # A new queue starts with the last frame's events, of which this one may have only those sent since.
+        if queue.channel.carries_events and log.size > since and _is_out_of_state(events, queue):
+            copy_bytes(log.data, log.data + log.size - since, since)
+            log.size = since
+
+
+@entry
+def age_events(events: ChannelList, moment: int, listed: ReaderList) -> int:
+    """Forget old events as a frame begins. As one ends, returns 1 if a reader is far behind."""
+    if moment == FRAME_BEGINS:
+        _begin_frame(events, listed)
+        return 0
+    behind = 0
+    for number in range(events.count):
+        channel = at(ChannelRecord, events.channels[number])
+        if moment == FRAME_ENDS:
+            channel.ended = channel.recent.size
         for reader in range(channel.count):
             queue = at(QueueRecord, channel.queues[reader])
             size = queue.log.size
-            queue.waited = queue.waited + 1 if size else 0
-            late = queue.waited > PENDING_FRAMES or size > PENDING_WARNING_BYTES
-            if queue.waited > 1 and ((late and not queue.warned) or size > PENDING_BYTES):
-                behind = 1
+            if _is_out_of_state(events, queue):
+                if channel.carries_events:
+                    queue.log.size = queue.waited = queue.warned = 0
+                elif size > PENDING_BYTES:
+                    behind = 1
+            elif moment == FRAME_ENDS:
+                queue.waited = queue.waited + 1 if size else 0
+                late = queue.waited > PENDING_FRAMES or size > PENDING_WARNING_BYTES
+                if queue.waited > 1 and ((late and not queue.warned) or size > PENDING_BYTES):
+                    behind = 1
     return behind
 
 
@@ -105,7 +150,7 @@ class Channel:
     def __init__(self, key: ChannelKey) -> None:
         self.dtype = event_dtype(key[1]) if key[0] == "Receive" else np.dtype(np.int64)
         self.key, self.recent = key, OwnedLog()
-        self.native = ChannelRecord(recent=self.recent)
+        self.native = ChannelRecord(recent=self.recent, carries_events=key[0] == "Receive")
         self.known: dict[str, EventQueue] = {}
 
     @property
@@ -116,6 +161,7 @@ class Channel:
         queue = self.known[name] if name in self.known else EventQueue(self)
         queue.clear()
         queue.log.append(backlog)
+        queue.native.link(during=0)
         self.known[name], queue.native.subscribed = queue, 1
         self.publish()
         return queue
@@ -126,8 +172,8 @@ class Channel:
 
 
 class Channels:
-    def __init__(self) -> None:
-        self.native = ChannelList()
+    def __init__(self, states: StateList) -> None:
+        self.native = ChannelList(states=states)
         self.channels: dict[ChannelKey, Channel] = {}
 
     def channel(self, key: ChannelKey) -> Channel:
@@ -172,6 +218,10 @@ class Channels:
         queue.clear()
         return events
 
+    def fail_frame(self) -> None:
+        if self.channels:
+            age_events.call(address_of(self.native), FRAME_FAILS, 0)
+
     def report_backlogs(self) -> None:
         for (word, layout), channel in self.channels.items():
             for name, queue in channel.queues.items():
@@ -180,7 +230,7 @@ class Channels:
                     f"`{name}` has not read its {word}[{layout}] for {record.waited:,} frames, and "
                     f"{len(queue):,} are waiting. Let it run, or call `world.forget({name!r})`."
                 )
-                if record.waited > 1 and size > limits.PENDING_BYTES:
+                if (record.waited > 1 or record.raw("during")) and size > limits.PENDING_BYTES:
                     raise LimitError(f"{problem} The limit is {limits.PENDING_BYTES:,} bytes.")
                 late = record.waited > limits.PENDING_FRAMES or size > limits.PENDING_WARNING_BYTES
                 if record.waited > 1 and late and not record.warned:

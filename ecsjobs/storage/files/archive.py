@@ -8,19 +8,15 @@ from __future__ import annotations
 import contextlib
 import math
 import os
-import shutil
 import struct
-import sys
-import time
 import zipfile
 import zlib
-from collections.abc import Iterator, Sequence
-from pathlib import Path
+from collections.abc import Sequence
 from typing import Any, BinaryIO
 
 import numpy as np
 
-from ecsjobs.schema.errors import EcsError
+from ecsjobs.storage.files.checks import require
 
 MANIFEST = "world.json"
 _SEAL = b"ecsjobs %08x"
@@ -28,70 +24,6 @@ _SEAL_BYTES = len(_SEAL % 0)
 _LOCAL_HEADER = struct.Struct("<26xHH")  # ends with the lengths of the name and the extra field
 _PIECE_BYTES = 2**18  # checksummed and copied while it is in cache
 _SEND_BYTES = 2**22
-_RETRY_SECONDS = (0.01, 0.03, 0.1, 0.3, 0.6, 1.0)
-
-
-class Damaged(Exception):
-    """The file contradicts itself. The text says how."""
-
-
-def require(holds: Any, otherwise: str) -> None:
-    if not holds:
-        raise Damaged(otherwise)
-
-
-def whole(value: Any, least: float = 0, most: float = 2**62) -> int:
-    require(type(value) is int and least <= value <= most, f"{value!r:.40} is not from {least} to {most}")
-    return value
-
-
-def distinct(items: Sequence[Any], what: str) -> None:
-    require(len(set(items)) == len(items), f"it lists {what} twice")
-
-
-def _reach_the_disk(file: BinaryIO) -> None:
-    os.fsync(file.fileno())
-    if sys.platform == "darwin":  # where `fsync` stops at the drive's own cache
-        import fcntl
-
-        with contextlib.suppress(OSError):  # not every file system can
-            fcntl.fcntl(file.fileno(), fcntl.F_FULLFSYNC)
-
-
-def _replace(partial: Path, target: Path) -> None:
-    """Windows refuses while the old file is open anywhere, as it briefly is when a scanner reads it."""
-    for pause in _RETRY_SECONDS if sys.platform == "win32" else ():
-        with contextlib.suppress(PermissionError):
-            return os.replace(partial, target)
-        time.sleep(pause)
-    try:
-        os.replace(partial, target)
-    except PermissionError as error:
-        advice = "The old file is unchanged. If a program has it open, close that, or save under another name"
-        raise PermissionError(error.errno, f"{error.strerror}. {advice}") from None
-
-
-@contextlib.contextmanager
-def replacing(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` in one step, and only if it was written to the end."""
-    target = Path(os.path.realpath(path))
-    if target.exists() and not target.is_file():
-        raise EcsError(f"Cannot save to {path}: it is a folder or a device. Give the name of a file.")
-    partial = target.with_name(f".{target.name[:40]}.{os.urandom(6).hex()}.partial")
-    try:
-        with open(partial, "x+b") as file:
-            with contextlib.suppress(OSError):
-                shutil.copymode(target, partial)
-            yield file
-            file.flush()
-            _reach_the_disk(file)
-        _replace(partial, target)
-    except BaseException as error:
-        with contextlib.suppress(OSError):
-            partial.unlink()
-        if isinstance(error, OSError) and error.errno:
-            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
-        raise
 
 
 def _content_start(file: BinaryIO, member: zipfile.ZipInfo) -> int:

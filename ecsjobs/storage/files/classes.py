@@ -12,8 +12,9 @@ import numpy as np
 from ecsjobs.schema.builtin import CHILD_OF, EPISODE, PREFAB, TIME
 from ecsjobs.schema.errors import DeclarationError, EcsError
 from ecsjobs.schema.fields import Field
-from ecsjobs.schema.layout import Layout, declared_layouts, layout_of
-from ecsjobs.schema.redeclaring import explain
+from ecsjobs.schema.layout import Layout, declared_layouts, find_layout, layout_of
+from ecsjobs.schema.redeclaring import version_mismatch
+from ecsjobs.schema.states import can_be_state, state_layout
 
 # What a world has of a class: values; only a place in some order, or a receiver; or nothing that matters.
 VALUES, TRACES, NOTHING = "values", "traces", "nothing"
@@ -55,7 +56,7 @@ def refuse_two_versions(held: dict[Layout, str]) -> None:
     """`load` is given one class of each name, so it could not read such a file."""
     needed = [layout for layout, holding in held.items() if holding != NOTHING]
     for layout in needed:
-        if problem := explain(layout, needed):
+        if problem := version_mismatch(layout, needed):
             raise EcsError(
                 f"Cannot save a world that has had two classes named {layout}. {problem} To keep these "
                 f"entities, `remove` the old {layout} from them, and `merge` this world into a new one."
@@ -86,14 +87,22 @@ def listed_classes(types: Any) -> list[type]:
     for cls in listed:
         if not isinstance(cls, type):
             raise DeclarationError(f"`types` lists classes, not {cls!r:.80}.")
-        layout_of(cls)
+        _layouts_for(cls)
     return listed
+
+
+def _layouts_for(cls: type) -> list[Layout]:
+    """An enum may be a state, and an object component as well."""
+    if can_be_state(cls):
+        return [*filter(None, [find_layout(cls)]), state_layout(cls)]
+    return [layout_of(cls)]
 
 
 def resolve(saved: list[Description], listed: list[type]) -> dict[int, Layout]:
     """The layout for each saved class, by number. One that does not matter may be left out."""
     found: dict[int, Layout] = {}
-    offered = [layout for layout in dict.fromkeys(map(layout_of, listed)) if layout not in _BUILT_IN]
+    layouts = dict.fromkeys(layout for cls in listed for layout in _layouts_for(cls))
+    offered = [layout for layout in layouts if layout not in _BUILT_IN]
     _pair(saved, found, _BUILT_IN, ("module", "qualname"), lambda described: True)
     # An older or newer version of a class, of which the world had nothing, must not take its place.
     needed = {(d["module"], d["qualname"]) for d in saved if d["holds"] != NOTHING}

@@ -14,7 +14,8 @@ from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.events.queues import event_dtype
 from ecsjobs.storage.files import classes, objects
-from ecsjobs.storage.files.archive import Reader, distinct, require, whole
+from ecsjobs.storage.files.archive import Reader
+from ecsjobs.storage.files.checks import distinct, require, whole
 from ecsjobs.storage.files.classes import Description, Mismatch, default_of
 from ecsjobs.storage.images.rows import Block, Ragged, TableImage
 

@@ -7,28 +7,27 @@ import math
 
 import numpy as np
 
-from ecsjobs.jobs.graph import FINISH, PREPARE
-from ecsjobs.native.log import Log, OwnedLog
-from ecsjobs.native.structs import address_of, run_of
+from ecsjobs.jobs.graph import run_here
+from ecsjobs.native.log import OwnedLog, owned_logs
+from ecsjobs.native.structs import address_of, padded, run_of
 from ecsjobs.schema import selection, terms
 from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.indexes import GridTerm
-from ecsjobs.storage.commands.shapes import padded
 from ecsjobs.storage.grid.building import build
-from ecsjobs.storage.grid.cells import (
-    FINEST_CELL,
-    FLOAT,
-    IDS,
-    SIGNED,
-    UNSIGNED,
-    Axis,
-    GridRecord,
-    Packed,
-    Point,
+from ecsjobs.storage.grid.cells import FINEST_CELL, IDS, Axis, GridRecord, Packed, Point
+from ecsjobs.storage.grid.nearest import NEGATIVE_K, find_nearest
+from ecsjobs.storage.grid.ranking import NEAREST_BYTES, Nearest
+from ecsjobs.storage.grid.search import (
+    SEARCH_BYTES,
+    UNFILTERED,
+    Hits,
+    Search,
+    list_within,
+    next_batch,
+    precision,
 )
-from ecsjobs.storage.grid.nearest import ask
-from ecsjobs.storage.grid.search import SEARCH_BYTES, UNFILTERED, Hits, Search, precision
 from ecsjobs.storage.grid.tree import new_tree
+from ecsjobs.storage.query.blocks import number_kind
 from ecsjobs.storage.query.views import BoundView
 
 POINT_BYTES = 64  # at most, with its packed values
@@ -58,19 +57,19 @@ class GridIndex:
         logs = ("unsorted", "sorted", "singles")
         axes = [Axis(wrap=math.inf, size=1, **{name: OwnedLog() for name in logs}) for _ in range(3)]
         for axis, (field, column), wrap in zip(axes, grid.axes, grid.wrap or [math.inf] * 3, strict=False):
-            kind = {"f": FLOAT, "i": SIGNED}.get(field.type.dtype.kind, UNSIGNED)
+            kind = number_kind(field.type.dtype)
             axis.link(column=column, number_kind=kind, number_size=field.type.dtype.itemsize, wrap=wrap)
         self.native = GridRecord(view=view.address, axes=run_of(Axis, axes), axis_count=len(grid.axes))
         self.native.link(
             component=view.selection.mentioned.index(grid.layout), cell=max(grid.cell, FINEST_CELL)
         )
-        logged = (name for name, kind in GridRecord.__annotations__.items() if kind == "Log")
-        self.native.link(tree=new_tree(), **{name: OwnedLog() for name in logged})
-        self.native.point_size = ctypes.sizeof(Point)
+        self.native.link(tree=new_tree(), **owned_logs(GridRecord))
+        self.native.link(point_size=ctypes.sizeof(Point), next_batch=next_batch.address)
         self._selection = view.selection
-        self.address = view.native.grid = address_of(self.native)
+        self.address = view.native.spatial_index = address_of(self.native)
         self._search = Search.from_buffer(bytearray(SEARCH_BYTES))
         self._hits = Hits(search=address_of(self._search))
+        self._nearest = Nearest.from_buffer(bytearray(NEAREST_BYTES))
 
     def pack_values(self) -> None:
         """From the next build on, lay points out as `packing` says."""
@@ -88,30 +87,32 @@ class GridIndex:
         self.native.link(packed=run_of(Packed, packed), packed_count=len(packed), point_size=point_size)
 
     def rebuild(self) -> None:
-        units = build.call(self.address, PREPARE, 0, 0)
-        while units >= 0:
-            build.call(self.address, 0, 0, units)
-            if (units := build.call(self.address, FINISH, 0, 0)) == 0:
-                return
-        raise MemoryError(f"No memory to build {self.term}.")
+        if not run_here(build.call, self.address):
+            raise MemoryError(f"No memory to build {self.term}.")
 
-    def _ask(self, place: tuple[float, ...], radius: float, found: Log | None, exclude: int) -> int:
-        search = self._search
-        search.x, search.y, search.z, search.limit = *(*place, 0.0)[:3], radius
-        rounding = precision([self.term.float_bits, *map(_float_bits, place)], _float_bits(radius))
-        rounding |= UNFILTERED * (found is not None)
-        result = ask.call(self.address, address_of(self._hits), address_of(found), exclude, rounding)
+    def _precision(self, place: tuple[float, ...], radius: float) -> int:
+        return precision([self.term.float_bits, *map(_float_bits, place)], _float_bits(radius))
+
+    def _searched(self, result: int) -> int:
         if result < 0:
             raise MemoryError(f"No memory to search {self.term}.")
         return result
 
     def within(self, place: tuple[float, ...], radius: float) -> np.ndarray:
-        found = OwnedLog()
-        self._ask(place, radius, found, 0)
+        search, found = self._search, OwnedLog()
+        search.x, search.y, search.z, search.limit = *(*place, 0.0)[:3], radius
+        rounding = self._precision(place, radius) | UNFILTERED
+        self._searched(list_within.call(self.address, address_of(self._hits), address_of(found), rounding))
         return found.items(np.int64)
 
-    def nearest(self, place: tuple[float, ...], radius: float, exclude: int) -> int:
-        return self._ask(place, radius, None, exclude)
+    def k_nearest(self, place: tuple[float, ...], k: int, radius: float, exclude: int) -> np.ndarray:
+        if k < 0:
+            raise ValueError(NEGATIVE_K)
+        asked, ids = self._nearest, np.empty(min(k, self.native.count), np.int64)
+        asked.given_x, asked.given_y, asked.given_z, asked.radius = *(*place, 0.0)[:3], radius
+        asked.precision, asked.exclude = self._precision(place, radius), exclude
+        count = self._searched(find_nearest.call(self.address, address_of(asked), address_of(ids), len(ids)))
+        return ids if count == len(ids) else ids[:count].copy()
 
 
 def shortest(difference: float, wrap: float) -> float:

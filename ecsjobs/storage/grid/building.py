@@ -20,12 +20,12 @@ from ecsjobs.storage.grid.cells import (
     FARTHEST_CELL,
     FINEST_CELL,
     GridRecord,
-    RowBlock,
     dealt_size,
     extents_of,
     tallies_of,
 )
 from ecsjobs.storage.grid.tree import forget_tree
+from ecsjobs.storage.query.blocks import RowBlock, rows_in
 from ecsjobs.storage.query.views import match_at
 from ecsjobs.storage.records import TableRecord
 
@@ -60,9 +60,7 @@ def _make_room(index: GridRecord, rows: int, blocks: int) -> bool:
 
 @native
 def _cut_blocks(index: GridRecord) -> int:
-    view, rows, count, first = index.view, 0, 0, 0
-    for number in range(view.count):
-        rows += at(TableRecord, match_at(view, number)[0]).count
+    view, rows, count, first = index.view, rows_in(index.view), 0, 0
     size = max(_BLOCK_ROWS, rows // _MOST_BLOCKS + 1)
     if not _make_room(index, rows, rows // size + view.count + 1):
         return -1

@@ -17,7 +17,6 @@ from ecsjobs.storage.records import TableRecord
 
 FARTHEST_CELL = 2.0**52
 FINEST_CELL = 2.0**-1000  # so that cells a unit of length stay finite
-FLOAT, SIGNED, UNSIGNED = range(3)
 IDS = -1  # in place of `Packed.component`: the column of ids
 
 
@@ -51,17 +50,6 @@ class Packed(Struct):
     size: int
 
 
-class RowBlock(Struct):
-    """Consecutive rows of one table, which are one unit of a build."""
-
-    match: int
-    begin: int
-    end: int
-    first: int  # the number of its first row among those of all the matches
-    count: int  # of its rows that match
-    ordered: int  # scratch, for `GridRecord.order_cursors`
-
-
 class Bucket(Struct):
     """Where a bucket's points lie, in a live grid."""
 
@@ -86,7 +74,8 @@ class GridRecord(Struct):
     orders_rows: int
     order: Log  # int32: each match's rows, in the order of their buckets
     tree: int  # the address of its `tree.Tree`
-    live_batch: int  # the address of `following.live_batch`, if the grid is live
+    is_live: int
+    next_batch: int  # the address of `search.next_batch`, or if it is live, of `following.live_batch`
     live_buckets: Log
     used: int  # how much of `points` the live buckets have taken
     # The rest is for `building`.
@@ -133,6 +122,11 @@ def bucket_at(index: GridRecord, number: int) -> Bucket:
 def entity_of(index: GridRecord, number: int) -> int:
     point = point_at(index, number)
     return at(TableRecord, match_at(index.view, point.match)[0]).ids[point.row]
+
+
+@inline
+def coordinate(index: GridRecord, number: int, axis: int) -> float:
+    return float64s_at(index.axes[axis].sorted.data)[number] if axis < index.axis_count else 0.0
 
 
 @inline

@@ -17,18 +17,12 @@ from ecsjobs.native.simd import LANES, to_single
 from ecsjobs.native.structs import Many, address, at, float32s_at, float64s_at, int32s_at, size_of, words_at
 from ecsjobs.native.system import copy_bytes
 from ecsjobs.schema.entity import INDEX_MASK
-from ecsjobs.storage.grid.cells import (
-    Bucket,
-    GridRecord,
-    Point,
-    RowBlock,
-    bucket_at,
-    cell_of,
-    folded,
-    point_at,
-)
+from ecsjobs.storage.grid.cells import Bucket, GridRecord, Point, bucket_at, cell_of, folded, point_at
 from ecsjobs.storage.grid.reading import read_number
 from ecsjobs.storage.grid.search import BATCH, UNFILTERED, Search, collect
+from ecsjobs.storage.grid.tree import Tree
+from ecsjobs.storage.grid.tree_moves import move_in_tree
+from ecsjobs.storage.query.blocks import RowBlock
 from ecsjobs.storage.query.views import match_at, own_row, row_matches
 from ecsjobs.storage.records import Column, TableRecord
 
@@ -176,6 +170,8 @@ def follow_point(index: GridRecord, entity: int) -> int:
     for step in range(index.axis_count):
         axis, value = index.axes[step], _coordinate(index, step, match, own)
         float64s_at(axis.sorted.data)[place] = float32s_at(axis.singles.data)[place] = value
+    if at(Tree, index.tree).is_built.load():
+        move_in_tree(index, place, entity)
     return 0
 
 

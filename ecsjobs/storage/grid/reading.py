@@ -8,24 +8,13 @@ from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.structs import (
     Many,
     at,
-    bytes_at,
     float32s_at,
     float64s_at,
-    int16s_at,
     int32s_at,
-    words_at,
 )
 from ecsjobs.native.system import rarely, zero_bytes
-from ecsjobs.storage.grid.cells import (
-    FLOAT,
-    UNSIGNED,
-    Axis,
-    GridRecord,
-    RowBlock,
-    cell_of,
-    extents_of,
-    tallies_of,
-)
+from ecsjobs.storage.grid.cells import Axis, GridRecord, cell_of, extents_of, tallies_of
+from ecsjobs.storage.query.blocks import FLOAT, UNSIGNED, RowBlock, signed_at
 from ecsjobs.storage.query.views import match_at, own_row, row_matches
 from ecsjobs.storage.records import Column, Component
 
@@ -34,10 +23,7 @@ from ecsjobs.storage.records import Column, Component
 def read_number(place: int, kind: int, size: int) -> float:
     if kind == FLOAT:
         return float32s_at(place)[0] if size == 4 else float64s_at(place)[0]
-    if size >= 4:
-        value = float(int32s_at(place)[0] if size == 4 else words_at(place)[0])
-    else:
-        value = float(int16s_at(place)[0] if size == 2 else (bytes_at(place)[0] ^ 128) - 128)
+    value = float(signed_at(place, size))
     return value + 256.0**size if value < 0 and kind == UNSIGNED else value
 
 
@@ -83,7 +69,7 @@ def read_block(index: GridRecord, number: int) -> None:
     takes_all = view.changed_words == 0 and view.test_words == 0
     for row in range(block.begin, block.end):
         rows[count] = row
-        if index.live_batch:  # its searches apply the filters
+        if index.is_live:  # its searches apply the filters
             count += own_row(view, match, index.component, row, 0) >= 0
         else:
             count += takes_all or row_matches(view, match, row)

@@ -10,11 +10,22 @@ import ctypes
 import math
 from collections.abc import Sequence
 
-from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.compiler import inline, native, prebuilt
+from ecsjobs.native.entry import entry
+from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.simd import LANES, add_lanes, lanes_at_most, list_lanes, squared_gaps, to_single
-from ecsjobs.native.structs import Struct, address, float64s_at, int32s_at, size_of
+from ecsjobs.native.structs import Struct, address, int32s_at, size_of
 from ecsjobs.native.system import call, rarely
-from ecsjobs.storage.grid.cells import Axis, GridRecord, bucket_at, cell_of, folded, is_a_place, wrapped
+from ecsjobs.storage.grid.cells import (
+    Axis,
+    GridRecord,
+    bucket_at,
+    cell_of,
+    entity_of,
+    folded,
+    is_a_place,
+    wrapped,
+)
 
 BATCH = 96
 # A square outside this range has lost digits or overflowed, so it is taken again in units RESCALE apart.
@@ -89,17 +100,29 @@ def _reach(search: Search, axis: Axis, centre: float, radius: float) -> tuple[in
 
 
 @inline
-def _squared_gap(axis: Axis, point: int, centre: float, scale: float) -> float:
-    direct = abs(float64s_at(axis.sorted.data)[point] - centre)
-    gap = min(direct, axis.wrap - direct) * scale
+def squared_gap(value: float, centre: float, wrap: float, scale: float) -> float:
+    """One lane of `squared_gaps`, in the type of its arguments."""
+    direct = abs(value - centre)
+    gap = (wrap - direct if wrap - direct < direct else direct) * scale
     return gap * gap
 
 
-@native
-def distance_squared(index: GridRecord, search: Search, point: int, scale: float) -> float:
-    axes = index.axes
-    square = _squared_gap(axes[0], point, search.x, scale) + _squared_gap(axes[1], point, search.y, scale)
-    return square + _squared_gap(axes[2], point, search.z, scale) if index.axis_count == 3 else square
+@inline
+def _squared_single_gap(value: float, centre: float, wrap: float) -> float:
+    return squared_gap(to_single(value), to_single(centre), to_single(wrap), to_single(1.0))
+
+
+@inline
+def is_within(index: GridRecord, search: Search, x: float, y: float, z: float) -> bool:
+    """Whether a search would find a point that lay there."""
+    axes, scale, has_z = index.axes, search.scale, index.axis_count == 3
+    if search.is_single:
+        single = _squared_single_gap(x, search.x, axes[0].wrap) + _squared_single_gap(
+            y, search.y, axes[1].wrap
+        )
+        return (single + _squared_single_gap(z, search.z, axes[2].wrap) if has_z else single) <= search.limit
+    square = squared_gap(x, search.x, axes[0].wrap, scale) + squared_gap(y, search.y, axes[1].wrap, scale)
+    return (square + squared_gap(z, search.z, axes[2].wrap, scale) if has_z else square) <= search.limit
 
 
 @inline
@@ -172,8 +195,9 @@ def collect(
     return found
 
 
-@native
-def _next_batch(index: GridRecord, search: Search) -> int:
+@entry
+def next_batch(index: GridRecord, search: Search) -> int:
+    """Called by address: a copy in each kernel would be most of the time that it takes to compile."""
     count, one = index.axis_count, to_single(1.0)
     if search.is_direct and count == 2:  # the usual cases, each compiled with its constants
         if search.is_single:
@@ -191,10 +215,7 @@ def _next_batch(index: GridRecord, search: Search) -> int:
 @inline
 def _refill(index: GridRecord, hits: Hits) -> bool:
     hits.next = address(hits.search) + size_of(Search)
-    found = (
-        call(index.live_batch, index, hits.search) if index.live_batch else _next_batch(index, hits.search)
-    )
-    hits.end = hits.next + 4 * found
+    hits.end = hits.next + 4 * call(index.next_batch, index, hits.search)
     return hits.next != hits.end
 
 
@@ -221,7 +242,7 @@ def _round_limit(search: Search, precision: int, is_unwrapped: bool) -> None:
 
 
 @native
-def _aim(
+def aim(
     index: GridRecord, search: Search, x: float, y: float, z: float, radius: float, precision: int
 ) -> None:
     axes = index.axes
@@ -247,15 +268,17 @@ def _aim(
         search.z_count = 0
 
 
+@prebuilt
 @inline
 def start_search(
     index: GridRecord, hits: Hits, search: Search, x: float, y: float, z: float, radius: float, precision: int
 ) -> None:
-    _aim(index, search, x, y, z, radius, precision)
+    aim(index, search, x, y, z, radius, precision)
     hits.search = search
     _refill(index, hits)
 
 
+@prebuilt
 @inline
 def has_next(index: GridRecord, hits: Hits) -> bool:
     if not rarely(hits.next == hits.end):
@@ -269,3 +292,15 @@ def take_next(hits: Hits) -> int:
     """The number of a point within the radius."""
     hits.next += 4
     return int32s_at(hits.next)[-1]
+
+
+@entry
+def list_within(index: GridRecord, hits: Hits, found: Log, precision: int) -> int:
+    """For Python, which leaves the place and the radius in the search. Negative if memory ran out."""
+    search = hits.search
+    start_search(index, hits, search, search.x, search.y, search.z, search.limit, precision)
+    while has_next(index, hits):
+        if not reserve(found, 8):
+            return -1
+        push(found, entity_of(index, take_next(hits)))
+    return 0

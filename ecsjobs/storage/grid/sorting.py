@@ -15,7 +15,8 @@ from ecsjobs.native.structs import (
     words_at,
 )
 from ecsjobs.native.system import prefetch, zero_bytes
-from ecsjobs.storage.grid.cells import IDS, GridRecord, Point, RowBlock, dealt_size, tallies_of
+from ecsjobs.storage.grid.cells import IDS, GridRecord, Point, dealt_size, tallies_of
+from ecsjobs.storage.query.blocks import RowBlock
 from ecsjobs.storage.query.views import match_at
 from ecsjobs.storage.records import Column, TableRecord, copy_item
 

@@ -10,7 +10,7 @@ import numpy as np
 from ecsjobs.schema import limits
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.storage.entities import GENERATION, TABLE
-from ecsjobs.storage.files.archive import require, whole
+from ecsjobs.storage.files.checks import require, whole
 from ecsjobs.storage.files.reading import Input
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.storage.images.protocol import StorageImage, invariant

@@ -42,7 +42,7 @@ class Digest:
 
 
 class StorageImage:
-    """One kind of storage as a dataclass of plain data, with no addresses. `world.snapshot` lists the kinds.
+    """One kind of storage as a dataclass of plain data, with no addresses. `world/snapshot` lists the kinds.
 
     Pickles hold the fields of all kinds by name. So names are unique, and a new field needs a default.
     """

@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
-from ecsjobs.storage.files.archive import require, whole
+from ecsjobs.storage.files.checks import require, whole
 from ecsjobs.storage.files.reading import Input
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.storage.images.protocol import StorageImage
@@ -42,7 +42,7 @@ class SystemsImage(StorageImage):
     def read(cls, file: Input) -> Self:
         systems, groups, clock = (file.manifest[key] for key in ("systems", "groups", "clock"))
         for name, value in (item for group in groups.values() for item in group.items()):
-            if name in ("turns", "steps"):
+            if name in ("turns", "steps", "was_in_member"):
                 whole(value)
             require(name in GroupState.__annotations__, f"a group has a `{name}`")
             require(math.isfinite(value), f"a group's `{name}` is {value}")

@@ -12,7 +12,7 @@ import numpy as np
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.entities import GENERATION, ROW, TABLE
-from ecsjobs.storage.files.archive import distinct, require, whole
+from ecsjobs.storage.files.checks import distinct, require, whole
 from ecsjobs.storage.files.reading import Input, split
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.storage.images.protocol import Digest, Holding, Reordered, StorageImage, hash_of, invariant

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.native.log import OwnedLog
+from ecsjobs.native.log import OwnedLog, owned_logs
 from ecsjobs.native.structs import address_of, run_of
 from ecsjobs.schema.indexes import LatticeTerm
 from ecsjobs.storage.lattice.building import fill
@@ -32,10 +32,8 @@ class LatticeIndex:
             coordinates=run_of(Coordinate, coordinates), axis_count=len(coordinates), wraps=int(term.wrap)
         )
         self.native.link(x_side=x, y_side=y, z_side=z, cell_count=math.prod(term.shape))
-        self.native.link(
-            **{name: OwnedLog() for name, kind in Lattice.__annotations__.items() if kind == "Log"}
-        )
-        self.address = view.native.grid = address_of(self.native)
+        self.native.link(**owned_logs(Lattice))
+        self.address = view.native.spatial_index = address_of(self.native)
         self._region = Region.from_buffer(bytearray(REGION_BYTES))
         self._listed = Listed(region=address_of(self._region))
 

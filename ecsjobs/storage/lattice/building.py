@@ -6,7 +6,7 @@ from ecsjobs.jobs.graph import FINISH, PREPARE
 from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import reserve
-from ecsjobs.native.structs import Many, at, bytes_at, int16s_at, int32s_at, size_of, words_at
+from ecsjobs.native.structs import Many, at, int32s_at, size_of, words_at
 from ecsjobs.native.system import zero_bytes
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.lattice.records import (
@@ -23,6 +23,7 @@ from ecsjobs.storage.lattice.records import (
     place_of,
     set_first,
 )
+from ecsjobs.storage.query.blocks import signed_at
 from ecsjobs.storage.query.views import match_at, own_row, row_matches
 from ecsjobs.storage.records import Column, Component, TableRecord
 
@@ -32,11 +33,8 @@ _SORTED_AT_ONCE = 8  # a member that belongs further back in its cell waits for 
 
 @inline
 def _coordinate(coordinate: Coordinate, columns: Many[Column], row: int) -> int:
-    column, size = columns[coordinate.column], coordinate.size
-    place = column.data + row * column.size
-    if size >= 4:
-        return (int32s_at(place)[0] if size == 4 else words_at(place)[0]) & coordinate.mask
-    return (int16s_at(place)[0] if size == 2 else (bytes_at(place)[0] ^ 128) - 128) & coordinate.mask
+    column = columns[coordinate.column]
+    return signed_at(column.data + row * column.size, coordinate.size) & coordinate.mask
 
 
 @inline

@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import ctypes
 
-from ecsjobs.native.compiler import inline, native, outlined
+from ecsjobs.native.compiler import inline, native, outlined, prebuilt
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.structs import Many, Struct, address, at, int32s_at, size_of, words_at
@@ -188,6 +188,7 @@ def _list_small(lattice: Lattice, batch: Many[int], x: int, y: int, radius: int,
     return found if signs >= 0 else -1
 
 
+@prebuilt
 @inline
 def start_listing(
     lattice: Lattice, listed: Listed, region: Region, x: int, y: int, z: int, radius: int, form: int
@@ -200,6 +201,7 @@ def start_listing(
     listed.end = listed.next + 4 * found
 
 
+@prebuilt
 @inline
 def next_member(lattice: Lattice, listed: Listed, filters: bool) -> int:
     """0 after the last. A batch that is not full was the last."""
@@ -242,6 +244,7 @@ def count_members(
     return count
 
 
+@prebuilt
 @inline
 def empty_choices(lattice: Lattice, filters: bool) -> int:
     """How many numbers `empty_cell` takes; 0 if the lattice is full."""
@@ -250,6 +253,7 @@ def empty_choices(lattice: Lattice, filters: bool) -> int:
     return lattice.cell_count - lattice.occupied if lattice.blocks else lattice.cell_count
 
 
+@prebuilt
 @native
 def empty_cell(lattice: Lattice, choice: int) -> int:
     """The empty cell of this rank. Or, where most are empty: this cell, or OUTSIDE to have another drawn."""

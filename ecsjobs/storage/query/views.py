@@ -40,7 +40,8 @@ class View(Struct):
     written_count: int
     system_state: SystemState
     position: int  # of its system, in the order that versions follow
-    grid: int  # the address of its `Grid` or its `Cells`
+    spatial_index: int  # the address of its grid or its lattice, if it has one
+    sorting: int  # the address of its `Sorting`, if it has `SortedBy`
     moves: Moves  # set if what a body writes through it can move an entity in a live index
 
 

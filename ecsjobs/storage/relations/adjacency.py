@@ -29,7 +29,7 @@ def entry_size(relation: Relation) -> int:
 
 
 @inline
-def span_of(relation: Relation, entity: int, side: int) -> Extent:
+def extent_of(relation: Relation, entity: int, side: int) -> Extent:
     """A symmetric relation has the same list on both sides, and keeps one."""
     return relation.adjacency.extents[2 * (entity & INDEX_MASK) + (0 if relation.symmetric else side)]
 
@@ -88,7 +88,7 @@ def follow(relation: Relation, link: int, change: int) -> None:
     """Copy a change that the rings already show. A link that was cut still has its ends."""
     for side in range(2 - relation.symmetric):
         entity = relation.ends[2 * link + side]
-        extent = span_of(relation, entity, side)
+        extent = extent_of(relation, entity, side)
         if change == REWRITTEN:
             _write(relation, extent, link, side)
         elif change == CUT:
@@ -118,7 +118,7 @@ def _lay_out(relation: Relation) -> bool:
     entries.data, entries.size, entries.capacity = block, 0, (total + AHEAD) * size
     for side in range(sides):
         for slot in range(lists.slots):
-            extent = span_of(relation, slot, side)
+            extent = extent_of(relation, slot, side)
             if extent.room == 0 and first_link(relation, slot, side) == 0:
                 continue  # so that the pages of entities with no links are never committed
             before, extent.start = old + extent.start, entries.size

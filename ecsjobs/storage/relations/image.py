@@ -11,7 +11,7 @@ import numpy as np
 
 from ecsjobs.schema.entity import INDEX_BITS, INDEX_MASK
 from ecsjobs.schema.layout import Layout
-from ecsjobs.storage.files.archive import whole
+from ecsjobs.storage.files.checks import whole
 from ecsjobs.storage.files.reading import Input
 from ecsjobs.storage.files.writing import Output
 from ecsjobs.storage.images.protocol import Digest, Holding, StorageImage, hash_of, invariant

@@ -10,7 +10,7 @@ from ecsjobs.native.system import call, copy_bytes
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.storage.commands.records import PlaybackRecord
 from ecsjobs.storage.commands.shapes import CLONE, DESPAWN, RELATE
-from ecsjobs.storage.commands.statuses import CYCLE, DEAD, NEEDS_LINKS, NEEDS_PYTHON, NO_MEMORY, OK
+from ecsjobs.storage.commands.statuses import CYCLE, DEAD, NEEDS_CLONING, NEEDS_LINKS, NO_MEMORY, OK
 from ecsjobs.storage.order import make_relation
 from ecsjobs.storage.records import is_alive
 from ecsjobs.storage.relations.records import CUT, IN, JOINED, OUT, REWRITTEN, Relation, first_link, next_link
@@ -194,7 +194,7 @@ def change_links(
         for number in range(playback.relations.count):
             relation = at(Relation, playback.relations.items[number])
             if first_link(relation, entity, OUT) or first_link(relation, entity, IN):
-                return NEEDS_PYTHON
+                return NEEDS_CLONING
         return OK
     make_relation(playback.state, playback.relations, address(relation))
     target = words_at(payload)[0]

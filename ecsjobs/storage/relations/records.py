@@ -44,6 +44,8 @@ class Relation(Struct):
     heads: Many[Int32]  # [2 * entity index + side]
     data: int
     data_size: int
+    entity_offsets: Many[int]  # of the ids in a link's data
+    entity_count: int
     used: int
     capacity: int
     free: int
@@ -51,6 +53,7 @@ class Relation(Struct):
     many: int
     symmetric: int
     despawns: int  # a source is despawned with its target
+    is_hierarchy: int  # it is `ChildOf`, so a source is cloned with its target
     adjacency: Adjacency
     undo: Log  # null but during a batch that a cycle would undo
     # What `cycles` keeps, for an acyclic relation.

@@ -9,6 +9,7 @@ import numpy as np
 
 from ecsjobs.native.log import OwnedLog
 from ecsjobs.native.structs import address_of
+from ecsjobs.schema.builtin import CHILD_OF
 from ecsjobs.schema.entity import INDEX_MASK
 from ecsjobs.schema.errors import CycleError
 from ecsjobs.schema.layout import Layout
@@ -30,7 +31,11 @@ class RelationStorage:
             many=int(options.many),
             symmetric=int(options.symmetric),
             despawns=int(options.on_despawn == "despawn"),
+            is_hierarchy=layout is CHILD_OF,
         )
+        fields = [field for field in layout.fields.values() if field.type.holds_entities]
+        offsets = [at for field in fields for at in range(field.offset, field.offset + field.size, 8)]
+        self.native.link(entity_offsets=np.array(offsets, np.int64), entity_count=len(offsets))
         if self._is_forest:
             self.native.link(closes_cycle=cycles.is_ancestor.address, reparent=cycles.reparent.address)
         elif options.acyclic:

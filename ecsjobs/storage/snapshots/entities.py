@@ -80,7 +80,7 @@ class IndexPart(PartKind):
 
 
 class SystemParts(PartKind):
-    """All but the key, which follows from the seed."""
+    """Each system's `SystemState`, without its random key, which follows from the seed."""
 
     @staticmethod
     def names(store: Store) -> Iterable[str]:

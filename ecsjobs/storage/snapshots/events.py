@@ -11,6 +11,7 @@ from ecsjobs.native.structs import Struct, at, size_of
 from ecsjobs.storage.events.queues import ChannelKey, ChannelRecord, QueueRecord, subscribe
 from ecsjobs.storage.snapshots.protocol import PartKind
 from ecsjobs.storage.snapshots.sections import CAPTURE, CHECK, OK, RESTORE, Part, PartList, room_in, transfer
+from ecsjobs.storage.states import ConditionRecord
 from ecsjobs.storage.store import Store
 
 
@@ -26,6 +27,7 @@ class QueueContent(Struct):
     size: int
     waited: int
     warned: int
+    during: ConditionRecord
 
 
 @inline
@@ -54,6 +56,7 @@ def _transfer_queue(parts: PartList, part: Part, action: int, content: int) -> i
         return room_in(queue.log, held.size)
     if action == RESTORE and held:
         queue.log.size, queue.waited, queue.warned = held.size, held.waited, held.warned
+        queue.during = held.during
         subscribe(queue)
     elif action == RESTORE:
         parts.state.order += queue.subscribed
@@ -62,6 +65,7 @@ def _transfer_queue(parts: PartList, part: Part, action: int, content: int) -> i
         return 0
     if action == CAPTURE:
         held.size, held.waited, held.warned = queue.log.size, queue.waited, queue.warned
+        held.during = queue.during
     return _transfer_log(queue.log, action, content, size_of(QueueContent))
 
 

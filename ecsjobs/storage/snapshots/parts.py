@@ -2,10 +2,8 @@
 
 from __future__ import annotations
 
-import copy
 import ctypes
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -70,6 +68,8 @@ def sections_of(log: Log) -> Iterator[tuple[int, int]]:
 
 
 class Parts:
+    """One store's parts, numbered by one catalogue. It captures and restores that store."""
+
     def __init__(self, store: Store, catalogue: Catalogue) -> None:
         self.store, self.catalogue = store, catalogue
         self.native = PartList(state=store.address, playback=store.playback.native)
@@ -142,31 +142,3 @@ class Parts:
 def error_for(status: int) -> MemoryError:
     lost = "" if status == NO_MEMORY else " Buffers that found none were left empty."
     return MemoryError(f"No memory to restore a snapshot.{lost}")
-
-
-@dataclass
-class Objects:
-    """The user's Python objects, which the bytes of a snapshot name only by their keys."""
-
-    of_entities: dict[int, Any]
-    of_resources: dict[Layout, Any]
-
-    @classmethod
-    def of(cls, store: Store) -> Objects | None:
-        held = {layout: each.object for layout, each in store.resources.items() if each.has_object}
-        return cls(store.objects, held) if store.objects or held else None
-
-    def copy(self, world: Any, for_world: Any) -> Objects:
-        """Where an object refers to `world`, its copy refers to `for_world`."""
-        memo = {id(world): for_world}
-        return Objects(
-            *({k: copy.deepcopy(v, memo) for k, v in held.items()} for held in vars(self).values())
-        )
-
-    def install(self, store: Store) -> list[Any]:
-        """Returns those that they replace."""
-        replaced = [store.objects, *(each.unset_object() for each in store.resources.values())]
-        store.objects, store.last_key = self.of_entities, max(store.last_key, *self.of_entities, 0)
-        for layout, value in self.of_resources.items():
-            store.resource(layout).set(value)
-        return replaced

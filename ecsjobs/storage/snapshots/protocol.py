@@ -7,12 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from ecsjobs.native.structs import padded
 from ecsjobs.storage.snapshots.sections import Part
 from ecsjobs.storage.store import Store
 
 
 class PartKind:
-    """A name stands for the same part in any store."""
+    """One kind of part, such as tables. A part's name, such as a table's key, is the same in any store."""
 
     @staticmethod
     def names(store: Store) -> Iterable[Hashable]:
@@ -29,7 +30,7 @@ class PartKind:
 
 
 def plain_part(runs: Sequence[tuple[int, int]], blank: bytes) -> Part:
-    """`runs` are addresses and sizes."""
-    size = sum(size for _, size in runs) + 7 & ~7
+    """A part that is only some runs of bytes, each an address and a size. `blank` is its content when new."""
+    size = padded(sum(size for _, size in runs))
     content = np.frombuffer(blank.ljust(size, b"\0"), np.uint8)
     return Part(details=np.array(runs, np.int64), count=len(runs), size=size, blank=content)

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterable, Mapping
+from typing import Any
 
 import numpy as np
 
 from ecsjobs.native.entry import entry
-from ecsjobs.native.structs import address, address_of, at, words_at
+from ecsjobs.native.structs import address, address_of, at, padded, words_at
 from ecsjobs.native.system import view
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout
@@ -31,16 +32,16 @@ from ecsjobs.storage.store import Store
 
 
 def sized_fields(layout: Layout) -> tuple[Field, ...]:
-    """Those whose size is part of their value."""
+    """The fields whose size is part of their value: Buffers and arrays."""
     return *layout.buffers, *layout.arrays
 
 
 @functools.cache
 def fixed_dtype(layout: Layout) -> np.dtype:
-    """The content of the part that has the other fields."""
+    """The dtype of a resource's section that holds its fields of fixed size."""
     fields = [field for field in layout.fields.values() if field not in sized_fields(layout)]
     formats = [(field.type.dtype, field.item_shape) for field in fields]
-    size = sum(field.size for field in fields) + 7 & ~7
+    size = padded(sum(field.size for field in fields))
     return np.dtype({"names": [field.name for field in fields], "formats": formats, "itemsize": size})
 
 
@@ -52,9 +53,9 @@ def fixed_content(layout: Layout, values: Mapping[str, np.ndarray], count: int =
 
 
 def sized_content(field: Field, arrays: np.ndarray) -> np.ndarray:
-    """A row for each of `arrays`."""
+    """For each of `arrays`, a row with its section's content: its shape, and then its items."""
     header, items = np.array(arrays.shape[1:], np.int64).view(np.uint8), arrays.reshape(len(arrays), -1)
-    content = np.zeros((len(arrays), len(header) + items[0].nbytes + 7 & ~7), np.uint8)
+    content = np.zeros((len(arrays), padded(len(header) + items[0].nbytes)), np.uint8)
     content[:, : len(header)] = header
     content[:, len(header) : len(header) + items[0].nbytes] = np.ascontiguousarray(items).view(np.uint8)
     return content
@@ -64,8 +65,13 @@ def sized_shape(field: Field, content: int) -> tuple[int, ...]:
     return tuple(view(content, field.type.length, np.int64).tolist())
 
 
-@functools.cache
 def defaults(layout: Layout) -> dict[str, np.ndarray]:
+    # A notebook's new defaults come with a new constructor.
+    return _defaults(layout, vars(layout.cls).get("__init__"))
+
+
+@functools.cache
+def _defaults(layout: Layout, _constructor: Any) -> dict[str, np.ndarray]:
     value = layout.cls()
     return {name: field.one(getattr(value, name)).copy() for name, field in layout.fields.items()}
 

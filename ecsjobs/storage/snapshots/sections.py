@@ -13,6 +13,7 @@ A part is either some plain runs of bytes, or has one function for all four acti
 
 from __future__ import annotations
 
+from ecsjobs.native import structs
 from ecsjobs.native.compiler import inline, native
 from ecsjobs.native.entry import entry, long_entry
 from ecsjobs.native.log import Log, reserve
@@ -55,9 +56,7 @@ class PartList(Struct):
     slots_before: int  # while restoring: how many slots were in use
 
 
-@inline
-def padded(size: int) -> int:
-    return size + 7 & ~7
+padded = inline(structs.padded)
 
 
 @inline

@@ -13,13 +13,13 @@ from ecsjobs.schema.fields import Field
 from ecsjobs.storage.commands import changes, shapes
 from ecsjobs.storage.store import Store
 from ecsjobs.world.intake.sources import ColumnValues, missing
-from ecsjobs.world.intake.values import read_values
+from ecsjobs.world.intake.values import values_from
 
 
 def spawn_table(store: Store, table: Any, components: tuple[Any, ...]) -> np.ndarray:
     shape, source = shapes.shape_of(shapes.SPAWN, components), FrameColumns(table)
     store.entities.check_room(source.count)
-    values = read_values(store, source, shape.layouts, components, bool(source.count or source.names))
+    values = values_from(store, source, shape.layouts, components, bool(source.count or source.names))
     return changes.spawn_many(store, shape, source.count, values)
 
 

@@ -19,7 +19,7 @@ from ecsjobs.storage.commands import changes, shapes
 from ecsjobs.storage.relations.bulk import NewLinks
 from ecsjobs.storage.store import Store
 from ecsjobs.world.intake.sources import ColumnValues, missing
-from ecsjobs.world.intake.values import read_values
+from ecsjobs.world.intake.values import values_from
 
 _flat = itertools.chain.from_iterable
 
@@ -85,8 +85,8 @@ def spawn_graph(store: Store, graph: Any, relation: Any, components: tuple[Any, 
     attributes = GraphAttributes(
         list(graph.nodes.values()), lambda row: f"the node {reprlib.repr(nodes[row])}"
     )
-    values = read_values(store, attributes, shape.layouts, components, required=False)
-    fields = read_values(store, GraphAttributes(edges.rows, edges.describe), [layout], [relation], False)
+    values = values_from(store, attributes, shape.layouts, components, required=False)
+    fields = values_from(store, GraphAttributes(edges.rows, edges.describe), [layout], [relation], False)
     data = np.zeros(len(edges.rows), layout.dtype)
     for name, column in fields[layout].items():
         data[name] = column

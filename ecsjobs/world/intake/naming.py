@@ -7,17 +7,12 @@ from collections.abc import Iterator, Sequence
 
 from ecsjobs.schema.errors import FieldError, warn
 from ecsjobs.schema.fields import Field
-from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.world.intake.sources import DataSource
 
 WHOLE = ""
 Origins = dict[str, str]  # the name that a field comes from, under `WHOLE`; or that each axis does
 _RENAMED_REPEATS = (".1", "_duplicated_0")  # what pandas and Polars add to a heading that a file repeats
-
-
-def axes(field: Field) -> str:
-    return "xyzw"[: field.type.length] if field.type.shape is Shape.VECTOR else ""
 
 
 class Headings:
@@ -52,7 +47,7 @@ class Headings:
     def _of_field(self, layout: Layout, field: Field) -> Origins:
         found: Origins = {}
         for stem in self._stems(layout, field):
-            parts = {axis: f"{stem}.{axis}" for axis in axes(field) if f"{stem}.{axis}" in self._found}
+            parts = {axis: f"{stem}.{axis}" for axis in field.type.axes if f"{stem}.{axis}" in self._found}
             if stem in self._found and not found:
                 if parts:
                     raise FieldError(

@@ -17,13 +17,13 @@ from ecsjobs.schema.fieldtypes import Shape
 from ecsjobs.schema.layout import Layout
 from ecsjobs.storage.commands import encoding
 from ecsjobs.storage.store import Store
-from ecsjobs.world.intake.naming import WHOLE, Headings, Origins, axes
+from ecsjobs.world.intake.naming import WHOLE, Headings, Origins
 from ecsjobs.world.intake.sources import ColumnValues, DataSource, missing
 
 _NUMBER = re.compile(r"\s*[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?\s*")
 
 
-def read_values(
+def values_from(
     store: Store, source: DataSource, layouts: Sequence[Layout], given: Sequence[Any], required: bool
 ) -> encoding.Values:
     """Each of `given` is a class or an instance. If `required`, a class with fields needs a column."""
@@ -50,7 +50,7 @@ def read_values(
 
 
 def _no_column(source: DataSource, layout: Layout) -> FieldError:
-    wanted = [f"{field.name}.x" if axes(field) else field.name for field in layout.fields.values()]
+    wanted = [f"{field.name}.x" if field.type.axes else field.name for field in layout.fields.values()]
     has = ", ".join(f"`{name}`" for name in source.names[:20]) + ", ..." * (len(source.names) > 20)
     return FieldError(
         f"No field of {layout} has a column. It takes {', '.join(f'`{name}`' for name in wanted)}, alone "
@@ -70,9 +70,9 @@ def _objects(store: Store, source: DataSource, name: str, layout: Layout) -> lis
 def _require_tag_on_all(source: DataSource, name: str, layout: Layout) -> None:
     """An export of `Tag | None` says which rows have the tag."""
     for row, cell in enumerate(source.cells(name, None)):
-        if cell is False or cell is np.False_:
+        if isinstance(cell, int | float | np.number | np.bool_) and not cell:
             raise FieldError(
-                f"{source.place(name, row)} is False, but each entity would get {layout}. Leave that out, "
+                f"{source.place(name, row)} is {cell}, but each entity would get {layout}. Leave that out, "
                 "and `add` it to those that have it."
             )
 
@@ -83,10 +83,15 @@ def _field(source: DataSource, field: Field, origins: Origins, default: Any) -> 
     if not origins:
         return field.many(default, source.count)
     if WHOLE not in origins:
+        if field.type.shape is Shape.QUAT and (lacking := [a for a in field.type.axes if a not in origins]):
+            raise FieldError(
+                f"{field} is a Quat, and the {source.noun} `{field.name}.{lacking[0]}` is missing. Give all "
+                "four parts, or none for its default."
+            )
         vectors = np.empty((source.count, *field.item_shape), field.type.dtype)
         vectors[:] = field.many(default, source.count)
         for axis, name in origins.items():
-            vectors[:, axes(field).index(axis)] = _numbers(source, name, field, source.cells(name, field))
+            vectors[:, field.type.axes.index(axis)] = _numbers(source, name, field, source.cells(name, field))
         return vectors
     name = origins[WHOLE]
     cells = source.cells(name, field)
@@ -192,7 +197,7 @@ def _end_to_end(source: DataSource, name: str, field: Field, cells: ColumnValues
     kinds = set(map(type, cells))
     for row, cell in enumerate(cells if not kinds <= {list, tuple} else ()):
         if not columns.is_list(cell) or isinstance(cell, dict | set):
-            hint = f", or the {source.noun}s `{name}.x` and so on" if axes(field) else ""
+            hint = f", or the {source.noun}s `{name}.x` and so on" if field.type.axes else ""
             raise FieldError(
                 f"{source.place(name, row)} is {cell!r:.80}, but {field} is {field.type}. "
                 f"Give it lists{hint}."

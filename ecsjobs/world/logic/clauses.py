@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from ecsjobs.schema import terms
 from ecsjobs.schema.errors import DeclarationError
-from ecsjobs.schema.layout import Layout, layout_of
+from ecsjobs.schema.layout import Layout, layout_of, shared_value
 from ecsjobs.world.ids import is_one, one_id
 
 R = TypeVar("R")
@@ -150,7 +150,7 @@ def _has(written: Any) -> Has:
         return Has(layout, None)
     if not layout.shared:
         raise DeclarationError(f"Only a shared component's value can be matched. Write `(x, {layout})`.")
-    return Has(layout, terms.shared_value(layout, layout.pack(written)))
+    return Has(layout, shared_value(layout, layout.pack(written)))
 
 
 def _relation(written: Any) -> Layout:

@@ -80,10 +80,10 @@ class Worlds:
         self._members.reset(self._numbers, listed, None if template is None else _checked_template(template))
 
     @reads(_MEMBERS)
-    def column(self, resource: type, field: str) -> np.ndarray:
-        """A copy of a resource's field from every world, with a row for each."""
-        layout = resources.layout_with_fields(resource, "column")
-        return resources.read(self._members, self._numbers, layout, [layout.field(field)])[0]
+    def column(self, resource: type, field: str | None = None) -> np.ndarray:
+        """A copy of a resource's field, or of a state's present member, with a row for each world."""
+        layout, chosen = resources.column_of(resource, field)
+        return resources.read(self._members, self._numbers, layout, [chosen])[0]
 
     @writes(_MEMBERS)
     def set_resource(self, value: Any) -> None:

@@ -19,7 +19,8 @@ from ecsjobs.native.structs import address_of
 from ecsjobs.schema.errors import BusyError
 from ecsjobs.storage.memories import stream_key
 from ecsjobs.storage.snapshots import sections
-from ecsjobs.storage.snapshots.parts import Catalogue, Objects, Parts
+from ecsjobs.storage.snapshots.objects import Objects
+from ecsjobs.storage.snapshots.parts import Catalogue, Parts
 from ecsjobs.storage.turns import Turn, reads, writes
 from ecsjobs.world.rewinding import Snapshot, objects_for
 from ecsjobs.world.world import World
@@ -103,7 +104,7 @@ class Members:
                     self._store_if_unheld(number)
 
     def _store_if_unheld(self, number: int) -> None:
-        """Letting go shows whether anything else holds the world; and then its store, as a query does."""
+        """Drop our hold on the world, then on its store. If either survives, the world stays live."""
         store = self.live[number]._store
         world = weakref.ref(self.live.pop(number))()
         try:

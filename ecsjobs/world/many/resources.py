@@ -12,6 +12,7 @@ from ecsjobs.native.structs import address_of
 from ecsjobs.schema.errors import DeclarationError, FieldError
 from ecsjobs.schema.fields import Field
 from ecsjobs.schema.layout import Layout, layout_of
+from ecsjobs.schema.states import can_be_state, state_layout
 from ecsjobs.storage.snapshots import sections
 from ecsjobs.storage.snapshots.parts import PartKey, sections_of
 from ecsjobs.storage.snapshots.resources import (
@@ -34,6 +35,17 @@ def layout_with_fields(resource: Any, call: str) -> Layout:
             f"`{call}` needs a resource with fields, and {layout} is an object. Read it from each world."
         )
     return layout
+
+
+def column_of(resource: Any, field: str | None) -> tuple[Layout, Field]:
+    if can_be_state(resource):
+        if field is not None:
+            raise FieldError(f"A state has no fields. Write `column({resource.__name__})`.")
+        return state_layout(resource), state_layout(resource).field("present")
+    layout = layout_with_fields(resource, "column")
+    if field is None:
+        raise FieldError(f"`column` needs the name of a field of {layout}: {', '.join(layout.fields)}.")
+    return layout, layout.field(field)
 
 
 def _rows(members: Members, numbers: np.ndarray, key: PartKey, content: np.ndarray) -> sections.SectionRows:

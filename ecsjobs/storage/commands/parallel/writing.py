@@ -20,8 +20,8 @@ from ecsjobs.storage.records import (
     State,
     TableRecord,
     copy_item,
-    place,
     prefetch_slot,
+    put_in_row,
     stamp,
 )
 
@@ -58,7 +58,7 @@ def _move(
     ids = source.ids
     for number in range(count):
         prefetch_slot(state.slots, ids[sources[min(number + AHEAD, count - 1)]])
-        place(state, target, rows[number], ids[sources[number]])
+        put_in_row(state, target, rows[number], ids[sources[number]])
 
 
 @native
@@ -156,7 +156,7 @@ def _write_spawns(window: Window, piece: Piece) -> None:
     for number in range(count):
         prefetch_slot(slots, ids[min(number + AHEAD, count - 1)])
         slots[ids[number] & INDEX_MASK].generation = ids[number] >> INDEX_BITS
-        place(state, table, rows[number], ids[number])
+        put_in_row(state, table, rows[number], ids[number])
     _write_values(window.spawning, rows, piece.spawn_commands, count)
     # On one worker, a spawn that ends in a hole has first arrived at the top, and `Changed` sees that.
     top = piece.stacks[SOURCE].height + piece.lowest_push

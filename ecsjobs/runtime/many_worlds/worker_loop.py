@@ -44,11 +44,13 @@ class Runner(Struct):
 
 
 class SharedRun(Struct):
+    """What all workers share while they take a `Worlds` through some frames."""
+
     pool_state: PoolState
     graph: Graph
     width: int
     is_open: int
-    lanes: Many[int]  # for each worker, the state of the pool that its frames get
+    frame_pools: Many[int]  # for each worker, the state of the pool that its frames get
     busy: Many[int]  # by worker, nanoseconds
     frame_workers: int
     frames: int
@@ -105,7 +107,7 @@ def _take(run: SharedRun, runner: Runner) -> int:
 @native
 def _drive(run: SharedRun, runner: Runner, worker: int, deadline: int) -> int:
     """ENDED, _WAITS, or AGAIN if it only lets go so that Python or a stop is heard."""
-    pool_state = at(PoolState, run.lanes[worker])
+    pool_state = at(PoolState, run.frame_pools[worker])
     while run.stop.load() != AT_ONCE:
         if runner.stage == TAKE:
             if runner.parts and runner.position == runner.end:

@@ -1,0 +1,1 @@
+"""Users' code under mypy and pyright: `python -m tests.typed`."""
