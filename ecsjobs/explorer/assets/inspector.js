@@ -1,0 +1,147 @@
+const problems = new Map(); // why an edit was refused, by its field
+const fieldKey = (owner, name) => `${owner}.${name}`;
+
+const entityLink = ({ selected, label, text }) =>
+  make("span", {}, button({ class: "plain link", "data-click": "follow", "data-selected": selected }, label), text && make("small", {}, ` ${text}`));
+
+function lastChange(changed, between = make("br")) {
+  if (!changed) return make("span", { class: "changed" });
+  const [{ by }, [first, last]] = [changed, changed.frames.map(amount)];
+  const who = by.length > 2 ? `${by.slice(0, -1).join(", ")} or ${by.at(-1)}` : by.join(" or ");
+  return make("span", { class: "changed" }, prose(who), between, first === last ? `frame ${last}` : `frames ${first} to ${last}`);
+}
+
+function fieldInput(section, field, text, part) {
+  if (!field.editable) return make("output", {}, text);
+  const attributes = {
+    "data-change": "edit", "data-owner": section.owner, "data-name": field.name, "data-part": part,
+    "aria-label": [section.name, field.name, field.axes?.[part]].filter(Boolean).join("."),
+    "aria-invalid": problems.get(fieldKey(section.owner, field.name))?.part === part && "true",
+    title: field.axes ? `${field.type}.${field.axes[part]}` : field.type,
+  };
+  if (!field.options) return make("input", { ...attributes, type: "text", value: text, spellcheck: "false", autocomplete: "off" });
+  const select = make("select", attributes, field.options.map((option) => make("option", { value: option }, option)));
+  select.value = text;
+  return select;
+}
+
+function problemWith(owner, name) {
+  const problem = problems.get(fieldKey(owner, name));
+  return problem && make("p", { class: "problem below", role: "alert" }, prose(problem.text));
+}
+
+function fieldRow(section, field) {
+  const inputs = field.parts.map((text, part) => {
+    const input = fieldInput(section, field, text, part);
+    return field.axes ? make("label", {}, make("span", {}, field.axes[part]), input) : input;
+  });
+  return make(
+    "div",
+    { class: "field", "data-key": field.name },
+    make("span", { title: field.type }, field.name),
+    make("span", { class: "inputs" }, inputs),
+    lastChange(field.changed),
+    field.links?.length > 0 && make("span", { class: "links below" }, field.links.map(entityLink)),
+    problemWith(section.owner, field.name),
+  );
+}
+
+function sectionOf(section, hasHeading) {
+  const { owner, name, note, side, links, more, changed } = section;
+  const toggle = section.switch && make("label", {}, make("input", {
+    type: "checkbox", "data-change": "edit", "data-owner": owner, "data-name": "", "data-part": 0,
+    "aria-label": `${name} is enabled`, checked: section.switch.enabled, disabled: !section.switch.editable,
+  }), "enabled");
+  return make(
+    "div",
+    { class: "part", "data-key": `${owner} ${side}` },
+    make("div", {}, hasHeading && make("h3", {}, name), make("small", {}, `${note} `), toggle, problemWith(owner, ""),
+      " ", lastChange(changed, ", ")),
+    section.fields.map((field) => fieldRow(section, field)),
+    links && make("div", { class: "links" }, links.map(entityLink), more > 0 && make("small", {}, `and ${amount(more)} more`)),
+  );
+}
+
+function showInspector({ inspected, status, past }) {
+  if (!inspected) {
+    return patch(byId("inspector"), make("div", { class: "head" }, make("h2", {}, "Inspector")),
+      hint("Select an entity on the map or in the list, or a resource below."));
+  }
+  const { selected, title, note, sections, since } = inspected;
+  const exact = make("label", { title: "Runs each frame a system at a time, on one worker, which is slower" },
+    make("input", { type: "checkbox", id: "exact", "data-change": "exact", checked: view.exact, disabled: status.recorded }), "Name the exact system");
+  const tracking = since === null ? "Who changes each value shows once a frame runs." : `Last changes, since frame ${amount(since)}.`;
+  patch(
+    byId("inspector"),
+    make("div", { class: "head" }, make("h2", {}, title), make("p", {}, note), make("span", { class: "buttons push" },
+      trail.length > 0 && button({ "data-click": "goBack" }, "Back"),
+      button({ "data-click": "select", "data-selected": "", "data-key": "close", "aria-label": "Clear the selection" }, "×"))),
+    make("div", { class: "options" }, past.moment ? hint("An earlier frame cannot be edited.") : !status.ending && [hint(tracking), exact]),
+    make("div", { "data-key": `${selected} ${past.moment > 0}` }, sections.map((section) => sectionOf(section, selected[0] === "e" || note === "state"))),
+  );
+}
+
+function showResources({ resources }) {
+  const group = (heading, listed) => listed.length > 0 && [
+    make("div", { class: "head" }, make("h2", {}, heading)),
+    listed.map(({ selected, name, text }) => button(
+      { class: "resource", "data-click": "select", "data-selected": selected, "aria-pressed": String(selected === view.selected) },
+      make("span", {}, name),
+      make("small", {}, text),
+    )),
+  ];
+  patch(byId("resources"), group("States", resources.filter((each) => each.is_state)), group("Resources", resources.filter((each) => !each.is_state)));
+  byId("resources").hidden = !resources.length;
+}
+
+const trail = []; // the selections from which links were followed
+
+function select(selected) {
+  problems.clear();
+  change({ selected });
+}
+
+function selectAfresh(selected) {
+  trail.length = 0;
+  select(selected);
+}
+
+actions.select = ({ dataset: { selected } }) => {
+  selectAfresh(selected);
+  const { top } = byId("inspector").getBoundingClientRect(); // on a narrow screen it may be far below
+  if (selected && (top < 0 || top > innerHeight - 100)) byId("inspector").scrollIntoView();
+};
+actions.follow = ({ dataset }) => {
+  trail.push(view.selected);
+  byId("inspector").focus({ preventScroll: true }); // the link itself is about to go
+  select(dataset.selected);
+};
+actions.goBack = () => {
+  byId("inspector").focus({ preventScroll: true });
+  select(trail.pop());
+};
+actions.exact = ({ checked }) => change({ exact: checked });
+
+actions.edit = async (input) => {
+  const [{ owner, name }, part] = [input.dataset, Number(input.dataset.part)];
+  const text = input.type === "checkbox" ? (input.checked ? "True" : "False") : input.value;
+  const target = { world: latest.world, member: latest.member, selected: latest.inspected.selected };
+  input.keepsValue = true;
+  const { error } = await send("edit", { ...target, owner, name, part, text });
+  if (error) problems.set(fieldKey(owner, name), { text: error, part });
+  else problems.delete(fieldKey(owner, name));
+  input.keepsValue = Boolean(error) && input.type === "text";
+  refresh();
+};
+
+// A value stands still while it is being edited. Enter or leaving sends it, and Escape takes it back.
+for (const type of ["focusin", "input", "pointerdown", "keydown"]) {
+  byId("inspector").addEventListener(type, ({ target, key }) => {
+    if (!target.matches("input[type=text], select") || key === "Enter") return;
+    target.keepsValue = key !== "Escape";
+    if (key !== "Escape") return;
+    problems.delete(fieldKey(target.dataset.owner, target.dataset.name));
+    showInspector(latest);
+  });
+}
+byId("inspector").addEventListener("focusout", ({ target }) => (target.keepsValue &&= target.ariaInvalid === "true"));

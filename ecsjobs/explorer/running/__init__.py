@@ -1,0 +1,1 @@
+"""What the explorer does on the program's own thread, between frames."""

@@ -1,0 +1,279 @@
+"""The page in each browser, by mouse, by keyboard alone and by touch. One load makes many checks."""
+
+import numpy as np
+import pytest
+from browsers import *
+from explored import *
+
+import ecsjobs as ecs
+
+pytestmark = pytest.mark.browser
+
+
+class Mouse:
+    _MIDDLE = """selector => {
+        const target = document.querySelector(selector);
+        target.scrollIntoView({ block: "nearest" });
+        const { x, y, width, height } = target.getBoundingClientRect();
+        return [x + width / 2, y + height / 2];
+    }"""
+
+    def __init__(self, page):
+        self.page = page
+
+    def press(self, selector):
+        self.page.mouse.click(*self.middle(selector))
+
+    def tab(self, name):
+        self.press(f"#{name}-tab")
+
+    def choose(self, selector, label):
+        """A native list is no part of the page."""
+        self.page.select_option(selector, label=label, force=True)
+
+    def type(self, selector, text):
+        self.press(selector)
+        self.page.keyboard.press("ControlOrMeta+a")
+        self.page.keyboard.type(text)
+        self.page.keyboard.press("Enter")
+
+    def middle(self, selector="#map", across=0, down=0):
+        """Of an element, scrolled into sight. Playwright's own way to click costs several frames."""
+        x, y = self.page.evaluate(self._MIDDLE, selector)
+        return x + across, y + down
+
+    def pick(self):
+        self.page.mouse.click(*self.middle())
+
+    def pan_east(self):
+        self.page.mouse.move(*self.middle())
+        self.page.mouse.down()
+        self.page.mouse.move(*self.middle(across=-40))
+        self.page.mouse.up()
+
+    def zoom_in(self):
+        self.page.mouse.move(*self.middle())
+        self.page.mouse.wheel(0, -200)
+
+    def select_span(self):
+        self.press("#strip")
+
+
+class Touch(Mouse):
+    def __init__(self, page):
+        self.page, self.fingers = page, Fingers(page)
+
+    def press(self, selector):
+        self.fingers.tap(self.middle(selector))
+
+    def pick(self):
+        self.fingers.tap(self.middle())
+
+    def pan_east(self):
+        self.fingers.drag((self.middle(), self.middle(across=-40)), steps=2)
+
+    def zoom_in(self):
+        self.fingers.drag(
+            *((self.middle(across=20 * side), self.middle(across=60 * side)) for side in (-1, 1))
+        )
+
+
+class Keyboard(Mouse):
+    """It gets everywhere by Tab."""
+
+    _WHERE = """selector => {
+        const [here, target] = [document.activeElement, document.querySelector(selector)];
+        return here === target ? "" : here.compareDocumentPosition(target) & 4 ? "Tab" : "Shift+Tab";
+    }"""
+
+    def reach(self, selector):
+        for _ in range(60):
+            if not (key := self.page.evaluate(self._WHERE, selector)):
+                return
+            self.page.keyboard.press(key)
+        pytest.fail(f"Tab never reaches {selector}")
+
+    def press(self, selector, key="Space"):
+        self.reach(selector)
+        self.page.keyboard.press(key)
+
+    def tab(self, name):
+        self.reach("[role=tab][aria-selected=true]")
+        for _ in range(5):
+            if self.page.get_attribute(f"#{name}-tab", "aria-selected") == "false":
+                self.page.keyboard.press("ArrowRight")
+
+    def choose(self, selector, label):
+        self.press(selector, "Home")
+        labels = self.page.locator(f"{selector} option").all_text_contents()
+        for _ in range(labels.index(label)):
+            self.page.keyboard.press("ArrowDown")
+
+    def type(self, selector, text):
+        self.press(selector, "ControlOrMeta+a")
+        self.page.keyboard.type(text)
+        self.page.keyboard.press("Enter")
+
+    def pick(self):
+        self.press("#map", "Enter")
+
+    def pan_east(self):
+        self.press("#map", "ArrowRight")
+
+    def zoom_in(self):
+        self.press("#map", "+")
+
+    def select_span(self):
+        self.press("#timeline", "ArrowRight")
+
+
+def field(name):
+    return f'[aria-label="{name}"]'
+
+
+def says(page, selector, text):
+    """Waits for the text without polling, which would keep the browser painting."""
+    page.evaluate(
+        """([selector, text]) => new Promise((done, fail) => {
+            const seen = () => document.querySelector(selector)?.textContent;
+            const check = () => seen()?.includes(text) && done(observer.disconnect());
+            const observer = new MutationObserver(check);
+            observer.observe(document.body, { subtree: true, childList: true, characterData: true });
+            setTimeout(() => fail(Error(`${selector} says "${seen()}", not "${text}"`)), 30_000);
+            check();
+        })""",
+        [selector, text],
+    )
+
+
+def fits(page):
+    return page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+
+
+def use_the_map(page, user):
+    says(page, "#legend", "CALM(13)CROSS(12)")
+    says(page, "#legend", "Meadow.grass01,680")
+    scale = page.evaluate("worldMap.scale")
+    user.pick()
+    says(page, "#inspector h2", "Entity #12")
+    assert fits(page)
+    user.pan_east()
+    until(page, f"Math.abs(worldMap.centre[0] - 20.5 - 40 / {scale}) < 0.1")
+    user.zoom_in()
+    until(page, f"worldMap.scale > 1.1 * {scale}")
+    user.press("#map-fit")
+    until(page, f"worldMap.scale === {scale}")
+    user.choose("#colour", "by table")
+    says(page, "#legend", MARKUP)
+
+
+def use_the_inspector(page, user, world, ids):
+    assert page.input_value(field("Label.text")) == MARKUP
+    user.type(field("Animal.legs"), "300")
+    says(page, f".field:has({field('Animal.legs')})", "FieldError: Animal.legs is u8 and cannot hold 300.")
+    assert page.input_value(field("Animal.legs")) == "300"
+    user.type(field("Animal.legs"), "3")
+    until(page, "!document.querySelector('.problem')")
+    assert world.get(ids[12], Animal).legs == 3
+    user.press(".field .link")
+    says(page, "#inspector h2", "Entity #3")
+    user.press("[data-click=goBack]")
+    says(page, "#inspector", "#7 gap=2.5")
+
+
+def step_and_look_back(page, user):
+    user.press("#step-system")
+    says(page, "#status", "Paused after east")
+    says(page, f".field:has({field('Position.x')})", "eastframe 0")
+    user.press("#step-frame")
+    says(page, "#figures", "Frame 1 ")
+    assert page.input_value(field("Position.y")) == "20.25"
+    user.press("#back")
+    says(page, "#figures", "Looking back at frame 0 ")
+    says(page, "#inspector", "y20.0")
+    user.press("#present")
+    says(page, "#figures", "Frame 1 ")
+    user.press("[data-key=close]")
+
+
+def use_the_other_views(page, user):
+    user.tab("tables")
+    says(page, "#tables-panel", "AnimalPosition24")
+    assert fits(page)
+    user.press("#tables-panel tbody tr:first-child button")
+    says(page, "#range", "1 to 15 of 25")
+    user.press(field("Next page"))
+    says(page, "#entities-panel table", MARKUP)
+    assert fits(page)
+    user.press(".filter:nth-child(4)")
+    says(page, ".filter:nth-child(4)", "with Fever")
+    says(page, "#range", "1 to 1 of 1")
+    user.tab("chart")
+    says(page, "#reading", "25 at frame 1")
+    user.tab("timing")
+    user.press("#step-frame")
+    says(page, "#graph", "north")
+    user.select_span()
+    says(page, "#span-details", "frame 1")
+    assert fits(page)
+
+
+@pytest.mark.parametrize("hands", [Mouse, Keyboard, Touch])
+def test_a_tour(browser, visit, hands):
+    """It changes width half way, and the two browsers begin with different ones."""
+    widths = (360, 1280) if browser.browser_type.name == "chromium" else (1280, 360)
+    world, ids = pasture()
+    with Program(lambda: schedule.run(world, 5)) as program:
+        page = visit(program.url, widths[0], touch=hands is Touch)
+        user = hands(page)
+        says(page, "#status", "Paused before east")
+        use_the_map(page, user)
+        use_the_inspector(page, user, world, ids)
+        page.set_viewport_size({"width": widths[1], "height": 800})
+        step_and_look_back(drawn(page), user)
+        use_the_other_views(page, user)
+        user.press("#play")
+        says(page, "#figures", "Frame 5 ")
+    says(page, "#status", "The program has left with explore().")
+    assert page.evaluate("!window.ran && !document.querySelector('img')")
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_worlds_states_themes_and_a_failure(visit):
+    world, many = pasture()[0], ecs.Worlds(pasture()[0], range(3))
+    many.set_resource(Meadow(np.zeros((2, 2)), [10, 20, 30]))
+    world.spawn_batch(130_000, Position(5, 5))
+
+    def body():
+        schedule.run(world)
+        schedule.run(many, 2)
+        raise ValueError(MARKUP)
+
+    def pixel(page):
+        return page.evaluate("""() => {
+            const { data } = worldMap.image, start = data.findIndex((_, at) => at % 4 === 3 && data[at]) - 3;
+            return [...data.slice(start, start + 3)];
+        }""")
+
+    with Program(body) as program:
+        page = visit(program.url)
+        says(page, "#map-note", "Thinned: 65,013 of 130,025 entities are drawn.")
+        light = pixel(drawn(page))
+        page.click("#theme")
+        assert sum(pixel(drawn(page))) > sum(light)
+        page.select_option("#pace", label="240 / s")
+        page.click("#step-frame")
+        says(page, "#status", "in world 2")
+        page.select_option("#world", label="Worlds 2 (3 in all)")
+        page.fill("#member", "2")
+        says(page, "#resources", "eaten=30")
+        page.click(".resource:has-text('Weather')")
+        page.select_option(field("Weather.asked"), "WET")
+        says(page, "#resources", "DRY, next WET")
+        page.click("#play")
+        says(page, "#ending", f"ValueError: {MARKUP}")
+        says(page, "#figures", "Frame 2 ")
+        program.join()
+        program.error = None
+    assert [each.state(Weather) for each in many] == [Weather.DRY, Weather.DRY, Weather.WET]
+    assert page.evaluate("!window.ran && !document.querySelector('img')")
