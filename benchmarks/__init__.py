@@ -1,1 +1,1 @@
-"""ecsjobs beside its peers: `python -m benchmarks --help`. docs/performance.md gives the method."""
+"""ecsjobs beside its peers: `python -m benchmarks --help`. docs/benchmarks.md gives the method."""

@@ -17,6 +17,9 @@ WORKLOAD_TIMEOUT = 900
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parse(arguments)
+    if options.pages:
+        page.publish({})
+        return 0
     names = list(dict.fromkeys(options.workloads or WORKLOADS))
     console = Console(markup=False, highlight=False)
     if not console.is_terminal:
@@ -25,7 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     if results and not options.quick:
         terminal.show(console, tables.targets(results))
     if results and options.write:
-        console.print(f"Wrote {page.publish(results)}")
+        page.publish(results)
+        console.print("Wrote benchmarks/results.json, and the figures in README.md and docs/")
     failed = [name for name in names if name not in results]
     if failed:
         console.print(f"Failed: {', '.join(failed)}", style="bold red")
@@ -36,14 +40,19 @@ def _parse(arguments: Sequence[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="python -m benchmarks",
         description="Time ecsjobs beside its peers, and check every side's result.",
-        epilog="workloads:\n" + "\n".join(f"  {name:<12}{about}" for name, about in WORKLOADS.items()),
+        epilog="workloads:\n" + "\n".join(f"  {name:<15}{about}" for name, about in WORKLOADS.items()),
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
     parser.add_argument("workloads", nargs="*", metavar="workload", help="default: all")
     mode = parser.add_mutually_exclusive_group()
     mode.add_argument("--quick", action="store_true", help="small sizes: check results, report no times")
-    mode.add_argument("--write", action="store_true", help="update docs/performance.md and its charts")
+    mode.add_argument(
+        "--write", action="store_true", help="record the results, and update the pages and charts"
+    )
+    mode.add_argument("--pages", action="store_true", help="run nothing: update them from results.json")
     options = parser.parse_args(arguments)
+    if options.pages and options.workloads:
+        parser.error("--pages runs no workload; to run some and record them, use --write")
     for name in options.workloads:
         if name not in WORKLOADS:
             parser.error(f"no workload `{name}`; choose from {', '.join(WORKLOADS)}")

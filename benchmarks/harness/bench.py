@@ -39,10 +39,13 @@ class Bench:
         if reason not in self.result.skipped:
             self.result.skipped.append(reason)
 
-    def race(self, title: str, *sides: Side | None, pace: Pace = FULL_PACE) -> Race:
+    def race(
+        self, title: str, *sides: Side | None, pace: Pace = FULL_PACE, ratios_only: bool = False
+    ) -> Race:
         if self.quick:
             pace = replace(pace, rounds=1, round_frames=min(pace.round_frames, 8))
         outcome = race(title, [side for side in sides if side is not None], pace)
+        outcome = replace(outcome, ratios_only=ratios_only)
         self.result.races.append(outcome)
         return outcome
 

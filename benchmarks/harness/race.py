@@ -25,6 +25,8 @@ class Pace:
     """The most frames in a round: NumPy has to replay them all."""
     warm_frames: int = 1
     """Untimed frames before the first round, in which sides compile."""
+    check_early: bool = False
+    """Check after those frames too: for a state that overflows, or that an even count of frames restores."""
 
 
 def race(title: str, sides: Sequence[Side], pace: Pace) -> Race:
@@ -35,6 +37,8 @@ def race(title: str, sides: Sequence[Side], pace: Pace) -> Race:
         for side, threads in entries:
             announce(f"{title}: warming up {side.name}")
             side.advance(pace.warm_frames, threads)
+            if pace.check_early:
+                _check(title, side)
     # Otherwise one side pays for the collector's walks over another's objects.
     gc.freeze()
     try:
@@ -49,13 +53,7 @@ def race(title: str, sides: Sequence[Side], pace: Pace) -> Race:
     finally:
         gc.unfreeze()
     for side in sides:
-        if side.check is None:
-            continue
-        announce(f"{title}: checking {side.name}")
-        try:
-            side.check(side.frames_run)
-        except WrongResult as error:
-            raise WrongResult(f"{title}: {side.name}, after {side.frames_run} frames: {error}") from error
+        _check(title, side)
     timings = [Timing(side.name, threads, statistics.median(s)) for (side, threads), s in samples.items()]
     return Race(title, timings)
 
@@ -72,6 +70,16 @@ def wait_until_quiet() -> None:
         f"threads still spin {QUIET_TIMEOUT:g} s after their round, and would slow the next side. "
         "If OMP_WAIT_POLICY is `active`, unset it."
     )
+
+
+def _check(title: str, side: Side) -> None:
+    if side.check is None:
+        return
+    announce(f"{title}: checking {side.name}")
+    try:
+        side.check(side.frames_run)
+    except WrongResult as error:
+        raise WrongResult(f"{title}: {side.name}, after {side.frames_run} frames: {error}") from error
 
 
 def _round(side: Side, threads: int | None, pace: Pace, best_frame_seconds: float) -> float:

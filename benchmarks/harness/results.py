@@ -16,6 +16,8 @@ class Timing:
 class Race:
     title: str
     timings: list[Timing]
+    ratios_only: bool = False
+    """Its baseline's time stands in another race, so the pages don't give a second one."""
 
     def best(self) -> list[Timing]:
         """Each side at its best thread count."""
@@ -80,7 +82,7 @@ def load(path: Path) -> dict[str, Result]:
     return {
         name: Result(
             stored["machine"],
-            [Race(race["title"], [Timing(**t) for t in race["timings"]]) for race in stored["races"]],
+            [Race(**race | {"timings": [Timing(**t) for t in race["timings"]]}) for race in stored["races"]],
             [Target(**target) for target in stored["targets"]],
             [Table(**table) for table in stored["tables"]],
             stored["skipped"],

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 OURS = "ecsjobs"
+UNFUSED = "ecsjobs with fuse=False"
 
 Run = Callable[[int, int | None], float]
 

@@ -20,22 +20,22 @@ class Scene:
     check: Callable[[ecs.World, np.ndarray, int], None]
     """Given the world, those ids, and the frames run."""
 
-    def side(self, name: str = OURS) -> Side:
+    def side(self, name: str = OURS, fuse: bool = True) -> Side:
         world = ecs.World()
         ids = self.populate(world)
-        run = runner(ecs.Schedule(*self.systems), world)
+        run = runner(ecs.Schedule(*self.systems), world, fuse)
         return Side(name, run, lambda frames: self.check(world, ids, frames), DEFAULT_WORKERS)
 
 
-def runner(schedule: ecs.Schedule, world: ecs.World) -> Run:
+def runner(schedule: ecs.Schedule, world: ecs.World, fuse: bool = True) -> Run:
     def run(frames: int, workers: int | None) -> float:
         start = time.perf_counter()
-        if workers is None:
+        if workers is None and fuse:
             for _ in range(frames):
                 schedule.run(world)
         else:
             for _ in range(frames):
-                schedule.run(world, workers=workers)
+                schedule.run(world, workers=workers, fuse=fuse)
         return time.perf_counter() - start
 
     return run

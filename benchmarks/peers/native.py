@@ -15,21 +15,24 @@ from benchmarks.harness.side import Side
 from benchmarks.reference import boosts, churn
 from benchmarks.reference.particles import Particles
 
-LIMIT, ENTT = "hand-fused C++", "EnTT"
+LIMIT, ENTT, FUSED_ENTT = "hand-fused C++", "EnTT", "EnTT fused by hand"
 SOURCES = Path(__file__).parent / "cpp"
-STATE = np.ctypeslib.ndpointer(np.float32, ndim=2, flags="C_CONTIGUOUS")
 
 
 def limit_frame8(particles: Particles) -> Side:
-    return _side(LIMIT, "limit", "frame8", particles.start, particles.check_close)
+    return side(LIMIT, "limit", "frame8", particles.start, particles.check_close)
 
 
 def entt_frame8(particles: Particles) -> Side:
-    return _side(ENTT, "entt_particles", "frame8", particles.start, particles.check_close)
+    return side(ENTT, "entt_particles", "frame8", particles.start, particles.check_close)
+
+
+def entt_fused_frame8(particles: Particles) -> Side:
+    return side(FUSED_ENTT, "entt_particles", "fused", particles.start, particles.check_close)
 
 
 def entt_mixed8(particles: Particles) -> Side:
-    return _side(ENTT, "entt_particles", "mixed8", particles.start, particles.check_close)
+    return side(ENTT, "entt_particles", "mixed8", particles.start, particles.check_close)
 
 
 def entt_tiny100(start: np.ndarray, through: str) -> Side:
@@ -38,7 +41,7 @@ def entt_tiny100(start: np.ndarray, through: str) -> Side:
     def check(state: np.ndarray, frames: int) -> None:
         require_identical(state, start + frames)
 
-    return _side(f"{ENTT}, {through}", "entt_tiny", through, start, check, threads=(1,))
+    return side(f"{ENTT}, {through}", "entt_tiny", through, start, check, threads=(1,))
 
 
 def entt_churn(count: int, through: str) -> Side:
@@ -47,17 +50,25 @@ def entt_churn(count: int, through: str) -> Side:
     def check(state: np.ndarray, frames: int) -> None:
         require_close(churn.by_lineage(state), churn.expected(count, frames))
 
-    return _side(f"{ENTT}, {through}", "entt_structural", f"churn_{through}", churn.start(count), check)
+    return side(f"{ENTT}, {through}", "entt_structural", f"churn_{through}", churn.start(count), check)
+
+
+def entt_marked_churn(count: int, through: str) -> Side:
+    def check(state: np.ndarray, frames: int) -> None:
+        require_close(churn.by_lineage(state), churn.marked(churn.expected(count, frames)))
+
+    start = churn.marked(churn.start(count))
+    return side(f"{ENTT}, {through}", "entt_structural", f"marked_churn_{through}", start, check)
 
 
 def entt_add_remove(count: int) -> Side:
     def check(state: np.ndarray, cycles: int) -> None:
         require_identical(state, boosts.expected(count, cycles))
 
-    return _side(ENTT, "entt_structural", "add_remove", boosts.start(count), check)
+    return side(ENTT, "entt_structural", "add_remove", boosts.start(count), check)
 
 
-def _side(
+def side(
     name: str,
     source: str,
     export: str,
@@ -65,6 +76,7 @@ def _side(
     check_state: Callable[[np.ndarray, int], None],
     threads: Sequence[int] = (),
 ) -> Side:
+    """The peer that cpp/`source`.cpp exports as `export`, starting from the state `start`."""
     library = ctypes.CDLL(str(toolchain.build(SOURCES / f"{source}.cpp", needs_entt=name.startswith(ENTT))))
 
     def function(verb: str, returns: type | None, *parameters: type) -> Callable:
@@ -72,15 +84,15 @@ def _side(
         exported.restype, exported.argtypes = returns, parameters
         return exported
 
-    count = start.shape[1]
-    peer = function("create", c_void_p, STATE, c_long)(start, count)
+    count, array = start.shape[1], np.ctypeslib.ndpointer(start.dtype, ndim=2, flags="C_CONTIGUOUS")
+    peer = function("create", c_void_p, array, c_long)(start, count)
     run = function("run", c_double, c_void_p, c_long, c_int)
 
     def check(frames: int) -> None:
         state = np.full_like(start, np.nan)
-        function("read", None, c_void_p, STATE, c_long)(peer, state, count)
+        function("read", None, c_void_p, array, c_long)(peer, state, count)
         check_state(state, frames)
 
-    side = Side(name, lambda frames, threads: run(peer, frames, threads), check, threads or thread_counts())
-    weakref.finalize(side, function("destroy", None, c_void_p), peer)
-    return side
+    made = Side(name, lambda frames, threads: run(peer, frames, threads), check, threads or thread_counts())
+    weakref.finalize(made, function("destroy", None, c_void_p), peer)
+    return made

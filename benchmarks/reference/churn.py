@@ -30,5 +30,10 @@ def expected(count: int, frames: int) -> np.ndarray:
     return state
 
 
+def marked(state: np.ndarray) -> np.ndarray:
+    """With one more row, for a component that repeats the lineage."""
+    return np.vstack([state, state[3]])
+
+
 def by_lineage(state: np.ndarray) -> np.ndarray:
     return state.take(np.argsort(state[3]), axis=1)

@@ -12,11 +12,12 @@ LONGEST_BAR = 25
 
 
 def worth_drawing(races: list[Race]) -> list[Race]:
-    return [race for race in races if len(race.best()) > 1 and race.seconds(OURS) is not None]
+    timed = [race for race in races if not race.ratios_only]
+    return [race for race in timed if len(race.best()) > 1 and race.seconds(OURS) is not None]
 
 
 def draw(races: list[Race], path: Path) -> None:
-    # Imported late: only --write needs it.
+    # Imported late: only writing the pages needs it.
     import matplotlib
     from matplotlib.figure import Figure
 

@@ -20,5 +20,5 @@ def measure(bench: Bench) -> None:
         require(len(history) == frames, f"the history has {len(history):,} rows")
 
     collecting = Side(OURS, runner(ecs.Schedule(*frame8.systems), world), check, DEFAULT_WORKERS)
-    race = bench.race("frame8, 1k entities", collecting, frame8.side(PLAIN), pace=FINE_PACE)
+    race = bench.race("frame8, 1k entities", collecting, frame8.side(PLAIN), pace=FINE_PACE, ratios_only=True)
     bench.at_most("Time added to a frame", 100 * (race.ratio(OURS, PLAIN) - 1), 10, "%")

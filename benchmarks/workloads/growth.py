@@ -2,7 +2,7 @@
 
 import statistics
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 import ecsjobs as ecs
@@ -27,6 +27,8 @@ class Axis:
     title: str
     scene: Callable[[int], Scene]
     sizes: list[int]
+    ratios_only: bool = False
+    """Other workloads give the larger sizes' steady frame and memory, so here they are multiples."""
 
 
 AXES = {
@@ -34,6 +36,7 @@ AXES = {
         "Entities: frame8",
         lambda count: particles.scene(Particles(count)),
         [10_000, 100_000, 1_000_000, 10_000_000],
+        ratios_only=True,
     ),
     "Systems": Axis(
         "Systems: each writes one of 10 components, on that component's 1,000 entities",
@@ -48,7 +51,8 @@ AXES = {
 }
 
 
-def row(name: str, size: int) -> list[str]:
+def row(name: str, size: int) -> tuple[list[str], float, float]:
+    """The cells up to the first frame, the seconds of a steady frame, and the bytes of memory."""
     axis = AXES[name]
     # The smallest size first, so that loading the compiler and the pool is not charged to this one.
     axis.scene(axis.sizes[0]).side().run(1, None)
@@ -71,7 +75,7 @@ def row(name: str, size: int) -> list[str]:
     require(planned_systems == len(scene.systems), f"the plan has {planned_systems} systems")
     scene.check(world, ids, 1 + STEADY_FRAMES)
     setup = map(duration, (spawned - started, planned - spawned, first))
-    return [f"{size:,}", *setup, str(compiled), duration(steady), f"{number(memory / 1e6)} MB"]
+    return [f"{size:,}", *setup, str(compiled)], steady, memory
 
 
 def measure(bench: Bench) -> None:
@@ -81,4 +85,16 @@ def measure(bench: Bench) -> None:
         for size in bench.size(axis.sizes, axis.sizes[:1]):
             announce(f"{size:,} {name.lower()}")
             rows.append(row(name, size) if bench.quick else in_new_process(f"{__name__}:row", name, size))
-        bench.table(axis.title, [name, *STAGES], rows)
+        bench.table(axis.title, [name, *STAGES], list(_cells(axis, rows)))
+
+
+def _cells(axis: Axis, rows: list[tuple[list[str], float, float]]) -> Iterator[list[str]]:
+    first_cells, first_steady, first_memory = rows[0]
+    for cells, steady, memory in rows:
+        if axis.ratios_only and cells is not first_cells:
+            yield [
+                *cells,
+                *(f"{number(r)}x the first" for r in (steady / first_steady, memory / first_memory)),
+            ]
+        else:
+            yield [*cells, duration(steady), f"{number(memory / 1e6)} MB"]

@@ -4,9 +4,9 @@ from benchmarks.harness.bench import Bench
 from benchmarks.harness.processes import announce, in_new_process
 from benchmarks.harness.resident import require_resident_bytes, resident_bytes
 from benchmarks.harness.units import amount
+from benchmarks.ours import mortals
 from benchmarks.ours.particles import scene
 from benchmarks.reference.particles import FIELDS, Particles
-from benchmarks.workloads import churn
 
 MOST_BYTES_EACH = 1.5 * 4 * len(FIELDS) + 32
 ID_BYTES = 8
@@ -29,7 +29,7 @@ def bytes_each(count: int) -> float:
 
 def growth_over_churn(count: int, frames: int) -> int:
     """Bytes gained after the first tenth of the frames, in which buffers reach their size."""
-    side = churn.scene(count).side()
+    side = mortals.scene(count).side()
     side.run(frames // 10, None)
     before = resident_bytes()
     side.run(frames - frames // 10, None)

@@ -24,6 +24,8 @@ def measure(bench: Bench) -> None:
         return frames * trace.summary().profiles[0].predicted_ns[workers] / 1e9
 
     predicted = Side("predicted", predict, alone.check, threads=(2,))
-    race = bench.race(f"uneven, {amount(count)} entities", predicted, measured, pace=FINE_PACE)
+    race = bench.race(
+        f"uneven, {amount(count)} entities", predicted, measured, pace=FINE_PACE, ratios_only=True
+    )
     error = abs(race.ratio(predicted.name, measured.name) - 1)
     bench.at_most("Error of the prediction for 2 workers", 100 * error, 15, "%")

@@ -49,14 +49,9 @@ def measure(bench: Bench) -> None:
 
     bench.table(
         f"After {frames:,} frames",
-        ["Workers", "Frame", "Entities", "Digest"],
+        ["Workers", "Entities", "Digest"],
         [
-            [
-                str(game.workers),
-                f"{race.seconds_on(game.workers) * 1000:.1f} ms",
-                f"{len(game.world):,}",
-                digest,
-            ]
+            [str(game.workers), f"{len(game.world):,}", digest]
             for game, digest in zip(games, digests, strict=True)
         ],
     )

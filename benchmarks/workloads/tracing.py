@@ -37,5 +37,5 @@ def measure(bench: Bench) -> None:
 
     plain = Side("untraced", run, lambda _: frame8.check(frame8.frames_run), DEFAULT_WORKERS)
     traced = Side("traced", run_traced, check_trace, DEFAULT_WORKERS)
-    race = bench.race(f"frame8, {amount(count)} entities", plain, traced, pace=PACE)
+    race = bench.race(f"frame8, {amount(count)} entities", plain, traced, pace=PACE, ratios_only=True)
     bench.at_most("Time that tracing adds", 100 * (race.ratio(traced.name, plain.name) - 1), 3, "%")

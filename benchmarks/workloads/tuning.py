@@ -162,12 +162,6 @@ def _cases(large: int, small: int) -> Iterator[Case]:
         ),
     )
     yield (
-        "Keep systems fused",
-        f"`frame8`, {amount(large)} entities",
-        _frame8(large, fuse=False),
-        _frame8(large),
-    )
-    yield (
         "Use `f32`",
         f"Add 1 to a field, {amount(large)} entities",
         _side(_world((large, Double)), [count_double], _counted(Double, large)),
@@ -215,12 +209,6 @@ def _cases(large: int, small: int) -> Iterator[Case]:
     )
     yield (
         "Leave `workers` out",
-        f"`frame8`, {amount(large)} entities, from 1 worker",
-        _frame8(large, workers=1),
-        _frame8(large),
-    )
-    yield (
-        "",
         f"`frame8`, {amount(small)} entities, from {8 * cpu_count()} workers",
         _frame8(small, workers=8 * cpu_count()),
         _frame8(small),
@@ -233,6 +221,8 @@ def measure(bench: Bench) -> None:
         before.name, after.name = "before", "after"
         race = bench.race(work, before, after)
         slow, fast = (timing.seconds for timing in race.timings)
-        rows.append([advice, work, duration(slow), duration(fast), f"{number(slow / fast)}x"])
+        # frame8's own times stand with that workload.
+        times = ["", ""] if "`frame8`" in work else [duration(slow), duration(fast)]
+        rows.append([advice, work, *times, f"{number(slow / fast)}x"])
     bench.result.races.clear()  # the table says it all
     bench.table("", ["Advice", "Work", "Before", "After", "Speed-up"], rows)

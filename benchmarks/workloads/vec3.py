@@ -83,5 +83,5 @@ def measure(bench: Bench) -> None:
     for count in bench.size([100_000, 1_000_000], [5_000]):
         particles = Particles(count)
         sides = plain.scene(particles).side("floats"), scene(particles).side("Vec3")
-        race = bench.race(f"{amount(count)} entities", *sides, pace=FINE_PACE)
+        race = bench.race(f"{amount(count)} entities", *sides, pace=FINE_PACE, ratios_only=True)
         bench.at_most(f"{race.title}: time against separate floats", race.ratio("Vec3", "floats"), 1.1)

@@ -6,10 +6,10 @@ from dataclasses import replace
 from benchmarks.harness.bench import FINE_PACE, Bench
 from benchmarks.harness.machine import thread_counts
 from benchmarks.harness.side import OURS, Side
-from benchmarks.ours import logistic, particles
+from benchmarks.ours import logistic, mortals, particles
 from benchmarks.reference.flock import Flock
 from benchmarks.reference.particles import Particles
-from benchmarks.workloads import add_remove, boids, churn, fragmented, tiny100, uneven
+from benchmarks.workloads import add_remove, boids, fragmented, tiny100, uneven
 
 PACE = replace(FINE_PACE, round_frames=250)
 CASES: dict[str, Callable[[], Side]] = {
@@ -21,7 +21,7 @@ CASES: dict[str, Callable[[], Side]] = {
     "tiny100": lambda: tiny100.scene().side(),
     "fragmented": lambda: fragmented.side(OURS, 102_400, 1024),
     "uneven": lambda: logistic.scene(uneven.steps(100_000)).side(),
-    "churn": lambda: churn.scene(1_000_000).side(),
+    "churn": lambda: mortals.scene(1_000_000).side(),
     "add_remove, sparse": lambda: add_remove.side(1_000_000, "sparse"),
     "add_remove, table": lambda: add_remove.side(1_000_000, "table"),
     "boids": lambda: boids.side(Flock(100_000)),
@@ -31,6 +31,8 @@ CASES: dict[str, Callable[[], Side]] = {
 def measure(bench: Bench) -> None:
     counts = thread_counts()
     for title in bench.size(list(CASES), ["frame8, 10k"]):
-        race = bench.race(title, replace(CASES[title](), threads=[None, *counts]), pace=PACE)
+        race = bench.race(
+            title, replace(CASES[title](), threads=[None, *counts]), pace=PACE, ratios_only=True
+        )
         best = min(map(race.seconds_on, counts))
         bench.at_most(f"{title}: default against the best count", race.seconds_on(None) / best, 1.05)

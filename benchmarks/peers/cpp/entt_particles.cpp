@@ -42,6 +42,22 @@ struct Frame8 : Particles<WideId> {
   }
 };
 
+// The same eight systems, fused by hand. The bounce doesn't branch, so that a loop over this vectorizes.
+inline void all_systems(Position &p, Velocity &v, Force &f, Mass &m, Health &life, Age &a, Heat &h) {
+  weigh(f), drag(f, v), accelerate(v, f, m), advance(p, v);
+  v.y = p.y < 0 ? 10.0f : v.y;
+  p.y = std::fabs(p.y);
+  warm(h, v), burn(life, h), grow(a);
+}
+
+struct Fused : Frame8 {
+  using Frame8::Frame8;
+
+  void frame(int threads) {
+    run_system<all_systems>(position.size(), threads, position, velocity, force, mass, health, age, heat);
+  }
+};
+
 // A storage can belong to one owning group, so three groups pair them up and only Velocity is looked up.
 // Entities arrive sorted by archetype, which keeps those look-ups nearly sequential.
 struct Mixed8 : Particles<entt::entity> {
@@ -72,4 +88,5 @@ struct Mixed8 : Particles<entt::entity> {
 };
 
 EXPORT_PEER(frame8, Frame8)
+EXPORT_PEER(fused, Fused)
 EXPORT_PEER(mixed8, Mixed8)

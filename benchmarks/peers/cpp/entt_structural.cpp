@@ -3,6 +3,7 @@
 #include "storage.hpp"
 
 struct Lifetime { float frames; };
+struct Mark { float lineage; };
 struct Charge { float value; };
 struct Boost { float value; };
 
@@ -28,11 +29,14 @@ public:
 };
 
 // A group speeds the loop up and slows spawning down, so both ways are timed.
-template <bool grouped> struct Churn {
-  using Mortal = Layout<Position, Velocity, Lifetime>;
+// Every storage of EnTT is a sparse set, so a sparse component is one more, outside the group.
+template <bool grouped, bool marked> struct Churn {
+  using Mortal = std::conditional_t<marked, Layout<Position, Velocity, Lifetime, Mark>,
+                                    Layout<Position, Velocity, Lifetime>>;
   static constexpr float lifetime = 10;
   entt::registry registry;
   Picked<Velocity> expired;
+  std::vector<Mark> marks;
 
   explicit Churn(State start) {
     if constexpr (grouped) registry.group<Position, Velocity, Lifetime>();
@@ -60,6 +64,11 @@ template <bool grouped> struct Churn {
       registry.insert<Position>(first, last);
       registry.insert<Velocity>(first, last, velocities.begin());
       registry.insert<Lifetime>(first, last, Lifetime{lifetime});
+      if constexpr (marked) {
+        marks.clear();
+        for (const Velocity &v : velocities) marks.push_back({v.x});
+        registry.insert<Mark>(first, last, marks.begin());
+      }
     }
   }
 
@@ -96,6 +105,8 @@ struct AddRemove {
   void read(State state) { Charged::read_all(registry, state); }
 };
 
-EXPORT_PEER(churn_group, Churn<true>)
-EXPORT_PEER(churn_views, Churn<false>)
+EXPORT_PEER(churn_group, Churn<true, false>)
+EXPORT_PEER(marked_churn_views, Churn<false, true>)
+EXPORT_PEER(marked_churn_group, Churn<true, true>)
+EXPORT_PEER(churn_views, Churn<false, false>)
 EXPORT_PEER(add_remove, AddRemove)

@@ -21,6 +21,8 @@ inline void warm(Heat &h, const Velocity &v) {
   h.value = 0.9f * h.value + 0.001f * (v.x * v.x + v.y * v.y + v.z * v.z);
 }
 inline void burn(Health &life, const Heat &h) {
-  life.hp = std::min(std::max(life.hp + (life.regen - h.value) * dt, 0.0f), 100.0f);
+  float hp = life.hp + (life.regen - h.value) * dt;
+  hp = hp > 0 ? hp : 0;
+  life.hp = hp < 100 ? hp : 100;
 }
 inline void grow(Age &a) { a.seconds += dt; }

@@ -5,21 +5,33 @@
 #include <cstring>
 #include <entt/entity/registry.hpp>
 
-// Calls body(row, components...) for the first `count` rows of storages that are in the same order.
+// Calls body(first row, rows, pages...) for the first `count` rows of storages that are in the same order.
 template <class Body, class... Storage>
-void each_row(long count, int threads, Body body, Storage &...storages) {
+void each_page(long count, int threads, Body body, Storage &...storages) {
   constexpr long page_size = ENTT_PACKED_PAGE;
   parallel_for((count + page_size - 1) / page_size, threads, [&](long page) {
-    long first = page * page_size, rows = std::min(page_size, count - first);
-    [&](auto *__restrict... components) {
-      for (long i = 0; i < rows; i++) body(first + i, components[i]...);
-    }(storages.raw()[page]...);
+    long first = page * page_size;
+    body(first, std::min(page_size, count - first), storages.raw()[page]...);
   });
 }
 
-// The same, for a system that takes only components.
+// Calls body(row, components...) for each of those rows.
+template <class Body, class... Storage>
+void each_row(long count, int threads, Body body, Storage &...storages) {
+  auto loop = [&](long first, long rows, auto *__restrict... components) {
+    for (long i = 0; i < rows; i++) body(first + i, components[i]...);
+  };
+  each_page(count, threads, loop, storages...);
+}
+
+// The same, for a system that takes only components. Its rows are independent, and unless GCC is told so,
+// it vectorizes no loop over many storages.
 template <auto system, class... Storage> void run_system(long count, int threads, Storage &...storages) {
-  each_row(count, threads, [](long, auto &...components) { system(components...); }, storages...);
+  auto loop = [](long, long rows, auto *__restrict... components) __attribute__((flatten)) {
+#pragma GCC ivdep
+    for (long i = 0; i < rows; i++) system(components[i]...);
+  };
+  each_page(count, threads, loop, storages...);
 }
 
 template <class Component> constexpr long field_count = sizeof(Component) / sizeof(float);

@@ -1,11 +1,14 @@
-"""frame8 as one numba `prange` loop for each system, all in float32."""
+"""frame8 as one numba loop for each system, all in float32: with `prange`, and plain."""
+
+from collections.abc import Callable, Sequence
 
 from numba import float32, njit, prange
 
-from benchmarks.harness.side import Side
-from benchmarks.peers.prange import NAME, THREADS, threaded
+from benchmarks.harness.side import Run, Side, timed
+from benchmarks.peers.prange import THREADS, threaded
 from benchmarks.reference.particles import DT, Particles
 
+NAME = "numba"
 system = njit(parallel=True, fastmath=True, cache=True)
 
 
@@ -65,7 +68,23 @@ def grow(age):
         age[i] += DT
 
 
-def side(particles: Particles) -> Side:
+LOOPS = weigh, drag, accelerate, move, bounce, warm, burn, grow
+
+
+def sides(particles: Particles) -> list[Side]:
+    """`prange` pays for its threads even on one, which decides a small frame."""
+    # Outside a parallel function `prange` is `range`. Not cached: numba's key would be the parallel loop's.
+    plain = [njit(fastmath=True)(loop.py_func) for loop in LOOPS]
+    return [
+        _side("prange", particles, LOOPS, threaded, THREADS),
+        _side("plain loops", particles, plain, timed, [1]),
+    ]
+
+
+def _side(
+    way: str, particles: Particles, loops: Sequence[Callable], timer: Callable[..., Run], threads: list[int]
+) -> Side:
+    weigh, drag, accelerate, move, bounce, warm, burn, grow = loops
     state = particles.start.copy()
     px, py, pz, vx, vy, vz, fx, fy, fz, inverse, hp, regen, age, heat = state
 
@@ -79,4 +98,4 @@ def side(particles: Particles) -> Side:
         burn(hp, regen, heat)
         grow(age)
 
-    return Side(NAME, threaded(frame), lambda frames: particles.check_close(state, frames), THREADS)
+    return Side(f"{NAME}, {way}", timer(frame), lambda frames: particles.check_close(state, frames), threads)
