@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.compiler import inline, native, prebuilt
 from ecsjobs.native.structs import Padding, Struct, words_at
 from ecsjobs.native.system import copy_bytes, raw_free, raw_reallocate, reallocate, view
 
@@ -81,6 +81,16 @@ def _grow(log: Log, extra: int) -> bool:
 def reserve(log: Log, extra: int) -> bool:
     """Make room for `extra` more bytes. False if memory ran out."""
     return log.size + extra <= log.capacity or _grow(log, extra)
+
+
+@prebuilt
+@inline
+def claim(log: Log, size: int) -> int:
+    """The address of `size` more bytes, or 0 if memory ran out."""
+    if not reserve(log, size):
+        return 0
+    log.size += size
+    return log.data + log.size - size
 
 
 @inline

@@ -15,12 +15,12 @@ from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
-from ecsjobs.native.compiler import inline
+from ecsjobs.native.compiler import inline, invoke, prebuilt
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value
-from ecsjobs.native.log import Log
+from ecsjobs.native.log import Log, claim
 from ecsjobs.native.structs import Pointer, Struct, address_of, fetch, offset, put, words_at
 from ecsjobs.native.system import move_bytes
-from ecsjobs.params.journal import claim, enter_journal
+from ecsjobs.params.journal import claimed, enter_journal
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.params.rng import load_seed
 from ecsjobs.schema import terms
@@ -61,9 +61,13 @@ class BodyCall(Struct):
     flag: int  # FIRST_OF_CALL until it has given a command
 
 
+@prebuilt
 @inline
 def _begin_command(call: BodyCall, shape: int, entity: int, size: int) -> int:
+    """The address of its payload, or 0 if memory ran out."""
     command = claim(call.worker_log, size)
+    if not command:
+        return 0
     words_at(command)[0], words_at(command)[1] = shape | call.flag, entity
     call.flag = 0
     return command + HEADER
@@ -86,8 +90,8 @@ def _write_command(
             lists.append((shape.offsets[layout] + field.offset, size, items, length))
             size = builder.add(size, builder.and_(builder.add(length, I64(7)), I64(~7)))
     header = call, builder.ptrtoint(constant, I64), entity, builder.add(size, I64(HEADER))
-    begin = calling(_begin_command, _CALL, *[types.int64] * 3)
-    payload = builder.inttoptr(begin.emit(context, builder, *header), BYTES)
+    address = invoke(context, builder, _begin_command, [_CALL, *[types.int64] * 3], header)
+    payload = claimed(context, builder, address)
     for place in shape.shared_words:  # padding is part of a shared value's key
         builder.store(I64(0), offset(builder, payload, place, I64), align=1)
     for (layout, start), record in zip(shape.offsets.items(), values, strict=True):

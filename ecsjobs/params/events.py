@@ -8,16 +8,16 @@ from typing import Any
 
 from numba.core import types
 
-from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.kernels.values import records
 from ecsjobs.kernels.values.buffers import Indexed
 from ecsjobs.kernels.values.rows import RowType
+from ecsjobs.native.compiler import invoke
 from ecsjobs.native.entry import entry
 from ecsjobs.native.extension import BYTES, I64, Emitter, Refusal, Value
-from ecsjobs.native.log import Log
+from ecsjobs.native.log import Log, claim
 from ecsjobs.native.structs import address_of, fetch, offset
-from ecsjobs.params.journal import LOG, claim, enter_journal
+from ecsjobs.params.journal import LOG, claimed, enter_journal
 from ecsjobs.params.protocol import Param, SystemSetup, Visit
 from ecsjobs.schema import terms
 from ecsjobs.schema.entity import Entity
@@ -38,13 +38,12 @@ class _SenderType(Value):
         layout = self.layout
         if (given := records.declared(event, "event", "send")) is not layout:
             raise Refusal(f"sends a {given} through `{self}`", f"Take another parameter, `Send[{given}]`.")
-        record, room = records.as_record(event), calling(claim, LOG, types.int64)
+        record, size = records.as_record(event), I64(event_dtype(layout).itemsize)
 
         def emit(context: Any, builder: Any, worker_log: Any, value: Any) -> None:
             value = record.emit(context, builder, value)
-            place = builder.inttoptr(
-                room.emit(context, builder, worker_log, I64(event_dtype(layout).itemsize)), BYTES
-            )
+            address = invoke(context, builder, claim, [LOG, types.int64], [worker_log, size])
+            place = claimed(context, builder, address)
             if layout.size:
                 records.pack(context, builder, layout, value, place)
             else:

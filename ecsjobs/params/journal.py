@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any
 
-from numba.core import types
+from numba.core import cgutils, types
 
 from ecsjobs.kernels.loops import LoopScope
-from ecsjobs.native.compiler import allocating, inline, invoke
+from ecsjobs.native.compiler import inline, invoke, prebuilt
 from ecsjobs.native.entry import entry
+from ecsjobs.native.extension import BYTES, raise_if
 from ecsjobs.native.log import Log, Logs, OwnedLog, reserve
 from ecsjobs.native.structs import Pointer, address_of, at, fetch, size_of
 from ecsjobs.native.system import zero_bytes
@@ -34,6 +35,7 @@ def _worker_log(entries: JournalRecord, worker: int) -> Log:
     return entries.worker_logs[worker]
 
 
+@prebuilt
 @inline
 def _mark(entries: JournalRecord, worker: int, unit: int, start: int) -> None:
     end = entries.worker_logs[worker].size
@@ -44,13 +46,11 @@ def _mark(entries: JournalRecord, worker: int, unit: int, start: int) -> None:
         mark.end = end
 
 
-@allocating
-def claim(worker_log: Log, size: int) -> int:
-    """The address of `size` more bytes."""
-    if not reserve(worker_log, size):
-        raise MemoryError("no memory for more commands or events")
-    worker_log.size += size
-    return worker_log.data + worker_log.size - size
+def claimed(context: Any, builder: Any, address: Any) -> Any:
+    """In a body: what `log.claim` gave, as a pointer. It raises if that was nothing."""
+    is_refused = cgutils.is_null(builder, address)
+    raise_if(context, builder, is_refused, MemoryError, "no memory for more commands or events")
+    return builder.inttoptr(address, BYTES)
 
 
 def enter_journal(scope: LoopScope, entries: Any) -> Any:

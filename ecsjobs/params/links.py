@@ -217,6 +217,7 @@ class LinksParam(Param[terms.LinkReader], serves=terms.LinkReader):
         return itertools.repeat(_PythonLinks(visit.world, self.links))
 
 
+@prebuilt
 @inline
 def _seek_parent(linked: Linked, place: lookup.Place, entity: int, filtered: bool) -> bool:
     link = first_link(linked.relation, entity, OUT)

@@ -58,6 +58,7 @@ def local_view(builder: Any, view: Any) -> Any:
     return copy
 
 
+@prebuilt
 @inline
 def seek(view: View, place: Place, entity: int, filtered: bool) -> bool:
     """Point `place` at an entity, if it matches."""
@@ -68,6 +69,7 @@ def seek(view: View, place: Place, entity: int, filtered: bool) -> bool:
     return not filtered or row_matches(view, place.match, place.row)
 
 
+@prebuilt
 @inline
 def _seek_living(view: View, place: Place, entity: int, filtered: bool) -> bool:
     """`seek` for the living. One test of the generation will do: a dead slot's is negative, and none is 0."""
@@ -113,6 +115,7 @@ def advance_sorted(view: View, place: Place, filtered: bool) -> bool:
     return False
 
 
+@prebuilt
 @inline
 def _note_write(view: View, place: Place) -> None:
     if view.state.version_columns:

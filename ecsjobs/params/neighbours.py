@@ -14,7 +14,7 @@ from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.helpers import shared
 from ecsjobs.native import iteration
-from ecsjobs.native.compiler import allocating, inline, invoke
+from ecsjobs.native.compiler import allocating, inline, invoke, prebuilt
 from ecsjobs.native.extension import BYTES, I64, Emit, Emitter, Refusal, structure
 from ecsjobs.native.log import Log
 from ecsjobs.native.structs import Pointer, at, fetch, int32s_at, offset, put
@@ -35,6 +35,7 @@ _DOUBLE = ir.DoubleType()
 _find_nearest = find_nearest.by_symbol()
 
 
+@prebuilt
 @inline
 def _take_nearby(view: View, hits: search.Hits, place: Place, points: int, point_size: int) -> cells.Point:
     point = at(cells.Point, points + search.take_next(hits) * point_size)
@@ -43,6 +44,7 @@ def _take_nearby(view: View, hits: search.Hits, place: Place, points: int, point
     return point
 
 
+@prebuilt
 @inline
 def _has_matching(index: cells.GridRecord, hits: search.Hits) -> bool:
     """`has_next` in a live grid, where the body may switch an entity as it loops."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from ecsjobs.kernels.helpers import always_shared
 from ecsjobs.kernels.twins import Twin
 from ecsjobs.native.structs import Struct
 
@@ -37,6 +38,7 @@ def block(a: int, b: int, c: int, d: int, key0: int, key1: int) -> tuple[int, in
     return a, b, c, d
 
 
+@always_shared
 def _draw(stream: Any) -> tuple[int, int]:
     """Two numbers of 63 bits."""
     key, entity, run, draws = stream.key, stream.entity, stream.run, stream.draws
@@ -46,6 +48,7 @@ def _draw(stream: Any) -> tuple[int, int]:
     return a << 31 | b >> 1, c << 31 | d >> 1
 
 
+@always_shared
 def _bits(stream: Any) -> int:
     """The first number of a draw."""
     if stream.draws >= stream.ready:
@@ -54,6 +57,7 @@ def _bits(stream: Any) -> int:
     return stream.first if stream.draws == 1 else stream.second
 
 
+@always_shared
 def random(stream: Any) -> float:
     return (_bits(stream) >> 10) * 2.0**-53
 
@@ -62,6 +66,7 @@ def uniform(stream: Any, a: float = 0.0, b: float = 1.0) -> float:
     return a + (b - a) * random(stream)
 
 
+@always_shared
 def integers(stream: Any, a: int, b: int) -> int:
     low, count = int(a), int(b) - int(a)
     if int(b) <= low or not 0 < count <= LARGEST:

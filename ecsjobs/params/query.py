@@ -13,7 +13,7 @@ from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.emitters import chained
 from ecsjobs.kernels.loops import LoopScope
 from ecsjobs.native import iteration
-from ecsjobs.native.compiler import invoke, native
+from ecsjobs.native.compiler import invoke, native, prebuilt
 from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, raise_if
 from ecsjobs.native.structs import Pointer, at, fetch
 from ecsjobs.params import live_indexes, lookup, neighbours, regions
@@ -36,6 +36,7 @@ from ecsjobs.world.query import query_over
 from ecsjobs.world.sorted_query import sorted_query
 
 
+@prebuilt
 @native
 def _count(view: View, filtered: bool) -> int:
     count = 0

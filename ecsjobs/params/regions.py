@@ -12,7 +12,7 @@ from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.helpers import shared
 from ecsjobs.kernels.values.buffers import Indexed
-from ecsjobs.native.compiler import inline, invoke
+from ecsjobs.native.compiler import inline, invoke, prebuilt
 from ecsjobs.native.extension import BYTES, I1, I64, Emitter, Refusal, raise_if, structure
 from ecsjobs.native.structs import Pointer, fetch
 from ecsjobs.params import lookup, philox
@@ -29,6 +29,7 @@ LATTICE, LISTED, REGION = Pointer(Lattice), Pointer(Listed), Pointer(Region)
 _WHERE = [types.int64] * 5  # x, y, z, the radius and the form
 
 
+@prebuilt
 @inline
 def _member_after(lattice: Lattice, listed: Listed, skipped: int, filters: bool) -> int:
     for _ in range(skipped):
@@ -36,6 +37,7 @@ def _member_after(lattice: Lattice, listed: Listed, skipped: int, filters: bool)
     return search.next_member(lattice, listed, filters)
 
 
+@prebuilt
 @inline
 def _seek_member(lattice: Lattice, view: View, place: Place, number: int) -> None:
     if view.count == 1:  # LLVM can then find the columns once, before the loop

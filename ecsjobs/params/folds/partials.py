@@ -6,6 +6,7 @@ further ones go to `overflow`.
 
 from __future__ import annotations
 
+import ctypes
 from collections.abc import Callable
 from typing import Any
 
@@ -16,7 +17,7 @@ from ecsjobs.kernels.addressing import column_data, is_set, row_size
 from ecsjobs.kernels.loops import LoopScope, out_of_memory_if
 from ecsjobs.native.compiler import inline, invoke
 from ecsjobs.native.extension import BYTES, I8, I32, I64, raise_if
-from ecsjobs.native.log import Log, reserve
+from ecsjobs.native.log import Log, claim
 from ecsjobs.native.structs import Many, Pointer, Struct, fetch, offset, put
 from ecsjobs.native.system import call
 from ecsjobs.params.folds import overflow, scatter
@@ -24,7 +25,7 @@ from ecsjobs.params.folds.combining import STACK_BYTES, Combiner
 from ecsjobs.params.folds.overflow import Overflow, Partial
 from ecsjobs.params.folds.scatter import BLOCK_SHIFT, Contributor, Scatter, Segment
 
-_KEY_BYTES = 4
+_KEY_BYTES, _LOG_BYTES = 4, ctypes.sizeof(Log)
 
 
 class Targets(Struct):
@@ -64,16 +65,6 @@ def _contributor(targets: Targets, worker: int) -> Contributor:
 def _overflow(targets: Targets, worker: int) -> Overflow:
     targets.overflows[worker].count = 0  # a call that raised may have left some
     return targets.overflows[worker]
-
-
-@inline
-def _claim(buckets: Many[Log], bucket: int, size: int) -> int:
-    """The address of a new entry, or 0."""
-    log = buckets[bucket]
-    if not reserve(log, size):
-        return 0
-    log.size += size
-    return log.data + log.size - size
 
 
 def owner_of(builder: Any, targets: Any) -> Any:
@@ -173,8 +164,9 @@ class ScatterCode:
                 with direct:
                     self._combine(builder, totals, touched, key, record)
                 with logged:
-                    values = [buckets, builder.lshr(key, shift), I64(_KEY_BYTES + self.combiner.size)]
-                    place = invoke(context, builder, _claim, [Pointer(Log), types.int64, types.int64], values)
+                    log = offset(builder, buckets, builder.mul(builder.lshr(key, shift), I64(_LOG_BYTES)))
+                    values = [log, I64(_KEY_BYTES + self.combiner.size)]
+                    place = invoke(context, builder, claim, [Pointer(Log), types.int64], values)
                     out_of_memory_if(builder, cgutils.is_null(builder, place))
                     place = builder.inttoptr(place, BYTES)
                     builder.store(

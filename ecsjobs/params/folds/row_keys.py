@@ -6,7 +6,7 @@ They are the rows of the query's tables, one table after another; or those of a 
 from __future__ import annotations
 
 from ecsjobs.jobs.graph import FINISH, PREPARE
-from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.compiler import inline, native, prebuilt
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, OwnedLog, reserve
 from ecsjobs.native.structs import Byte, Int32, Many, Struct, at, bytes_at
@@ -53,6 +53,7 @@ def fill_finder(finder: KeyFinder, keys: RowKeys) -> None:
     )
 
 
+@prebuilt
 @inline
 def key_of(finder: KeyFinder, entity: int, is_sparse: bool, is_filtered: bool) -> int:
     """Negative if the entity does not match."""

@@ -10,7 +10,7 @@ from __future__ import annotations
 import math
 
 from ecsjobs.jobs.graph import FINISH, PREPARE
-from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.compiler import inline, native, prebuilt
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import reserve
 from ecsjobs.native.simd import LANES
@@ -146,6 +146,7 @@ def _add_up_tallies(index: GridRecord) -> int:
     return count
 
 
+@prebuilt
 @inline
 def order_of(index: GridRecord, table: TableRecord) -> int:
     """The address of a table's rows in the order of their buckets; or 0, if the grid doesn't hold them."""

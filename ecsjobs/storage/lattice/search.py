@@ -226,6 +226,7 @@ def _recount_noted(lattice: Lattice) -> None:
             recount(lattice, member_at(lattice, number))
 
 
+@prebuilt
 @inline
 def count_members(
     lattice: Lattice, region: Region, x: int, y: int, z: int, radius: int, form: int, filters: bool

@@ -5,7 +5,7 @@ During a turn, each entity that the body could move or switch is noted. After it
 
 from __future__ import annotations
 
-from ecsjobs.native.compiler import inline
+from ecsjobs.native.compiler import inline, prebuilt
 from ecsjobs.native.entry import entry
 from ecsjobs.native.log import Log, push, reserve
 from ecsjobs.native.structs import Many, Struct, words_at
@@ -30,6 +30,7 @@ class Moves(Struct):
     follower_count: int
 
 
+@prebuilt
 @inline
 def note_move(moves: Moves, entity: int) -> None:
     if moves.noted.size + 8 <= moves.noted.capacity:
@@ -38,6 +39,7 @@ def note_move(moves: Moves, entity: int) -> None:
         moves.overflowed = 1
 
 
+@prebuilt
 @inline
 def follow_moves(moves: Moves) -> int:
     """Negative if memory ran out."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from ecsjobs.native.compiler import inline, native
+from ecsjobs.native.compiler import inline, native, prebuilt
 from ecsjobs.native.entry import entry
 from ecsjobs.native.structs import Many, Struct, address, address_of, at, bytes_at, words_at
 from ecsjobs.schema.entity import INDEX_MASK
@@ -57,6 +57,7 @@ def match_of(view: View, entity: int) -> Many[int]:
     return words_at(view.by_table[slot.table] if slot else 0)
 
 
+@prebuilt
 @inline
 def own_row(view: View, match: Many[int], index: int, row: int, tests_switch: int) -> int:
     """The row of a component's columns for a row of the table; -1 if it is absent or counts as off."""
