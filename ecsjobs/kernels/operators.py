@@ -9,7 +9,7 @@ from typing import Any
 from numba.core import cgutils, imputils, types
 
 from ecsjobs.kernels import emitters, python_builtins
-from ecsjobs.kernels.arithmetic import arrays, combinators, numbers, scalars, ufuncs
+from ecsjobs.kernels.arithmetic import arrays, combinators, numbers, scalars, tuples, ufuncs
 from ecsjobs.kernels.arithmetic.numbers import PYTHON_BOOL, WEAK, convert
 from ecsjobs.kernels.emitters import calling, cast, composed
 from ecsjobs.kernels.helpers import calling_helper
@@ -19,7 +19,6 @@ from ecsjobs.native.extension import I1, I64, Emitter, Refusal, Value, unchanged
 from ecsjobs.native.iteration import Iterable
 
 _EQUALITIES = (operator.eq, operator.ne)
-_MOST_CHOSEN = 4  # items of a tuple, up to which selects beat a jump or a table
 
 
 class HugeType(Value):
@@ -248,20 +247,10 @@ def _present(given: Any) -> Emitter:
     return cast(given, given.type) if isinstance(given, types.Optional) else unchanged(given)
 
 
-def _is_small_table(items: Any) -> bool:
-    return isinstance(items, types.UniTuple) and numbers.is_number(items.dtype) and len(items) <= _MOST_CHOSEN
-
-
-def _chosen_item(items: Any, index: Any) -> Emitter:
-    """A tuple's item by selects: numba would jump, which mispredicts."""
-    count = len(items)
-
+def _tuple_item(items: Any, index: Any) -> Emitter:
     def emit(context: Any, builder: Any, value: Any, place: Any) -> Any:
-        place = arrays.checked_index(context, builder, place, index, I64(count), "the tuple")
-        chosen, *others = cgutils.unpack_tuple(builder, value, count)
-        for number, item in enumerate(others, 1):
-            chosen = builder.select(builder.icmp_signed("==", place, I64(number)), item, chosen)
-        return chosen
+        place = arrays.checked_index(context, builder, place, index, I64(len(items)), "the tuple")
+        return tuples.item_at(builder, value, place)
 
     return Emitter(items.dtype, emit)
 
@@ -278,8 +267,8 @@ def getitem(container: Any, index: Any) -> Emitter:
             )
             return composed(taken, [owner, subscript])
         owner = cast(container, numbers.uniform(items))
-        if _is_small_table(owner.result) and isinstance(subscript.result, types.Integer):
-            return composed(_chosen_item(owner.result, subscript.result), [owner, subscript])
+        if tuples.is_uniform_numbers(owner.result) and isinstance(subscript.result, types.Integer):
+            return composed(_tuple_item(owner.result, subscript.result), [owner, subscript])
     kinds = owner.result, subscript.result
     return composed(arrays.checking_index(calling(operator.getitem, *kinds), *kinds), [owner, subscript])
 

@@ -4,17 +4,16 @@ from __future__ import annotations
 
 import inspect
 import itertools
-import math
 from collections.abc import Callable, Iterable
 from numbers import Integral
 from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
-from numba.core import cgutils, types
+from numba.core import types
 
 from ecsjobs.kernels.addressing import stack_struct
-from ecsjobs.kernels.arithmetic import numbers
+from ecsjobs.kernels.arithmetic import numbers, tuples
 from ecsjobs.kernels.emitters import calling
 from ecsjobs.kernels.helpers import calling_helper, shared
 from ecsjobs.kernels.loops import LoopScope
@@ -28,7 +27,6 @@ from ecsjobs.schema import terms
 from ecsjobs.storage.memories import SystemState
 
 _OF_NUMBERS = ("exponential", "lognormal", "gamma", "beta", "poisson", "binomial", "permutation")
-_SMALL_TUPLE = 64  # numbers
 
 
 def load_seed(builder: Any, state: Any) -> tuple[Any, Any]:
@@ -104,21 +102,12 @@ class Rng:
         return distributions.permutation(self._stream, n)
 
 
-def _count_numbers(kind: Any) -> float:
-    """In nested tuples; infinite if they hold anything else."""
-    if isinstance(kind, types.BaseTuple):
-        return sum(map(_count_numbers, kind))
-    return 1 if isinstance(kind, types.Number) else math.inf
-
-
 def _choice_in_tuple(items: Any, given: Any, place: int) -> Emitter:
-    """By way of the stack. numba indexes a tuple by a jump, which no processor could predict here."""
     draw = calling(shared(distributions.any_index), Pointer(Stream), types.int64)
 
     def emit(context: Any, builder: Any, stream: Any, *values: Any) -> Any:
-        copy = cgutils.alloca_once_value(builder, context.cast(builder, values[place], given, items))
         index = draw.emit(context, builder, stream, I64(len(items)))
-        return builder.load(builder.gep(copy, [I64(0), index]))
+        return tuples.item_at(builder, context.cast(builder, values[place], given, items), index)
 
     return Emitter(items.dtype, emit)
 
@@ -167,7 +156,7 @@ class RngType(Value):
         kinds = [*given, *named.values()]
         used = [place for place in places.args if kinds[place] != types.none]
         items = types.unliteral(kinds[places.args[0]])
-        if len(used) == 1 and isinstance(items, types.UniTuple) and _count_numbers(items) <= _SMALL_TUPLE:
+        if len(used) == 1 and tuples.is_uniform_numbers(items):
             return _choice_in_tuple(items, kinds[used[0]], used[0])
         if isinstance(items, types.Integer):
             functions: Any = distributions.any_index, distributions.weighted_index

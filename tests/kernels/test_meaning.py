@@ -44,8 +44,6 @@ INTEGERS = [
         for n in (-(2**31), 2**31 - 1)
         for value, exact in (("c.n + 1", n + 1), ("c.n * 2", n * 2), ("c.n * 5", n * 5))
     ),
-    *(case("(1.5, 2.5, 4.0)[c.n]", item, n=n) for n, item in ((-3, 1.5), (-1, 4.0), (1, 2.5))),
-    *(case("(1.5, 2.5, 4.0)[c.n]", IndexError, n=n) for n in (-4, 3)),
     case("~c.on", -2, on=True),
     case("~(c.n > 0)", -2),
     case("~(c.x > 0)", 1),  # NumPy's bool
@@ -78,6 +76,24 @@ INTEGERS = [
         """,
         [functools.reduce(lambda h, b: (h ^ b) * 0x100000001B3 % 2**64, [1, 2], 0xCBF29CE484222325) >> 32],
     ),
+]
+
+TUPLES = [
+    *(case("(1.5, 2.5, 4.0)[c.n]", item, n=n) for n, item in ((-3, 1.5), (-1, 4.0), (1, 2.5))),
+    *(case("(1.5, 2.5, 4.0)[c.n]", IndexError, n=n) for n in (-4, 3)),
+    *(case("STEPS[c.n][0]", IndexError, n=n) for n in (-6, 5)),
+    case("STEPS[c.h][0]", IndexError, h=2**64 - 1),
+    case("STEPS[c.n][c.b]", IndexError, b=2),
+    case("for n in range(-5, 5):\n    keep_all(log, STEPS[n])", [0, 1, 1, 0, 0, -1, -1, 0, 7, 8] * 2),
+    case("for n in range(5):\n    keep(log, STEPS[n][n % 2])", [0, 0, 0, 0, 7]),
+    case("for n in range(6):\n    keep(log, (c.n, 3, c.n * 2, 5, -c.n, 8)[n])", [9, 3, 18, 5, -9, 8], n=9),
+    case("for n in range(5):\n    keep(log, (1, 3, 4, 5, c.n)[n])", [1, 3, 4, 5, 9], n=9),
+    case("for n in range(5):\n    keep(log, (n, n + 1, 0, 0, n * n)[4 - n])", [0, 0, 0, 4, 4]),
+    case("for n in range(5):\n    keep(log, (True, False, False, c.on, True)[n])", [1, 0, 0, 1, 1], on=True),
+    case("for n in range(5):\n    keep(log, (1, 0.5, c.x, 3, 2)[n] * 2)", [2, 1, 3, 6, 4], x=1.5),
+    case("keep_all(log, ((1, 0.5), (2, 0.25), (c.n + 3, 4.0))[c.n])", [5, 4.0], n=2),
+    case("(((1, 2), (3, 4)), ((5, 6), (7, 8)))[c.n][c.b][-c.n]", 6, b=0),
+    case("len(((), ())[c.n])", 0),
 ]
 
 LOCALS = [
@@ -264,6 +280,7 @@ PRELUDE = """
 import collections
 
 MIXED = (0, 1.5, 4)
+STEPS = [(0, 1), (1, 0), (0, -1), (-1, 0), (7, 8)]
 PICKED, MASK, PAIRS, NONE = [0, 2], [True, False, False, True], [[0, 2], [1, 2]], []
 MIXED_INDEXES = ([0, 2], (0, 2))
 
@@ -316,7 +333,14 @@ class Level:
         return self.value > 3
 
 
-TABLES = {"integers": INTEGERS, "locals": LOCALS, "everyday": EVERYDAY, "arrays": ARRAYS, "columns": COLUMNS}
+TABLES = {
+    "integers": INTEGERS,
+    "tuples": TUPLES,
+    "locals": LOCALS,
+    "everyday": EVERYDAY,
+    "arrays": ARRAYS,
+    "columns": COLUMNS,
+}
 
 
 def body_of(kind, sources):
