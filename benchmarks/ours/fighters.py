@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 import ecsjobs as ecs
-from benchmarks.reference.fighters import CRADLE, FACES, GRAVE, HEIGHT, WIDTH, Role, Status
+from benchmarks.reference.fighters import CHARACTERS, HEIGHT, WIDTH, Role, Status
 from ecsjobs import Read, Time, Write, f32, f64, i32, u8, u32
 
 
@@ -117,10 +117,7 @@ def hurt(health: Write[Health], damage: Read[Damage]) -> None:
 
 @ecs.system
 def dress(sprite: Write[Sprite], player: Read[Player], health: Read[Health]) -> None:
-    if health.status == Status.ALIVE:
-        sprite.character = FACES[player.role]
-    else:
-        sprite.character = GRAVE if health.status == Status.DEAD else CRADLE
+    sprite.character = CHARACTERS[health.status][player.role]
 
 
 @ecs.system

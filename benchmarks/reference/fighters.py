@@ -29,7 +29,7 @@ class Status(IntEnum):
     SPAWNING, DEAD, ALIVE = range(3)
 
 
-FACES, GRAVE, CRADLE = tuple(b"hk@"), ord("|"), ord("_")
+CHARACTERS = tuple(b"___"), tuple(b"|||"), tuple(b"hk@")  # by status, then role
 SHARES = 0.03, 0.70, 0.27
 # For each role, the least and the greatest.
 RANGES = {
@@ -112,7 +112,7 @@ def _frame(own: SimpleNamespace, screen: np.ndarray) -> None:
 
     own.hp -= np.clip(own.attack - own.defence, 0, own.hp)
 
-    own.character[:] = np.choose(own.status, [CRADLE, GRAVE, np.take(FACES, own.role)])
+    own.character[:] = np.array(CHARACTERS)[own.status, own.role]
 
     # Where entities share a cell, the last is seen.
     seen, cells = _on_screen(own.x, own.y)
