@@ -277,3 +277,74 @@ def test_worlds_states_themes_and_a_failure(visit):
         program.error = None
     assert [each.state(Weather) for each in many] == [Weather.DRY, Weather.DRY, Weather.WET]
     assert page.evaluate("!window.ran && !document.querySelector('img')")
+
+
+def select(page, entity):
+    """As when an answer brings another entity, it leaves the focus where it is."""
+    page.evaluate(f"selectAfresh('e{entity}')")
+    until(page, f"latest.inspected?.selected === 'e{entity}'")
+
+
+def begin_typing(page, name, text):
+    page.focus(field(name))
+    page.keyboard.press("ControlOrMeta+a")
+    page.keyboard.type(text)
+
+
+def test_only_enter_or_leaving_sends_what_is_typed(visit):
+    world, ids = pasture()
+
+    def body():
+        schedule.run(world)
+        world.add(ids[0], Fever(38))
+        schedule.run(world)
+        world.remove(ids[0], Fever)
+        schedule.run(world, 2)
+
+    with Program(body) as program:
+        page = visit(program.url)
+        select(page, ids[0])
+        begin_typing(page, "Position.x", "7")
+        for has_fever in ("true", "false"):  # its section comes and goes above the input
+            program.page.step()
+            until(page, f"byId('inspector').textContent.includes('Fever') === {has_fever}")
+            page.keyboard.type("7")
+        assert world.get(ids[0], Position).x == 0.25
+        page.keyboard.press("Tab")
+        says(page, f".field:has({field('Position.x')})", "this page")
+        assert world.get(ids[0], Position).x == 777
+
+        begin_typing(page, "Position.y", "9")
+        select(page, ids[1])
+        begin_typing(page, "Position.x", "10.25")  # what it shows, and by then no longer holds
+        program.page.step()
+        page.keyboard.press("Enter")
+        says(page, f".field:has({field('Position.x')})", "this page")
+        assert [world.get(each, Position).y for each in ids[:2]] == [0.75, 0.75]
+        assert world.get(ids[1], Position).x == 10.25
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_a_refused_text_and_its_reason_stay_and_go_together(visit):
+    world, ids = pasture()
+    with Program(lambda: schedule.run(world, 2)) as program:
+        program.page.step()
+        page = visit(program.url)
+        user = Mouse(page)
+        select(page, ids[12])
+        user.type(field("Gear.reach.x"), "far")
+        says(page, ".problem", "'far'")
+        user.type(field("Gear.reach.y"), "5")
+        until(page, "!document.querySelector('.problem')")
+        assert page.input_value(field("Gear.reach.x")) == "1.0"
+
+        user.type(field("Animal.legs"), "300")
+        says(page, ".problem", "300")
+        user.press("#back")
+        says(page, "#figures", "Looking back")
+        assert not page.query_selector(".problem")
+        user.press("#present")
+        says(page, "#figures", "Frame 1 ")
+    says(page, "#status", "This is the last view.")
+    user.type(field("Animal.legs"), "3")
+    says(page, ".problem", "The explorer has closed.")

@@ -18,14 +18,19 @@ function make(tag, attributes = {}, ...children) {
 const button = (attributes, ...children) => make("button", { type: "button", ...attributes }, children);
 const hint = (...children) => make("p", { class: "hint" }, children);
 
-/** A node is kept if its place has one with the same tag and `data-key`. */
+const isAlike = (a, b) => a.nodeName === b.nodeName && a.dataset?.key === b.dataset?.key;
+
+/** A node is kept if its place has one with the same tag and `data-key`. One with a key also outlasts its siblings. */
 function patch(parent, ...children) {
   const wanted = nodes(children).map((child) => (child instanceof Node ? child : new Text(child)));
   wanted.forEach((fresh, place) => {
+    const kept = fresh.dataset?.key && [...parent.childNodes].slice(place).find((old) => isAlike(old, fresh));
+    while (kept && parent.childNodes[place] !== kept) parent.childNodes[place].remove(); // moving it would blur it
     const old = parent.childNodes[place];
     if (!old) parent.append(fresh);
-    else if (old.nodeName !== fresh.nodeName || old.dataset?.key !== fresh.dataset?.key) old.replaceWith(fresh);
-    else patchNode(old, fresh);
+    else if (isAlike(old, fresh)) patchNode(old, fresh);
+    else if (old.dataset?.key) old.before(fresh);
+    else old.replaceWith(fresh);
   });
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }
@@ -37,7 +42,7 @@ function patchNode(old, fresh) {
   for (const { name, value } of fresh.attributes) {
     if (old.getAttribute(name) !== value && name !== "value") old.setAttribute(name, value);
   }
-  if (old.keepsValue) return; // it is being edited, or holds what was refused
+  if (old.keepsValue) return; // it is being edited
   patch(old, [...fresh.childNodes]);
   if (old.matches("input[type=checkbox]")) old.checked = checked;
   else if (old.matches("input, select") && old.value !== value) old.value = value;

@@ -1,4 +1,5 @@
-const problems = new Map(); // why an edit was refused, by its field
+const problems = new Map(); // what was refused and why, by its field
+let shownKey = ""; // whose fields are shown. No input or problem outlasts it
 const fieldKey = (owner, name) => `${owner}.${name}`;
 
 const entityLink = ({ selected, label, text }) =>
@@ -13,14 +14,17 @@ function lastChange(changed, between = make("br")) {
 
 function fieldInput(section, field, text, part) {
   if (!field.editable) return make("output", {}, text);
+  const problem = problems.get(fieldKey(section.owner, field.name));
+  const isRefused = problem?.part === part;
   const attributes = {
-    "data-change": "edit", "data-owner": section.owner, "data-name": field.name, "data-part": part,
+    "data-owner": section.owner, "data-name": field.name, "data-part": part,
     "aria-label": [section.name, field.name, field.axes?.[part]].filter(Boolean).join("."),
-    "aria-invalid": problems.get(fieldKey(section.owner, field.name))?.part === part && "true",
+    "aria-invalid": isRefused && "true",
     title: field.axes ? `${field.type}.${field.axes[part]}` : field.type,
   };
-  if (!field.options) return make("input", { ...attributes, type: "text", value: text, spellcheck: "false", autocomplete: "off" });
-  const select = make("select", attributes, field.options.map((option) => make("option", { value: option }, option)));
+  const value = isRefused ? problem.typed : text;
+  if (!field.options) return make("input", { ...attributes, type: "text", value, spellcheck: "false", autocomplete: "off" });
+  const select = make("select", { ...attributes, "data-change": "edit" }, field.options.map((option) => make("option", { value: option }, option)));
   select.value = text;
   return select;
 }
@@ -62,7 +66,10 @@ function sectionOf(section, hasHeading) {
   );
 }
 
-function showInspector({ inspected, status, past }) {
+function showInspector({ inspected, status, past, world, member }) {
+  const key = [world, member, inspected?.selected, past.moment > 0].join();
+  if (key !== shownKey) problems.clear();
+  shownKey = key;
   if (!inspected) {
     return patch(byId("inspector"), make("div", { class: "head" }, make("h2", {}, "Inspector")),
       hint("Select an entity on the map or in the list, or a resource below."));
@@ -77,7 +84,7 @@ function showInspector({ inspected, status, past }) {
       trail.length > 0 && button({ "data-click": "goBack" }, "Back"),
       button({ "data-click": "select", "data-selected": "", "data-key": "close", "aria-label": "Clear the selection" }, "×"))),
     make("div", { class: "options" }, past.moment ? hint("An earlier frame cannot be edited.") : !status.ending && [hint(tracking), exact]),
-    make("div", { "data-key": `${selected} ${past.moment > 0}` }, sections.map((section) => sectionOf(section, selected[0] === "e" || note === "state"))),
+    make("div", { "data-key": key }, sections.map((section) => sectionOf(section, selected[0] === "e" || note === "state"))),
   );
 }
 
@@ -95,11 +102,7 @@ function showResources({ resources }) {
 }
 
 const trail = []; // the selections from which links were followed
-
-function select(selected) {
-  problems.clear();
-  change({ selected });
-}
+const select = (selected) => change({ selected });
 
 function selectAfresh(selected) {
   trail.length = 0;
@@ -126,22 +129,36 @@ actions.edit = async (input) => {
   const [{ owner, name }, part] = [input.dataset, Number(input.dataset.part)];
   const text = input.type === "checkbox" ? (input.checked ? "True" : "False") : input.value;
   const target = { world: latest.world, member: latest.member, selected: latest.inspected.selected };
-  input.keepsValue = true;
+  Object.assign(input, { keepsValue: true, isTyped: false });
   const { error } = await send("edit", { ...target, owner, name, part, text });
-  if (error) problems.set(fieldKey(owner, name), { text: error, part });
-  else problems.delete(fieldKey(owner, name));
-  input.keepsValue = Boolean(error) && input.type === "text";
+  if (!input.isTyped) input.keepsValue = false;
+  if (input.isConnected) {
+    if (error) problems.set(fieldKey(owner, name), { text: error, part, typed: text });
+    else problems.delete(fieldKey(owner, name));
+    if (error) showInspector(latest); // no answer may follow
+  }
   refresh();
 };
 
 // A value stands still while it is being edited. Enter or leaving sends it, and Escape takes it back.
+// `change` would not do: it misses a text that is sent again, and Chromium fires it for an input that is removed.
 for (const type of ["focusin", "input", "pointerdown", "keydown"]) {
-  byId("inspector").addEventListener(type, ({ target, key }) => {
-    if (!target.matches("input[type=text], select") || key === "Enter") return;
-    target.keepsValue = key !== "Escape";
-    if (key !== "Escape") return;
-    problems.delete(fieldKey(target.dataset.owner, target.dataset.name));
-    showInspector(latest);
+  byId("inspector").addEventListener(type, ({ target, key, isComposing }) => {
+    if (!target.matches("input[type=text], select")) return;
+    const isText = target.type === "text";
+    if (key === "Enter") {
+      if (isText && !isComposing && (target.isTyped || target.ariaInvalid === "true")) actions.edit(target);
+    } else if (key === "Escape") {
+      Object.assign(target, { keepsValue: false, isTyped: false });
+      problems.delete(fieldKey(target.dataset.owner, target.dataset.name));
+      showInspector(latest);
+    } else {
+      target.keepsValue = true;
+      target.isTyped ||= isText && type === "input";
+    }
   });
 }
-byId("inspector").addEventListener("focusout", ({ target }) => (target.keepsValue &&= target.ariaInvalid === "true"));
+byId("inspector").addEventListener("focusout", ({ target }) => {
+  target.keepsValue = false;
+  queueMicrotask(() => target.isTyped && target.isConnected && actions.edit(target)); // once a patch has finished
+});
