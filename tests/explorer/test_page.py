@@ -348,3 +348,26 @@ def test_a_refused_text_and_its_reason_stay_and_go_together(visit):
     says(page, "#status", "This is the last view.")
     user.type(field("Animal.legs"), "3")
     says(page, ".problem", "The explorer has closed.")
+
+
+def test_the_focus_stays_in_the_inspector(visit):
+    world, ids = pasture()
+
+    def body():
+        schedule.run(world)
+        world.despawn(ids[3])
+        schedule.run(world)
+
+    with Program(body) as program:
+        page = visit(program.url)
+        select(page, ids[12])
+        page.press(".field .link", "Enter")
+        says(page, "#inspector h2", "Entity #3")
+        assert page.evaluate("document.activeElement.id") == "inspector"
+        page.focus(field("Position.x"))
+        program.page.step()
+        says(page, "#inspector", "not alive")
+        assert page.evaluate("document.activeElement.id") == "inspector"
+        page.press("[data-key=close]", "Enter")
+        says(page, "#inspector h2", "Inspector")
+        assert page.evaluate("document.activeElement.id") == "inspector"

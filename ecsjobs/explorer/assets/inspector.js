@@ -66,7 +66,15 @@ function sectionOf(section, hasHeading) {
   );
 }
 
-function showInspector({ inspected, status, past, world, member }) {
+/** If what has the focus goes, the inspector takes it, so that Tab goes on from here. */
+function showInspector(answer) {
+  const hasFocus = () => byId("inspector").contains(document.activeElement);
+  const hadFocus = hasFocus();
+  patchInspector(answer);
+  if (hadFocus && !hasFocus()) byId("inspector").focus({ preventScroll: true });
+}
+
+function patchInspector({ inspected, status, past, world, member }) {
   const key = [world, member, inspected?.selected, past.moment > 0].join();
   if (key !== shownKey) problems.clear();
   shownKey = key;
@@ -116,13 +124,9 @@ actions.select = ({ dataset: { selected } }) => {
 };
 actions.follow = ({ dataset }) => {
   trail.push(view.selected);
-  byId("inspector").focus({ preventScroll: true }); // the link itself is about to go
   select(dataset.selected);
 };
-actions.goBack = () => {
-  byId("inspector").focus({ preventScroll: true });
-  select(trail.pop());
-};
+actions.goBack = () => trail.length && select(trail.pop());
 actions.exact = ({ checked }) => change({ exact: checked });
 
 actions.edit = async (input) => {
