@@ -371,3 +371,24 @@ def test_the_focus_stays_in_the_inspector(visit):
         page.press("[data-key=close]", "Enter")
         says(page, "#inspector h2", "Inspector")
         assert page.evaluate("document.activeElement.id") == "inspector"
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_another_world_keeps_a_selected_resource_and_no_entity(visit):
+    (first, ids), second = pasture(), pasture(1)[0]
+    with Program(lambda: (schedule.run(first), schedule.run(second, 2)), paused=False) as program:
+        program.finish()
+        page = visit(program.url)
+        select(page, ids[12])
+        page.click(".field .link")
+        says(page, "#inspector h2", "Entity #3")
+        page.select_option("#world", "2")
+        says(page, "#figures", "Frame 2 ")
+        assert page.evaluate("[view.selected, trail]") == ["", []]
+        page.click(".resource:has-text('Meadow')")
+        says(page, "#inspector h2", "Meadow")
+        until(page, "looking.wait")
+        page.select_option("#world", "1")
+        says(page, "#figures", "Frame 1 ")
+        assert page.evaluate("view.selected").startswith("r")
+        assert page.input_value(field("Meadow.eaten")) == "25"

@@ -70,7 +70,7 @@ function show(answer, isStale) {
   showStatus(status, answer);
   if (document.activeElement !== byId("pace")) byId("pace").value = status.pace;
   if (!answer.world) return;
-  if (latest && answer.world !== latest.world && view.selected && !isStale) select("");
+  if (latest && answer.world !== latest.world && view.selected[0] === "e" && !isStale) selectAfresh("");
   latest = answer;
   showWorlds(answer);
   showPast(answer, isStale);
@@ -131,7 +131,7 @@ for (const [name, act] of Object.entries(clicks)) byId(name).onclick = () => byI
 const whole = ({ value, max }) => clamp(Math.floor(Number(value)) || 0, 0, Number(max) || 0);
 const switchWorld = (fields) => {
   Object.assign(view, fields, { moment: 0, page: 0 });
-  select(view.selected[0] === "r" ? view.selected : "");
+  selectAfresh(view.selected[0] === "r" ? view.selected : "");
 };
 byId("pace").onchange = ({ target }) => control("pace", { pace: Number(target.value) });
 byId("moment").oninput = ({ target }) => lookBack(Number(target.value));
