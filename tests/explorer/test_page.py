@@ -392,3 +392,14 @@ def test_another_world_keeps_a_selected_resource_and_no_entity(visit):
         says(page, "#figures", "Frame 1 ")
         assert page.evaluate("view.selected").startswith("r")
         assert page.input_value(field("Meadow.eaten")) == "25"
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_an_infinity_is_not_coloured_as_the_greatest_number(visit):
+    world, _ = pasture()
+    world.resource(Meadow).grass[0, 1:4] = np.inf, -np.inf, np.nan
+    with Program(lambda: schedule.run(world)) as program:
+        page = visit(program.url)
+        says(page, "#legend", "Meadow.grass01,680infinite(2)no value(1)")
+        row = page.evaluate("[...worldMap.paint.cells.getContext('2d').getImageData(0, 0, 4, 1).data]")
+        assert row[:4] != row[4:8] == row[8:12] == row[12:]

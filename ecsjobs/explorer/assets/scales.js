@@ -66,15 +66,20 @@ const swatch = (colour, text, count) => make(
 function paintRamp(pixels, values, stops, name, isLog = false) {
   const [[low, high], table, missing] = [extentOf(values), rampPixels(stops), pixelOf(MISSING)];
   const scale = high > low ? 1 / (high - low) : 0;
-  let absent = 0;
+  let [absent, infinite] = [0, 0];
   for (let place = 0; place < values.length; place++) {
     const share = clamp((values[place] - low) * scale, 0, 1);
-    if (share === share) pixels[place] = table[(255 * (isLog ? Math.log1p(9999 * share) / Math.log(1e4) : share)) | 0];
-    else [pixels[place], absent] = [missing, absent + 1];
+    if (Number.isFinite(values[place])) pixels[place] = table[(255 * (isLog ? Math.log1p(9999 * share) / Math.log(1e4) : share)) | 0];
+    else {
+      pixels[place] = missing;
+      if (Number.isNaN(values[place])) absent++;
+      else infinite++;
+    }
   }
   const ramp = make("i", { class: "ramp", style: `background: linear-gradient(to right, ${stops})` });
   return [
-    low <= high && make("span", {}, make("small", {}, name), figure(low), ramp, figure(high)),
+    make("span", {}, make("small", {}, name), low <= high && [figure(low), ramp, figure(high)]),
+    infinite > 0 && swatch(MISSING, "infinite", infinite),
     absent > 0 && swatch(MISSING, "no value", absent),
   ];
 }
