@@ -403,3 +403,20 @@ def test_an_infinity_is_not_coloured_as_the_greatest_number(visit):
         says(page, "#legend", "Meadow.grass01,680infinite(2)no value(1)")
         row = page.evaluate("[...worldMap.paint.cells.getContext('2d').getImageData(0, 0, 4, 1).data]")
         assert row[:4] != row[4:8] == row[8:12] == row[12:]
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_a_filter_holds_in_a_frame_before_its_component(visit):
+    world = ecs.World()
+    entity = world.spawn(Position(1, 2))
+    with Program(lambda: (schedule.run(world), world.add(entity, Fever(38)))) as program:
+        program.finish()
+        page = visit(program.url)
+        page.click("#entities-tab")
+        page.click(".filter:has-text('Fever')")
+        says(page, "#entities-panel", "with Fever")
+        page.press("#moment", "Home")
+        says(page, "#figures", "Looking back at frame 0 ")
+        assert page.text_content("#range") == "No entity matches"
+        page.click(".filter:has-text('with Fever')")
+        says(page, "#range", "1 to 1 of 1")

@@ -25,8 +25,15 @@ function showTables({ rows, more, links }) {
   );
 }
 
+const componentNames = new Map(); // by key, from every list so far
+
+/** An earlier frame or another world may not know a component of the filter. The server leaves that one out. */
 function showEntities({ choices, rows, total, page, page_rows: pageRows }) {
-  const filters = choices.map(([key, name]) => {
+  for (const [key, name] of choices) componentNames.set(key, name);
+  const isUnknown = (key) => !choices.some(([known]) => known === key);
+  if (view.having.some(isUnknown)) [rows, total, page] = [[], 0, 0];
+  const unknown = [...view.having, ...view.lacking].filter(isUnknown).map((key) => [key, componentNames.get(key) ?? "a component"]);
+  const filters = [...choices, ...unknown].map(([key, name]) => {
     const state = ["having", "lacking"].find((list) => view[list].includes(key)) ?? "";
     const word = { having: "with ", lacking: "without " }[state];
     return button({ class: `filter ${state}`, "data-click": "filter", "data-key": key }, word, name);
