@@ -420,3 +420,20 @@ def test_a_filter_holds_in_a_frame_before_its_component(visit):
         assert page.text_content("#range") == "No entity matches"
         page.click(".filter:has-text('with Fever')")
         says(page, "#range", "1 to 1 of 1")
+
+
+def test_a_long_traceback_opens_at_its_error(visit):
+    def body():
+        schedule.run(pasture()[0])
+        raise ValueError("a line\n" * 50)
+
+    with Program(body) as program:
+        page = visit(program.url)
+        says(page, "#status", "Paused")
+        assert page.is_hidden("#ending")
+        page.click("#play")
+        says(page, "#ending", "ValueError")
+        program.join()
+        program.error = None
+    box, text = (page.locator(each).bounding_box() for each in ("#ending", "#ending pre"))
+    assert text["y"] < box["y"] < text["y"] + text["height"] <= box["y"] + box["height"]
