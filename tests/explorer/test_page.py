@@ -437,3 +437,18 @@ def test_a_long_traceback_opens_at_its_error(visit):
         program.error = None
     box, text = (page.locator(each).bounding_box() for each in ("#ending", "#ending pre"))
     assert text["y"] < box["y"] < text["y"] + text["height"] <= box["y"] + box["height"]
+
+
+@pytest.mark.parametrize("browser", ["chromium"], indirect=True)
+def test_integers_that_the_page_rounds_are_not_counted_as_categories(visit):
+    @ecs.component
+    class Serial:
+        number: ecs.i64
+
+    world = ecs.World()
+    world.spawn_batch(4, Position(np.arange(4), 0), Serial(2**53 + np.arange(4)))
+    with Program(lambda: schedule.run(world)) as program:
+        page = visit(program.url)
+        says(page, "#legend", "Serial.number")
+        assert page.locator("#legend .ramp").count() == 1
+        assert page.locator("#legend .swatch").count() == 0

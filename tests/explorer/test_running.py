@@ -14,6 +14,7 @@ from schedules import random_case
 
 import ecsjobs as ecs
 from ecsjobs.explorer import new_explorer
+from ecsjobs.explorer.running.subjects import Subject
 
 PANELS = ("map", "tables", "entities", "chart", "timing")
 
@@ -217,3 +218,18 @@ def test_it_keeps_no_large_world_but_the_last():
             kept.append(weakref.ref(world))
         gc.collect()
         assert [each() for each in kept] == [None, None, world]
+
+
+def test_the_time_of_a_frame_is_the_slowest_schedules_without_its_compiling():
+    subject = Subject(1, lambda: None)
+    assert subject.frame_ns is None
+    setup, play, menus = ("setup",), ("play",), ("menus",)
+    subject.frame_seconds += [
+        (setup, 9.0),
+        (play, 8.0),
+        (menus, 7.0),
+        (play, 2.0),
+        (menus, 0.5),
+        (menus, 0.25),
+    ]
+    assert subject.frame_ns == 2e9

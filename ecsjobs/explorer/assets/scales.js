@@ -37,7 +37,7 @@ function extentOf(values) {
 }
 
 function figure(value) {
-  if (!Number.isFinite(value) || (Number.isInteger(value) && Math.abs(value) < 1e15)) return value.toLocaleString("en");
+  if (!Number.isFinite(value) || Number.isSafeInteger(value)) return value.toLocaleString("en");
   const size = Math.abs(value);
   if (size >= 1e9 || size < 1e-4) return value.toExponential(2);
   return value.toLocaleString("en", size < 1e4 ? { maximumSignificantDigits: 4 } : { maximumFractionDigits: 0 });
@@ -122,7 +122,7 @@ function paintTables(pixels, runs, colours) {
 function paintPoints(points, theme, name) {
   const [pixels, { values, names }] = [new Uint32Array(points.x.length), points];
   if (!values) return [pixels, paintTables(pixels, points.tables, CATEGORIES[theme])];
-  const isFew = ([low, high] = extentOf(values)) => high - low < MOST_CATEGORIES;
+  const isFew = ([low, high] = extentOf(values)) => high - low < MOST_CATEGORIES && Math.max(-low, high) <= Number.MAX_SAFE_INTEGER;
   return names || (points.whole && isFew())
     ? [pixels, paintCategories(pixels, values, CATEGORIES[theme], names, name)]
     : [pixels, paintRamp(pixels, values, RAMPS[theme].points, name)];

@@ -1,4 +1,5 @@
 const [TIMING_MILLISECONDS, TIMING_SHARE] = [1000, 0.02];
+const MOST_MENU_CHARACTERS = 70;
 
 /** The report's tiles, strip, timeline and graph, for the latest sampled frames. Touching them stops the updates. */
 class TimingPanel {
@@ -22,8 +23,8 @@ class TimingPanel {
     if (!data.views || !this.live.checked) return;
     Object.assign(this, { data, sampled, dueAt: performance.now() + clamp(data.cost_ms / TIMING_SHARE, TIMING_MILLISECONDS, 10_000) });
     const choices = data.views.map(({ graph }, number) => {
-      const name = `${counted(data.figures.profiles[number].workers, "worker")}: ${graph.signatures.map(([name]) => name).join(", ").slice(0, 60)}`;
-      return [name, name];
+      const name = `${counted(data.figures.profiles[number].workers, "worker")}: ${graph.signatures.map(([name]) => name).join(", ")}`;
+      return [name, name.length > MOST_MENU_CHARACTERS ? `${name.slice(0, MOST_MENU_CHARACTERS)}…` : name];
     });
     const chosen = choices.find(([name]) => name === byId("profile").value) ?? choices[0];
     offer(byId("profile"), choices, chosen?.[0]);

@@ -203,7 +203,7 @@ class RunObserver(Observer):
         start = time.perf_counter()
         run()
         call.frame_seconds = (time.perf_counter() - start) / frames
-        call.subject.frame_seconds.append(call.frame_seconds)
+        call.subject.frame_seconds.append((tuple(call.request.schedule._plan.systems), call.frame_seconds))
 
     def _run_by_steps(self, call: _RunCall, world: World, index: int | None, order: str) -> None:
         request, controls = call.request, self.controls
@@ -257,7 +257,10 @@ class RunObserver(Observer):
 
     def _follows_closely(self, subject: Subject) -> bool:
         """Whether the selection is compared after every frame, which a brief one would be slowed by."""
-        return self.exact or min(subject.frame_seconds, default=0) > _FOLLOWED_SECONDS
+        return (
+            self.exact
+            or min((seconds for _, seconds in subject.frame_seconds), default=0) > _FOLLOWED_SECONDS
+        )
 
     def _let_frames_pass(self, call: _RunCall) -> None:
         """Not those with Python in them: a run that such a frame made would seem to be the program's own."""

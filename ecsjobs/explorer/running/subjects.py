@@ -36,7 +36,8 @@ class Subject:
         self.number, self.owner, self.last_run = number, owner, 0
         self.member = 0
         self._live_member: World | None = None  # only once a page has looked, since a live one costs more
-        self.frame_seconds: collections.deque[float] = collections.deque(maxlen=15)
+        # Each with its schedule's systems.
+        self.frame_seconds: collections.deque[tuple[tuple[str, ...], float]] = collections.deque(maxlen=15)
         self.frame_starts: dict[tuple[str, ...], float] = {}  # by a schedule's systems, for its pace
         self._start_afresh()
 
@@ -51,7 +52,12 @@ class Subject:
 
     @property
     def frame_ns(self) -> float | None:
-        return 1e9 * statistics.median(self.frame_seconds) if self.frame_seconds else None
+        """Of the slowest schedule that ran lately. One that ran once comes last, as it may have compiled."""
+        by_schedule = collections.defaultdict(list)
+        for systems, seconds in list(self.frame_seconds):
+            by_schedule[systems].append(seconds)
+        ranked = [(len(each) > 1, statistics.median_low(each)) for each in by_schedule.values()]
+        return 1e9 * max(ranked)[1] if ranked else None
 
     @property
     def is_in_use(self) -> bool:
