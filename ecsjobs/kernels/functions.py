@@ -38,7 +38,18 @@ _OVER_ITEMS = {
 _SCALAR_TYPES = (np.integer, np.float32, np.float64, np.bool_)
 _HEAP_STORES = (heapq.heappush, heapq.heapreplace, heapq.heappushpop)
 _UNARY = (operator.neg, operator.pos, operator.invert, operator.not_)
-_OPERATORS = (*scalars.OPERATORS, *_UNARY, operator.contains, operator.getitem)
+_ON_CONTAINERS: dict[Any, Any] = {
+    operator.contains: operators.contains,
+    operator.getitem: operators.getitem,
+    operator.setitem: operators.setitem,
+    operator.delitem: operators.delitem,
+}
+_IN_PLACE = {
+    getattr(operator, f"__i{plain.__name__.rstrip('_')}__"): plain
+    for plain in scalars.OPERATORS
+    if plain not in (*scalars.COMPARISONS, *_UNARY)
+}
+_OPERATORS = (*scalars.OPERATORS, *_UNARY, *_ON_CONTAINERS, *_IN_PLACE)
 _BUILTINS = (*_OPERATORS, min, max, abs, round, int, float, pow, divmod, *_OVER_ITEMS, *_HEAP_STORES)
 
 
@@ -96,9 +107,12 @@ def _taking_anything(function: Any, *given: Any) -> Emitter | None:
         return scalars.truth(*given)
     if function in _UNARY:
         return operators.unary(function, *given)
+    if function in _ON_CONTAINERS:
+        return _ON_CONTAINERS[function](*given)
+    if function in _IN_PLACE:
+        return operators.augmented(function, _IN_PLACE[function], *given)
     if function in _OPERATORS:
-        typer = {operator.contains: operators.contains, operator.getitem: operators.getitem}.get(function)
-        return typer(*given) if typer else operators.binary(function, *given)
+        return operators.binary(function, *given)
     if function is abs and any(map(arrays.is_array, given)):
         return ufuncs.ufunc(np.absolute, *given)
     if function in _HEAP_STORES and len(given) == 2 and isinstance(heap := given[0], types.List):

@@ -272,6 +272,8 @@ _LOCALS = [
 ]
 _CONTAINERS = [
     "@T = [{any}, {any}]\n@T[{small}] = {any}\n@T.append({any})\nkeep_all(log, @T)",
+    "@T = [{any 0}]\n@T.append({any 0} if {test} else {any 0})\n"
+    "@T.insert(0, {any 0} or {any 0})\nkeep_all(log, @T)",
     "@T = [0] * 4\n@U = @T\n@U[{small}] += {any}\nput(@T, 0, {any})\nkeep_all(log, @T[::-1])",
     "@T = [{any 0}, {any 0}, {any 0}]\nkeep(log, sum(@T))\n"
     "keep(log, {extreme}(@T))\nkeep(log, {any 0} in @T)",

@@ -160,6 +160,25 @@ LOCALS = [
     case("while (got := len(c.items)) > 0:\n    keep(log, got * c.items.pop())", [4, 1]),
 ]
 
+# A branch within an expression leaves the callee, or an operand, on Python's stack.
+BRANCHES = [
+    case("a = [0]\na.append(0.5 if c.n else 1.5)\nkeep_all(log, a)", [0, 0.5]),
+    case("b = [c.x]\nb.insert(0, c.y or 0.1)\nkeep_all(log, b)", [0.1, 0]),
+    case("d = [0]\nd.extend([max(c.y, 0.5) if 0 < c.n < 2 else 1])\nkeep_all(log, d)", [0, 0.5]),
+    case("e = {1}\ne.add(c.n and 1.5)\nkeep(log, len(e))", [2]),
+    case("f = {1: 0}\nf.setdefault(2, 0.5 if c.n else 1)\nkeep(log, f[2])", [0.5]),
+    case("g = [1]\nheapq.heappush(g, 0.5 if c.n else 2)\nkeep(log, g[0])", [0.5]),
+    case("h = list([c.x] if c.n else [c.z])\nh.append(0.1)\nkeep_all(log, h)", [0, 0.1]),
+    case("i = [0]\nadd = i.append\nadd(0.5)\nkeep_all(log, i)", [0, 0.5]),
+    case("keep_all(log, [j * c.n for j in range(2 if c.n else 3)])", [0, 1]),
+    case("def twice(k):\n    return k * 2 * c.n\nkeep(log, twice(0.25 if c.n else 1))", [0.5]),
+    case("c.v.x += 1 if c.n else 2\nkeep(log, c.v.x)", [1]),
+    case("def push(k):\n    c.v.y = k\n    c.v.x += 2 if k else 3\npush(1)\nkeep(log, c.v.x + c.v.y)", [3]),
+    case("m = [0, 1]\noperator.setitem(m, 0, 0.5)\noperator.delitem(m, c.m - 1)\nkeep_all(log, m)", [0.5]),
+    case("o = [0]\noperator.iadd(o, [0.5])\nkeep_all(log, o)", [0, 0.5]),
+    case("operator.ipow(2, -c.n)", 0.5),
+]
+
 EVERYDAY = [
     case("c.x in (0.1, 0.2)", 1, x=0.1),
     case("c.x in [0.1, c.y]", 1, x=0.1),
@@ -337,6 +356,7 @@ TABLES = {
     "integers": INTEGERS,
     "tuples": TUPLES,
     "locals": LOCALS,
+    "branches": BRANCHES,
     "everyday": EVERYDAY,
     "arrays": ARRAYS,
     "columns": COLUMNS,
@@ -395,6 +415,9 @@ def test_an_array_made_of_a_u64_is_unsigned_only_when_compiled():
         ("old = c.a\nswap(c)\nkeep_all(log, old)", "swap(c)", "a.copy()"),
         ("old = np.asarray(c.a)\nswap(c)\nkeep_all(log, old)", "swap(c)", "a.copy()"),
         ("for i in range(c.x):\n    pass", "for i in range(c.x):", "int(...)"),
+        ("v = c.v\nv.x += 1 if c.n else 2", "v.x += 1", "Vec2("),
+        ("t = [c.x]\nadd = t.append if c.n else t.append\nadd(c.y)", "add(c.y)", "where it is made"),
+        ("def f():\n    _vel = c.v\n    _vel.x += 1\nf()", "_vel.x += 1", "Vec2("),
         ("c.ints += 0.5", "c.ints += 0.5", "Assign it"),
         ("c.h = c.n * 2**64", "c.h = c.n * 2**64", "64 bits"),
         ("c.y = c.x & 1", "c.y = c.x & 1", "int(...)"),

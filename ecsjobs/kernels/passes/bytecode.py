@@ -71,6 +71,11 @@ def read_bytecode(state: Any) -> None:
     state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
 
 
+def _is_stack_copy(assignment: Any) -> bool:
+    """numba copies what is on the stack at a branch, as it does the callee of `f(a if b else c)`."""
+    return "$phi" in assignment.target.name and isinstance(assignment.value, ir.Var)
+
+
 @compiler_pass
 def inline_closures(state: Any) -> None:
     """Merge inner functions and comprehensions into the function that calls them.
@@ -100,7 +105,9 @@ def inline_closures(state: Any) -> None:
         ir_utils.merge_adjacent_blocks(function.blocks)
         postproc.PostProcessor(function).run()
         # Inlined closures go, with the tuples of variables that they captured, which may be unassigned.
-        drop_unused(function, lambda each: assigns(each, "make_function", "build_tuple"))
+        drop_unused(
+            function, lambda each: assigns(each, "make_function", "build_tuple") or _is_stack_copy(each)
+        )
         function.blocks = ir_utils.rename_labels(function.blocks)
         function._definitions = ir_utils.build_definitions(function.blocks)
         postproc.PostProcessor(function).run()

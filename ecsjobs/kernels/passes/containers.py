@@ -40,6 +40,11 @@ def is_container(kind: Any) -> bool:
     return type(kind) in _ROLES
 
 
+def method_name(method: Any) -> str:
+    key = method.typing_key
+    return key[1] if isinstance(key, tuple) else key.rpartition(".")[2]
+
+
 def dict_type(key: Any, value: Any) -> Any:
     return types.DictType(operators.as_key(key).result, value)
 
@@ -101,10 +106,15 @@ class Widening:
     def _type(self, variable: Any) -> Any:
         return present(self.inferer.typevars[variable.name].type)
 
+    def _container_type(self, variable: Any) -> Any:
+        """A method stands for its owner where that cannot be traced, and so cannot be widened."""
+        return getattr(kind := self._type(variable), "this", kind)
+
     def _definition(self, variable: Any) -> Any:
         return self.function._definitions.get(variable.name, [None])[0]
 
     def _origin(self, variable: Any) -> Any:
+        """Its definition, past any copies. A branch among a call's arguments makes one of the callee."""
         value = self._definition(variable)
         return self._origin(value) if isinstance(value, ir.Var) else value
 
@@ -135,15 +145,17 @@ class Widening:
 
     def _call(self, call: Any) -> tuple[str, list[Any]]:
         """The name of the method or of our primitive, and its arguments with the owner first."""
-        callee = self._definition(call.func)
+        callee = self._origin(call.func)
         if is_expression(callee, "getattr"):
             return callee.attr, [callee.value, *call.args]
         if isinstance(callee, ir.Global) and isinstance(callee.value, Primitive):
             return callee.value._numba_type_.name, list(call.args)
+        if is_container(getattr(method := self._type(call.func), "this", None)):
+            return method_name(method), [call.func, *call.args]
         return "", []
 
     def _store(self, container: Any, name: str, arguments: Any) -> None:
-        kind = self._type(container)
+        kind = self._container_type(container)
         if not (roles := _ROLES.get(type(kind), {}).get(name)) or not arguments:
             return
         given = [self._type(argument) for argument in arguments]
@@ -158,7 +170,7 @@ class Widening:
                 self._hold(container, role, argument)
 
     def _hold(self, container: Any, role: str, variable: Any) -> None:
-        kind, given = self._type(container), self.inferer.typevars[variable.name].type
+        kind, given = self._container_type(container), self.inferer.typevars[variable.name].type
         if role == _ITEMS:
             given = numbers.uniform(given) if isinstance(given, types.BaseTuple) else given
             given = getattr(getattr(given, "iterator_type", None), "yield_type", None)
@@ -172,7 +184,7 @@ class Widening:
             self._widen(variable, wider)
         needed = _with_part(kind, role, wider)
         fits = needed == _with_part(kind, role, part) or self._widen(container, needed)
-        if not fits and _loses_fraction(part, given):
+        if not fits and (_loses_fraction(part, given) or kind != self._type(container)):
             self.refusal = self.refusal or Refusal(
                 f"puts a {numbers.unliteral(given)} into a {kind} that was made elsewhere",
                 "Give it such an item where it is made, as in `[0.0] * n`.",
@@ -233,7 +245,7 @@ class Widening:
 
     def _is_new(self, value: Any, kind: Any, name: str) -> bool:
         """Whether a call or slice gives an empty container; or a list or set that a copy can stand for."""
-        builtin = getattr(self._definition(value.func), "value", None) if value.op == "call" else None
+        builtin = getattr(self._origin(value.func), "value", None) if value.op == "call" else None
         if any(builtin is each for each in (list, set, dict)) and not value.args:
             return True
         if type(kind) not in (types.List, types.Set) or is_container(kind.dtype):

@@ -45,8 +45,7 @@ class _BodyTyping(typing.Context):
         key = getattr(function, "typing_key", function)
         owner = getattr(function, "this", None)
         if containers.is_container(owner):
-            name = key[1] if isinstance(key, tuple) else key.rpartition(".")[2]
-            given = containers.method_arguments(owner, name, given)
+            given = containers.method_arguments(owner, containers.method_name(function), given)
         elif key in _LOOP_OVER:
             given = [numbers.uniform(k) if isinstance(k, types.BaseTuple) else _settled(k) for k in given]
         elif key not in _TAKE_UNIONS:
