@@ -24,7 +24,8 @@ from numba.core.untyped_passes import InlineClosureLikes, MakeFunctionToJitFunct
 from ecsjobs.kernels import foreign, functions, helpers, operators
 from ecsjobs.kernels.arithmetic import numbers
 from ecsjobs.kernels.passes import polling
-from ecsjobs.kernels.passes.bytecode import inline_closures, read_bytecode
+from ecsjobs.kernels.passes.bytecode import read_bytecode
+from ecsjobs.kernels.passes.closures import inline_closures
 from ecsjobs.kernels.passes.editing import compiler_pass, specialized
 from ecsjobs.kernels.passes.field_views import keep_views
 from ecsjobs.kernels.passes.inference import BODY_TYPING, infer_types

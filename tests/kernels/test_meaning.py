@@ -110,6 +110,8 @@ LOCALS = [
     case(
         "def late(k):\n    for _ in range(k):\n        last = 1\n    return last\nlate(0)", UnboundLocalError
     ),
+    case("def next_():\n    if c.n > 5:\n        a = [1.0]\n    a.append(2.0)\nnext_()", UnboundLocalError),
+    case("def slow():\n    if c.n > 5:\n        _vel = 2.0\n    keep(log, _vel)\nslow()", UnboundLocalError),
     case("xs = [0, 0]\nxs[1] = 2.5\nkeep_all(log, xs)", [0, 2.5]),
     case("ys = [0] * 2\nalias = ys\nalias[1] += c.x\nkeep_all(log, ys)", [0, 0.5], x=0.5),
     case("zs = list(range(2))\nzs[0] = 0.5\nzs.append(c.x)\nkeep_all(log, sorted(zs))", [0.5, 1, 2], x=2),
@@ -177,6 +179,46 @@ BRANCHES = [
     case("m = [0, 1]\noperator.setitem(m, 0, 0.5)\noperator.delitem(m, c.m - 1)\nkeep_all(log, m)", [0.5]),
     case("o = [0]\noperator.iadd(o, [0.5])\nkeep_all(log, o)", [0, 0.5]),
     case("operator.ipow(2, -c.n)", 0.5),
+]
+
+INNER_FUNCTIONS = [
+    case("def a(i, j=2):\n    return i * 10 + j\nkeep(log, a(1, j=5))", [15]),
+    case("def b(i=1, j=2):\n    return i * 10 + j\nkeep(log, b(5))\nkeep(log, b(j=c.n, i=3))", [52, 31]),
+    case("d = lambda i, j=0.5: i + j\nkeep(log, d(1) + d(1, j=2))", [4.5]),
+    case("k = c.n\ndef e(i=k):\n    return i * 10 + k\nk = 7\nkeep(log, e())", [17]),
+    case("def f(i, j=None):\n    return i if j is None else i + j\nkeep(log, f(1) * 10 + f(1, 2))", [13]),
+    case(
+        "def g(j=None):\n    if j is None:\n        j = 0.5\n    return j * 2\nkeep(log, g() + g(c.n))", [3]
+    ),
+    case("def h(*items, by):\n    return sum(items) * by\nkeep(log, h(1, 2, c.n, by=2))", [8]),
+    case("def m(i):\n    i += 1\n    return i\ni = c.n\nkeep(log, m(i) * 10 + i)", [21]),
+    case(
+        "def adder(i):\n    return lambda j: i + j\no = adder(c.n)\np = adder(5)\nkeep(log, o(1) * p(1))",
+        [12],
+    ),
+    case("def q(i):\n    while (i := i - 1) > 0:\n        keep(log, i)\nq(3)", [2, 1]),
+    case("def s(t):\n    return sorted(t, key=lambda i: -i)[0]\nkeep(log, s([1, 2]))", [2]),
+    case(
+        """
+        total = 1
+        def outer():
+            step = 0
+            def inner():
+                nonlocal total
+                total += step
+                total *= 3
+            step = c.n
+            inner()
+            inner()
+        outer()
+        keep(log, total)
+        """,
+        [21],
+    ),
+    case(
+        "def u(i):\n    if i == 0:\n        seen = 1\n    return seen\nfor j in 0, 1:\n    u(j)",
+        UnboundLocalError,
+    ),
 ]
 
 EVERYDAY = [
@@ -357,6 +399,7 @@ TABLES = {
     "tuples": TUPLES,
     "locals": LOCALS,
     "branches": BRANCHES,
+    "inner functions": INNER_FUNCTIONS,
     "everyday": EVERYDAY,
     "arrays": ARRAYS,
     "columns": COLUMNS,
@@ -418,6 +461,7 @@ def test_an_array_made_of_a_u64_is_unsigned_only_when_compiled():
         ("v = c.v\nv.x += 1 if c.n else 2", "v.x += 1", "Vec2("),
         ("t = [c.x]\nadd = t.append if c.n else t.append\nadd(c.y)", "add(c.y)", "where it is made"),
         ("def f():\n    _vel = c.v\n    _vel.x += 1\nf()", "_vel.x += 1", "Vec2("),
+        ("def f(i):\n    return i\nf(1, 2)", "f(1, 2)", "one argument for each"),
         ("c.ints += 0.5", "c.ints += 0.5", "Assign it"),
         ("c.h = c.n * 2**64", "c.h = c.n * 2**64", "64 bits"),
         ("c.y = c.x & 1", "c.y = c.x & 1", "int(...)"),

@@ -1,4 +1,4 @@
-"""numba's reading of bytecode and its inlining of closures, without the shortcuts that lose values."""
+"""numba's reading of bytecode, without the shortcuts that lose values."""
 
 from __future__ import annotations
 
@@ -7,9 +7,9 @@ import functools
 from collections.abc import Iterator
 from typing import Any
 
-from numba.core import inline_closurecall, interpreter, ir, ir_utils, postproc
+from numba.core import bytecode, interpreter, ir
 
-from ecsjobs.kernels.passes.editing import assigns, compiler_pass, drop_unused, is_expression
+from ecsjobs.kernels.passes.editing import compiler_pass
 from ecsjobs.kernels.passes.unbound import PUT_ASIDE
 
 
@@ -66,49 +66,11 @@ class _Interpreter(interpreter.Interpreter):
             names[:] = [name for name in names if name != temporary]
 
 
+def ir_of(function: Any) -> Any:
+    identity = bytecode.FunctionIdentity.from_function(function)
+    return _Interpreter(identity).interpret(bytecode.ByteCode(identity))
+
+
 @compiler_pass
 def read_bytecode(state: Any) -> None:
     state.func_ir = _Interpreter(state.func_id).interpret(state.bc)
-
-
-def _is_stack_copy(assignment: Any) -> bool:
-    """numba copies what is on the stack at a branch, as it does the callee of `f(a if b else c)`."""
-    return "$phi" in assignment.target.name and isinstance(assignment.value, ir.Var)
-
-
-@compiler_pass
-def inline_closures(state: Any) -> None:
-    """Merge inner functions and comprehensions into the function that calls them.
-
-    numba's own pass goes on to remove what it takes for dead code, such as a store in an array of a query's
-    item. It also turns `np.array([...])` into a loop whose items would have no type for our operators.
-    """
-    function = state.func_ir
-    inliner = inline_closurecall.InlineClosureCallPass(function, state.flags.auto_parallel)
-    pending, count = list(function.blocks.items()), len(function.blocks)
-    while pending:
-        _, block = pending.pop()
-        for place, statement in enumerate(block.body):
-            if not assigns(statement, "call"):
-                continue
-            call = statement.value
-            callee = ir_utils.guard(ir_utils.get_definition, function, call.func)
-            if is_expression(callee, "make_function"):
-                inliner._inline_closure(pending, block, place, callee)
-                break
-            if getattr(callee, "value", None) is functools.reduce or getattr(callee, "attr", "") == "reduce":
-                name = ir_utils.guard(ir_utils.find_callname, function, call)
-                if ir_utils.guard(inliner._inline_reduction, pending, block, place, call, name):
-                    break
-    if len(function.blocks) > count:
-        ir_utils.remove_dels(function.blocks)
-        ir_utils.merge_adjacent_blocks(function.blocks)
-        postproc.PostProcessor(function).run()
-        # Inlined closures go, with the tuples of variables that they captured, which may be unassigned.
-        drop_unused(
-            function, lambda each: assigns(each, "make_function", "build_tuple") or _is_stack_copy(each)
-        )
-        function.blocks = ir_utils.rename_labels(function.blocks)
-        function._definitions = ir_utils.build_definitions(function.blocks)
-        postproc.PostProcessor(function).run()
-        ir_utils.fixup_var_define_in_scope(function.blocks)

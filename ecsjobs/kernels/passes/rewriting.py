@@ -10,7 +10,6 @@ import dataclasses
 import enum
 import inspect
 import operator
-import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -32,8 +31,6 @@ from ecsjobs.schema.vectors import FloatParts
 _NAMED = (ir.Global, ir.FreeVar, ir.Const)
 _VALUES = (int, float, complex, str, bytes, np.ndarray, np.generic, list, dict, set, frozenset)
 _NOTHING = object()
-# Inlining renames an inner function's temporaries. These are those of an attribute, an operator or a branch.
-_INLINED_TEMPORARY = re.compile(r"_v\d+__v(\d+load_attr|binop_|phi\d)")
 
 
 def _assign(name: str, owner: Any, given: Any) -> Emitter:
@@ -218,7 +215,7 @@ class _BodyRewriter:
     def _expression(self, variable: Any) -> Any:
         """What a temporary stands for. A named variable may have been assigned long before."""
         sources = self.definitions.get(variable.name, [])
-        if len(sources) != 1 or not (variable.is_temp or _INLINED_TEMPORARY.search(variable.name)):
+        if len(sources) != 1 or not variable.is_temp:
             return None
         return self._expression(sources[0]) if isinstance(sources[0], ir.Var) else sources[0]
 

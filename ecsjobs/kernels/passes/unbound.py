@@ -5,7 +5,6 @@ A variable that some path reads before it is assigned gets a flag, which LLVM dr
 
 from __future__ import annotations
 
-import re
 from typing import Any
 
 from numba.core import ir, types
@@ -15,16 +14,6 @@ from ecsjobs.kernels.passes.editing import assigns, call, compiler_pass, special
 from ecsjobs.native.extension import Emitter, raise_if
 
 PUT_ASIDE = "_put_aside"
-_INLINED = re.compile(r".*__locals__.*_v\d+_(.+?)(?:_\d+)?")  # an inner function's variable, and its version
-
-
-def _own_name(variable: Any) -> str:
-    inlined = _INLINED.fullmatch(variable.unversioned_name)
-    return inlined[1] if inlined else variable.unversioned_name
-
-
-def _is_temporary(variable: Any) -> bool:
-    return bool(variable.is_temp or ("__locals__" in variable.name and "__v" in variable.name))
 
 
 def _require_bound(name: str, flag: Any) -> Emitter:
@@ -38,10 +27,7 @@ def _carried(statement: Any) -> Any:
     """The variable that a statement copies bound or not, as a comprehension does to put it aside and back."""
     if isinstance(statement, ir.Assign) and isinstance(statement.value, ir.Var):
         is_put_aside = PUT_ASIDE in statement.target.name
-        is_other_version = statement.target.name != statement.value.name and (
-            "__locals__" in statement.value.name and _own_name(statement.target) == _own_name(statement.value)
-        )
-        return statement.value if is_put_aside or is_other_version or _is_temporary(statement.value) else None
+        return statement.value if is_put_aside or statement.value.is_temp else None
     return None
 
 
@@ -66,7 +52,7 @@ def _unbound_on_entry(function: Any) -> dict[int, set[str]]:
     """For each block, the variables that some path to it leaves unassigned."""
     first = min(function.blocks)
     assigned = (each.target for each in statements(function) if isinstance(each, ir.Assign))
-    found, pending = {first: {variable.name for variable in assigned if not _is_temporary(variable)}}, {first}
+    found, pending = {first: {variable.name for variable in assigned if not variable.is_temp}}, {first}
     while pending:
         pending.remove(label := min(pending))
         unbound = set(found[label])
@@ -84,18 +70,19 @@ def _doubtful_reads(function: Any) -> dict[int, list[Any]]:
     doubtful = {}
     for label, unbound in _unbound_on_entry(function).items():
         for statement in function.blocks[label].body:
-            if read := [v for v in _read(statement) if v.name in unbound and not _is_temporary(v)]:
+            if read := [v for v in _read(statement) if v.name in unbound and not v.is_temp]:
                 doubtful[id(statement)] = read
             _step(unbound, statement)
     return doubtful
 
 
+def doubtful_names(function: Any) -> set[str]:
+    return {variable.name for read in _doubtful_reads(function).values() for variable in read}
+
+
 @compiler_pass
 def check_unbound(state: Any) -> None:
     function = state.func_ir
-    for each in statements(function):
-        if assigns(each, "null"):  # an inner function's unassigned variable
-            each.value = ir.Expr.undef(each.loc)
     if not (doubtful := _doubtful_reads(function)):
         return
     names = {variable.name for read in doubtful.values() for variable in read}
@@ -109,7 +96,7 @@ def check_unbound(state: Any) -> None:
         for statement in block.body:
             location = statement.loc
             for variable in doubtful.get(id(statement), ()):
-                check = specialized(_require_bound, _own_name(variable))
+                check = specialized(_require_bound, variable.name.partition(".")[0])
                 body += call(block.scope, location, None, check, flags[variable.name])
             body.append(statement)
             if isinstance(statement, ir.Assign) and statement.target.name in flags:
