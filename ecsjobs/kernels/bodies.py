@@ -134,7 +134,7 @@ class Translator:
                     f"calls `{function.__name__}`, which has `parallel=True`",
                     "Bodies already run on the workers. Remove `parallel=True` from the helper.",
                 )
-            plain = self._with_weak_defaults(getattr(function, "py_func", function))
+            plain = self._for_numba(getattr(function, "py_func", function))
             made = compiler.dispatcher(
                 plain, _BodyPipeline, _nrt=True, forceinline=True, boundscheck=self.checks_bounds
             )
@@ -154,10 +154,23 @@ class Translator:
         owners = (method.this for method in methods if str(method.typing_key).endswith(".view"))
         return any(isinstance(getattr(owner, "dtype", owner), types.Float) for owner in owners)
 
-    def _with_weak_defaults(self, function: Any) -> Callable[..., Any]:
-        defaults = function.__defaults__ and tuple(map(self, function.__defaults__))
-        made = FunctionType(function.__code__, function.__globals__, None, defaults, function.__closure__)
-        made.__kwdefaults__ = {name: self(v) for name, v in (function.__kwdefaults__ or {}).items()} or None
+    def _for_numba(self, function: Any) -> Callable[..., Any]:
+        """A copy with translated defaults and no keyword-only parameter, which numba would bind wrongly."""
+        code = function.__code__
+        count = code.co_argcount + code.co_kwonlyargcount
+        if code.co_kwonlyargcount and code.co_flags & inspect.CO_VARARGS:
+            raise Refusal(
+                f"calls `{function.__name__}`, which has a parameter after its `*` one",
+                "Put that parameter first, or pass the others as one tuple.",
+            )
+        defaults, named = list(function.__defaults__ or ()), function.__kwdefaults__ or {}
+        for name in code.co_varnames[code.co_argcount : count]:
+            if defaults or name in named:
+                defaults.append(named.get(name))
+        code = code.replace(co_argcount=count, co_kwonlyargcount=0)
+        made = FunctionType(
+            code, function.__globals__, None, tuple(map(self, defaults)), function.__closure__
+        )
         made.__module__ = __name__  # numba looks the module up, and a REPL's or a notebook's may be gone
         return made
 

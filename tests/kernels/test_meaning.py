@@ -116,6 +116,12 @@ LOCALS = [
     case("ys = [0] * 2\nalias = ys\nalias[1] += c.x\nkeep_all(log, ys)", [0, 0.5], x=0.5),
     case("zs = list(range(2))\nzs[0] = 0.5\nzs.append(c.x)\nkeep_all(log, sorted(zs))", [0.5, 1, 2], x=2),
     case("ws = [0, 0]\nput(ws, 2.5)\nkeep_all(log, ws)", [2.5, 0]),
+    case("vs = [c.x]\nput(value=0.1, items=vs)\nkeep_all(log, vs)", [0.1]),
+    case("us = [c.x]\nput(*(us, 0.1))\nkeep_all(log, us)", [0.1]),
+    case(
+        "ts = [0]\nts.insert(*divmod(c.n, 4))\nts.append(*Point(0.5, 0)[:1])\nkeep_all(log, ts)", [1, 0, 0.5]
+    ),
+    case("keep_all(log, (scaled(1), scaled(1, 3), scaled(c.n, plus=4), shifted(by=c.n)))", [2.5, 3.5, 6, 2]),
     case("grid = [[0] * 2 for _ in range(2)]\ngrid[c.n][0] = 1.5\nkeep_all(log, grid[1])", [1.5, 0]),
     case("es = [1]\nes.append(0.5)\nfor p, q in enumerate(es):\n    keep(log, p + q)", [1, 1.5]),
     case(
@@ -350,6 +356,12 @@ def put(items, value):
 
 Point = collections.namedtuple("Point", "a b")
 
+def scaled(value, by=2, *, plus=0.5):
+    return value * by + plus
+
+def shifted(value=1, *, by):
+    return value + by
+
 def reaches(items, place):
     if place >= len(items):
         return False
@@ -362,6 +374,9 @@ def collect(n, found):
     if n:
         found.append(n / 2)
         collect(n - 1, found)
+
+def spread(*items, by=1):
+    return by
 
 def swap(c):
     c.a, c.a2 = c.a2, c.a
@@ -462,6 +477,7 @@ def test_an_array_made_of_a_u64_is_unsigned_only_when_compiled():
         ("t = [c.x]\nadd = t.append if c.n else t.append\nadd(c.y)", "add(c.y)", "where it is made"),
         ("def f():\n    _vel = c.v\n    _vel.x += 1\nf()", "_vel.x += 1", "Vec2("),
         ("def f(i):\n    return i\nf(1, 2)", "f(1, 2)", "one argument for each"),
+        ("spread(1, 2)", "spread(1, 2)", "one tuple"),
         ("c.ints += 0.5", "c.ints += 0.5", "Assign it"),
         ("c.h = c.n * 2**64", "c.h = c.n * 2**64", "64 bits"),
         ("c.y = c.x & 1", "c.y = c.x & 1", "int(...)"),

@@ -124,8 +124,10 @@ class Widening:
             if arguments:
                 self._store(arguments[0], name, arguments[1:])
             if isinstance(callee := self._type(value.func), types.Dispatcher):
-                wanted = vars(callee.dispatcher.py_func).get(_WANTED, {})
-                for place, argument in enumerate(value.args):
+                wanted = vars(helper := callee.dispatcher.py_func).get(_WANTED, {})
+                names = helper.__code__.co_varnames
+                named = [(names.index(name), argument) for name, argument in value.kws if name in names]
+                for place, argument in (*enumerate(self._positional(value)), *named):
                     if wider := wanted.get((place, self._type(argument))):
                         self._widen(argument, wider)
         elif not is_container(kind := self._type(target)):
@@ -143,15 +145,27 @@ class Widening:
             for pair in value.items:
                 self._store(target, "setitem", pair)
 
+    def _positional(self, call: Any) -> list[Any]:
+        """A call's arguments. The items of a `*` one get variables that have only a type."""
+        packed = call.vararg and self._type(call.vararg)
+        if not isinstance(packed, types.BaseTuple):
+            return list(call.args)
+        if is_expression(built := self._origin(call.vararg), "build_tuple"):
+            return [*call.args, *built.items]
+        items = [ir.Var(call.vararg.scope, f"{call.vararg.name}[{n}]", call.loc) for n in range(len(packed))]
+        for item, kind in zip(items, packed, strict=True):
+            self.inferer.add_type(item.name, kind, loc=call.loc)
+        return [*call.args, *items]
+
     def _call(self, call: Any) -> tuple[str, list[Any]]:
         """The name of the method or of our primitive, and its arguments with the owner first."""
-        callee = self._origin(call.func)
+        callee, given = self._origin(call.func), self._positional(call)
         if is_expression(callee, "getattr"):
-            return callee.attr, [callee.value, *call.args]
+            return callee.attr, [callee.value, *given]
         if isinstance(callee, ir.Global) and isinstance(callee.value, Primitive):
-            return callee.value._numba_type_.name, list(call.args)
+            return callee.value._numba_type_.name, given
         if is_container(getattr(method := self._type(call.func), "this", None)):
-            return method_name(method), [call.func, *call.args]
+            return method_name(method), [call.func, *given]
         return "", []
 
     def _store(self, container: Any, name: str, arguments: Any) -> None:
