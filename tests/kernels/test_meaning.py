@@ -228,6 +228,7 @@ INNER_FUNCTIONS = [
 ]
 
 EVERYDAY = [
+    case("for place, _ in enumerate(c.items, start=c.n):\n    keep(log, place)", [1, 2]),
     case("c.x in (0.1, 0.2)", 1, x=0.1),
     case("c.x in [0.1, c.y]", 1, x=0.1),
     case("c.x not in (0.1, 0.2)", 0, x=0.1),
@@ -455,6 +456,14 @@ def test_the_errors_name_the_variable_and_the_enum():
         for number, name in enumerate(["'found'", "Mode"]):
             assert body.run(number, [C()], compiled).error
             assert name in str(body.failure)
+
+
+def test_an_exception_that_leaves_through_finally_says_how_to_see_it():
+    body = body_of("system", ["try:\n    c.x = c.a[c.n + 4]\nfinally:\n    c.y = 4\n    keep(log, c.y)"])
+    outcome = body.run(0, [C()], compiled=True)
+    assert (outcome.error, outcome.kept) == (RuntimeError, [4])
+    assert "compiled=False" in str(body.failure)
+    assert body.run(0, [C()], compiled=False).error is IndexError
 
 
 def test_a_narrow_column_computes_in_64_bits_only_when_compiled():

@@ -59,6 +59,13 @@ class _Interpreter(interpreter.Interpreter):
         self._read_now(aside)
         self.store(self.get(aside), res)
 
+    def op_RERAISE(self, inst: Any, exc: Any) -> None:
+        """numba has lost the exception by now, and would ask for a bug report."""
+        if self.dfainfo.active_try_block is not None:
+            return super().op_RERAISE(inst, exc)
+        message = "a `try` with a `finally` has raised. Run with `compiled=False` to see what"
+        self.current_block.append(ir.StaticRaise(RuntimeError, (message,), self.loc))
+
     def _read_now(self, temporary: str) -> None:
         self.assigner.dest_to_src.pop(temporary, None)
         self.assigner.unused_dests.discard(temporary)

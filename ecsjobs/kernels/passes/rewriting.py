@@ -139,6 +139,8 @@ class _BodyRewriter:
             if is_expression(method, "getattr") and method.attr == "sort" and "key" in dict(keywords):
                 sort = specialized(calling_helper, python_builtins.sort)
                 return call(scope, statement.loc, statement.target, sort, method.value, keywords=keywords)
+            if self.constant(statement.value.func) is enumerate and list(dict(keywords)) == ["start"]:
+                statement.value.args, statement.value.kws = [*statement.value.args, keywords[0][1]], ()
         elif assigns(statement, "build_map"):
             items, settling = statement.value.items, []
             for place, (key, value) in enumerate(items):
