@@ -268,6 +268,7 @@ _LOCALS = [
     "keep(log, (@T := {any}) + @T)",
     "keep(log, lerp({any 0}, {any 0}))\nkeep(log, clamp({any 0}, {any 0}, 2.5))",
     "def @U(@T): #T\n    return {any}\nkeep(log, @U(c.x) + @U(c.n))",
+    "def @U(first={any 0}, @T={any 0}): #T\n    return first * 2 + {any}\nkeep(log, @U(c.x) + @U(@T=c.n))",
     "c.half = {any} * 0.5\nc.v.x += {any}\nc.w = c.v * {any 0}",
 ]
 _CONTAINERS = [

@@ -33,6 +33,7 @@ class _Overflowed(int):
 class Watch:
     def __init__(self):
         self.is_inexact = False
+        self._of_either_precision = []  # each could have been a float32 or a Python float
 
     def operate(self, name, is_masked_later, *given, in_place=False):
         function = getattr(operator, f"i{name.strip('_')}" if in_place else name)
@@ -60,6 +61,9 @@ class Watch:
 
     def _on_arrays(self, name, function, given, in_place):
         operands = [_as_pythons(each) for each in given]
+        is_narrow = any(isinstance(a, np.ndarray) and a.dtype.kind in "iu" and a.itemsize <= 2 for a in given)
+        if is_narrow and any(each is number for each in given for number in self._of_either_precision):
+            raise Excused("a narrow array computes in one precision for both")
         is_whole = all(np.asarray(each).dtype.kind in "biu" for each in operands)
         if is_whole and name in ("floordiv", "mod", "lshift", "rshift") and np.min(operands[1]) <= 0:
             raise Excused("integer arrays are not checked")
@@ -86,6 +90,8 @@ class Watch:
         result = _checked(
             function, operands, is_float=is_math or any(isinstance(o, _FLOATS) for o in operands)
         )
+        if function in (min, max) and {np.float32, float} <= set(map(type, given)):
+            self._of_either_precision.append(result)
         if is_math and type(result) is float:
             self.is_inexact = True
             return np.float32(result) if isinstance(given[0], np.float32) else result
