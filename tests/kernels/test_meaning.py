@@ -271,6 +271,8 @@ EVERYDAY = [
 ]
 
 ARRAYS = [
+    case("(c.a * c.wide[0])[0]", 2**24 + 1, wide=[2**24 + 1] * 4),  # NumPy's uint64 widens a float32
+    case("(c.a * c.h)[0]", 2**24, h=2**24 + 1),  # and Python's int does not
     case("c.a, c.a2 = c.a2, c.a\nkeep_all(log, c.a)\nkeep_all(log, c.a2)", [5, 6, 7, 8, 1, 2, 3, 4]),
     case("t = c.a\nc.a = c.a2\nc.a2 = t\nkeep(log, c.a[0])\nkeep(log, c.a2[0])", [5, 1]),
     case("c.a, c.a2 = c.a2[::-1], c.a[::-1]\nkeep(log, c.a[0])\nkeep(log, c.a2[0])", [8, 4]),

@@ -54,7 +54,7 @@ def _dtypes(given: Sequence[Any], unsigned: bool) -> list[Any]:
             return np.dtype(bool)
         if isinstance(item, types.Float):
             return float if kind == numbers.WEAK else as_dtype(item)
-        if is_array(kind):
+        if is_array(kind) or (has_float and kind == types.uint64):
             return as_dtype(item)
         return int if has_float else np.dtype(np.uint64 if unsigned else np.int64)
 
