@@ -271,6 +271,7 @@ EVERYDAY = [
 ]
 
 ARRAYS = [
+    case("keep_all(log, (c.a > 1) << (c.a > 2))", [0, 1, 2, 2]),
     case("(c.a * c.wide[0])[0]", 2**24 + 1, wide=[2**24 + 1] * 4),  # NumPy's uint64 widens a float32
     case("(c.a * c.h)[0]", 2**24, h=2**24 + 1),  # and Python's int does not
     case("c.a, c.a2 = c.a2, c.a\nkeep_all(log, c.a)\nkeep_all(log, c.a2)", [5, 6, 7, 8, 1, 2, 3, 4]),

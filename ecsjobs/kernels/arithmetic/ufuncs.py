@@ -91,6 +91,8 @@ def _operands(function: Any, given: Sequence[Any], output: Any = None) -> list[E
     items = [item_of(kind) if is_array(kind) else item for kind, item in zip(given, loop, strict=True)]
     numbas = isinstance(function, np.ufunc) and ufunc_find_matching_loop(function, items)
     numba_agrees = function is np.where or (numbas and tuple(numbas.inputs) == loop)
+    if function in _SHIFTS and set(items) == {types.boolean}:
+        numba_agrees = False  # ours takes its result's type from `add`, for which that is a bool
 
     def emitter(kind: Any, item: Any) -> Emitter:
         if not is_array(kind):
