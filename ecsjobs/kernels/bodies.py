@@ -166,7 +166,7 @@ class Translator:
         defaults, named = list(function.__defaults__ or ()), function.__kwdefaults__ or {}
         for name in code.co_varnames[code.co_argcount : count]:
             if defaults or name in named:
-                defaults.append(named.get(name))
+                defaults.append(named.get(name))  # after one default, every parameter needs one
         code = code.replace(co_argcount=count, co_kwonlyargcount=0)
         made = FunctionType(
             code, function.__globals__, None, tuple(map(self, defaults)), function.__closure__
